@@ -1,0 +1,46 @@
+#pragma once
+
+// How kernels are queued, and how each one waits for the one ahead of it.
+
+#include "cuda/launch.h"
+
+namespace headway::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kWholeWarp = ~0U;
+
+/// Returns once the previous kernel has ended and its writes are visible, and lets the next kernel start.
+///
+/// Every thread of every kernel calls this before it returns, before it reads the previous kernel's output, and before
+/// it writes anything that kernel may use. Since the next kernel starts only now, at most two overlap, and what any
+/// earlier kernel wrote may be read ahead of the call. Nothing that a kernel writes may be read through `__ldg` or a
+/// `const __restrict__` pointer, for the compiler may move such a read ahead of the wait.
+__device__ __forceinline__ void wait_for_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+struct Grid {
+  dim3 blocks;
+  dim3 threads;
+  size_t shared_bytes = 0;
+};
+
+/// Loads a kernel and lets it use all of shared memory.
+void prepare_kernel(const Card& card, const void* kernel);
+
+template <class... Parameters, class... Arguments>
+void queue(const Launcher& launcher, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
+  prepare_kernel(launcher.card, reinterpret_cast<const void*>(kernel));
+  if (launcher.stream == nullptr) return;
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid.blocks,     grid.threads, grid.shared_bytes,
+                                  launcher.stream, &overlap,     launcher.card.dependent_launch ? 1U : 0U};
+  require(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+}  // namespace headway::cuda

@@ -1,0 +1,71 @@
+#pragma once
+
+// How each op reaches the GPU. Every `launch` only queues kernels: it allocates nothing and never waits, so it can be
+// captured in a graph.
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+
+#include "base/portable.h"
+#include "ops/ops.h"
+
+namespace headway::cuda {
+
+/// Throws an Error that names `what` unless `status` is success.
+void require(cudaError_t status, const char* what);
+
+struct Card {
+  int multiprocessors = 0;
+  size_t shared_bytes = 0;        // the most for one block
+  bool dependent_launch = false;  // whether a kernel may start before the one ahead of it ends
+};
+
+/// What one op is launched with. To learn how much scratch a program needs, it is launched without a stream: `scratch`
+/// then only counts, and `queue` (kernel.cuh) loads the kernel without running it.
+class Launcher {
+ public:
+  Launcher(const Card& card, cudaStream_t stream, std::byte* scratch) : card(card), stream(stream), scratch_(scratch) {}
+
+  /// Working memory that lasts until the op ends, aligned to 256 bytes. It holds whatever the last op left there, and
+  /// that op may still be using it until `wait_for_inputs` returns. An op takes no more for fewer rows.
+  template <class T>
+  T* scratch(size_t count) {
+    const size_t at = used_;
+    used_ += round_up<size_t>(count * sizeof(T), 256);
+    return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(scratch_) + at);
+  }
+  [[nodiscard]] size_t scratch_used() const { return used_; }
+
+  const Card& card;
+  cudaStream_t stream;
+
+ private:
+  std::byte* scratch_;
+  size_t used_ = 0;
+};
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::SelectBlocks& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::InjectPle& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Sample& op);
+
+// Products have two families of kernels: decode streams weights past a few rows, prefill tiles them on tensor cores.
+namespace decode {
+void launch(Launcher& launcher, int rows, const ops::Project& op);
+void launch(Launcher& launcher, int rows, const ops::ProjectAdd& op);
+void launch(Launcher& launcher, int rows, const ops::Mix& op);
+void launch(Launcher& launcher, int rows, const ops::Experts& op);
+}  // namespace decode
+
+namespace prefill {
+void launch(Launcher& launcher, int rows, const ops::Project& op);
+void launch(Launcher& launcher, int rows, const ops::ProjectAdd& op);
+void launch(Launcher& launcher, int rows, const ops::Mix& op);
+void launch(Launcher& launcher, int rows, const ops::Experts& op);
+}  // namespace prefill
+
+}  // namespace headway::cuda

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/options.h"
+#include "engine/request.h"
+
+namespace headway::gguf {
+class ModelFile;
+}
+
+namespace headway::engine {
+
+/// A request's place in the engine. Destroying it cancels the request, and waits until the listener has had its last call.
+class Ticket {
+ public:
+  virtual ~Ticket() = default;
+};
+
+/// A loaded model that serves requests one at a time, in order of arrival, on a thread of its own. Tokens in, tokens out.
+class Engine {
+ public:
+  /// Hears the share of the weights loaded so far, from one thread at a time. It may throw to give up the load.
+  using Progress = std::function<void(double)>;
+
+  /// Loads the model and logs where it lies and which paths are active. `file` must outlive the engine.
+  Engine(const gguf::ModelFile& file, const Options& options, const Progress& progress = {});
+  /// Every ticket must be gone by now.
+  ~Engine();
+
+  /// Queues a request, or throws InvalidRequest. Safe on any thread.
+  [[nodiscard]] std::unique_ptr<Ticket> submit(Request request, Listener& listener);
+
+  [[nodiscard]] int context() const;
+  [[nodiscard]] int trained_context() const;
+  [[nodiscard]] int vocabulary() const;
+  [[nodiscard]] int width() const;
+  /// Why the device can serve no more requests, once that is so.
+  [[nodiscard]] std::optional<std::string> fault() const;
+
+ private:
+  class Scheduler;
+  std::unique_ptr<Scheduler> scheduler_;
+};
+
+}  // namespace headway::engine

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/token.h"
+#include "ops/step.h"
+
+namespace headway::engine {
+
+struct Request {
+  std::vector<Token> prompt;
+  std::optional<int> max_tokens;  // at 0 the prompt is only computed and kept
+  ops::Sampling sampling;
+  bool reuse_prefix = true;  // whether the last request's state may be continued
+};
+
+enum class Ending : std::uint8_t {
+  stopped,       // the listener asked for it
+  token_limit,   // max_tokens
+  context_full,  //
+  cancelled,     //
+  failed,        // see Outcome::error
+};
+
+struct Outcome {
+  Ending ending = Ending::failed;
+  std::string error;
+  int reused_tokens = 0;     // of the prompt
+  int computed_tokens = 0;   // of the prompt
+  int generated_tokens = 0;  // given to the listener
+  int discarded_steps = 0;
+  std::chrono::duration<double, std::milli> prompt_time{};      // from the start of work to the first token
+  std::chrono::duration<double, std::milli> generation_time{};  // from the first token to the last
+};
+
+/// Hears of one request. Both calls come on the engine's thread, so they must not block.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  /// Returns whether to go on. End of text and stop strings are the listener's to find.
+  virtual bool on_token(Token token) = 0;
+  /// Called once, last.
+  virtual void on_end(const Outcome& outcome) = 0;
+};
+
+/// The request itself is at fault: an empty prompt, or a token outside the vocabulary.
+class InvalidRequest : public Error {
+ public:
+  using Error::Error;
+};
+
+class PromptTooLong : public InvalidRequest {
+ public:
+  PromptTooLong(size_t prompt, int room)
+      : InvalidRequest(fmt::format("the request ({} tokens) exceeds the available context size ({} tokens); "
+                                   "shorten it, or raise --ctx-size",
+                                   prompt, room)),
+        prompt_tokens(prompt),
+        context(room) {}
+
+  size_t prompt_tokens;
+  int context;
+};
+
+}  // namespace headway::engine

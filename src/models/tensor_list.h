@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace headway::gguf {
+class Metadata;
+}
+
+namespace headway::models {
+
+enum class TensorUse : std::uint8_t {
+  matrix,   // multiplied or looked up on the device, in its own format
+  experts,  // a stack of such matrices
+  floats,   // small; decoded to F32 while loading
+  table,    // the PLE table, read by the host; it may have more rows than its shape says
+};
+
+struct TensorSpec {
+  std::string name;
+  std::vector<std::int64_t> shape;  // fastest dimension first
+  TensorUse use = TensorUse::matrix;
+};
+
+/// The tensors of a model with this metadata, in their usual form: a separate output head, and nothing fused.
+std::vector<TensorSpec> list_tensors(const gguf::Metadata& metadata);
+
+}  // namespace headway::models

@@ -1,0 +1,2 @@
+add_library(headway_ops INTERFACE)
+target_link_libraries(headway_ops INTERFACE headway_quant)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "ops/ops.h"
+
+namespace headway::ops {
+
+/// Memory from a device, which must outlive it. It starts as zeros, is aligned to 256 bytes, and has 256 spare bytes at
+/// its end, so that a kernel may round a read up.
+using Buffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+/// A program recorded for repeated use.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  /// Queues the program and returns at once.
+  virtual void launch() = 0;
+};
+
+enum class Wait : std::uint8_t { raised, aborted, timed_out };
+
+/// A processor with its memory and one queue of work, which runs in order while the caller goes on.
+/// One thread drives it; only `upload`, `raise` and `await` may be called from others.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// For the log: "CPU, 8 threads, AVX2", or the card's name.
+  [[nodiscard]] virtual std::string name() const = 0;
+  /// Whether ops can read any host memory, such as a mapped file.
+  [[nodiscard]] virtual bool is_host() const = 0;
+  [[nodiscard]] virtual size_t free_bytes() const = 0;
+
+  // The calls of this group need an idle queue: they may wait for the whole device, which a waiting Fetch never lets end.
+  virtual Buffer allocate(size_t bytes) = 0;
+  /// Memory that the host and the device both reach at the same address.
+  virtual Buffer allocate_shared(size_t bytes) = 0;
+  virtual void upload(void* to, std::span<const std::byte> from) = 0;
+  virtual void download(std::span<std::byte> to, const void* from) = 0;
+  /// Makes room for the working memory of `program`, and of the same stages with fewer rows. Every program must be
+  /// covered before the first is recorded.
+  virtual void reserve(const Program& program) = 0;
+  virtual std::unique_ptr<Graph> record(const Program& program) = 0;
+
+  /// Queues a program and returns without waiting for it.
+  virtual void run(Program program) = 0;
+  /// Waits until the queue is empty. Throws if queued work failed.
+  virtual void synchronize() = 0;
+  /// Throws if queued work has failed.
+  virtual void check() = 0;
+
+  /// Sets a flag that a Fetch may be waiting on. What was written before is visible to the Fetch.
+  virtual void raise(Flag& flag, std::uint32_t value) = 0;
+  /// Waits until `flag` is `serial`, with or without kAborted.
+  virtual Wait await(const Flag& flag, std::uint32_t serial, std::chrono::milliseconds patience) = 0;
+};
+
+}  // namespace headway::ops

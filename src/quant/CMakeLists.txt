@@ -1,0 +1,1 @@
+headway_layer(quant PUBLIC headway_base)

@@ -32,6 +32,14 @@ std::optional<Format> format_from_id(std::uint32_t id);
 std::string type_name(std::uint32_t id);
 inline std::string name(Format format) { return type_name(static_cast<std::uint32_t>(format)); }
 
+struct BlockSize {
+  int values = 0;
+  int bytes = 0;
+};
+
+/// The block size of a GGUF type id that we know of, whether or not we support it.
+std::optional<BlockSize> block_size(std::uint32_t id);
+
 constexpr bool is_float(Format format) {
   return format == Format::f32 || format == Format::f16 || format == Format::bf16;
 }

@@ -1,0 +1,79 @@
+#include "quant/encode.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "quant/blocks.h"
+#include "quant/half.h"
+
+namespace headway::quant {
+namespace {
+
+template <class T>
+void store(std::byte* at, const T& value) {
+  std::memcpy(at, &value, sizeof value);
+}
+
+float largest_size(const float* values, int count) {
+  float largest = 0;
+  for (int i = 0; i < count; ++i) largest = std::max(largest, std::fabs(values[i]));
+  return largest;
+}
+
+/// Stores a scale, and returns it as a reader will see it.
+float store_scale(std::byte* at, float scale) {
+  const std::uint16_t half = float_to_half(scale);
+  store(at, half);
+  return half_to_float(half);
+}
+
+int nearest_code(float value, float scale, float limit) {
+  if (scale == 0) return 0;
+  const float steps = std::clamp(value / scale, -limit, limit);
+  return static_cast<int>(steps + std::copysign(0.5F, steps));
+}
+
+void encode_block(F32 /*format*/, const float* value, std::byte* out) { store(out, *value); }
+void encode_block(F16 /*format*/, const float* value, std::byte* out) { store(out, float_to_half(*value)); }
+void encode_block(BF16 /*format*/, const float* value, std::byte* out) { store(out, float_to_bfloat(*value)); }
+
+void encode_block(Q8_0 /*format*/, const float* values, std::byte* out) {
+  const float scale = store_scale(out, largest_size(values, kGroup) / 127);
+  for (int i = 0; i < kGroup; ++i) out[2 + i] = static_cast<std::byte>(nearest_code(values[i], scale, 127));
+}
+
+void encode_block(Q6_K /*format*/, const float* values, std::byte* out) {
+  std::array<std::uint8_t, 208> block{};
+  const float unit = store_scale(out + block.size(), largest_size(values, Q6_K::kValues) / (31 * 127));
+  for (int first = 0; first < Q6_K::kValues; first += 16) {
+    const int steps = nearest_code(largest_size(values + first, 16) / 31, unit, 127);
+    block[192 + first / 16] = steps;
+    for (int i = first; i < first + 16; ++i) {
+      const int code = nearest_code(values[i], unit * static_cast<float>(steps), 31) + 32;
+      const int half = i / 128;
+      const int quarter = i / kGroup % 4;
+      block[half * 64 + i % 64] |= (code & 15) << (quarter / 2 * 4);
+      block[128 + half * 32 + i % kGroup] |= (code >> 4) << (quarter * 2);
+    }
+  }
+  store(out, block);
+}
+
+}  // namespace
+
+void encode(Format format, std::span<const float> values, std::byte* out) {
+  with_format(format, [&]<class Block>(Block block) {
+    if constexpr (requires { encode_block(block, values.data(), out); }) {
+      for (size_t i = 0; i < values.size() / Block::kValues; ++i) {
+        encode_block(block, values.data() + i * Block::kValues, out + i * Block::kBytes);
+      }
+    } else {
+      fail("cannot encode values as {}", name(format));
+    }
+  });
+}
+
+}  // namespace headway::quant

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "quant/blocks.h"
+#include "quant/half.h"
+
+namespace headway::quant {
+
+/// The `Lanes` of blocks.h in portable C++. It needs no alignment.
+struct PlainLanes {
+  using Bytes = std::array<std::uint8_t, kGroup>;
+
+  template <int Align>
+  static Bytes load(const std::uint8_t* at) {
+    return read<Bytes>(at);
+  }
+
+  template <int Align>
+  static Bytes nibbles(const std::uint8_t* at) {
+    return each([&](int i) { return at[i % 16] >> (i / 16 * 4) & 15; });
+  }
+
+  static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
+    return each([&](int i) { return bytes[i] >> shift & mask; });
+  }
+
+  static Bytes spread(std::uint32_t bits) {
+    return each([&](int i) { return bits >> i & 1; });
+  }
+
+  static Bytes join(const Bytes& low, const Bytes& high) {
+    return each([&](int i) { return low[i] | high[i] << 4; });
+  }
+
+  static Bytes minus(const Bytes& bytes, unsigned n) {
+    return each([&](int i) { return bytes[i] - n; });
+  }
+
+  static Bytes lookup(const Bytes& bytes, const Codebook& table) {
+    return each([&](int i) { return table.words[bytes[i] / 4] >> (bytes[i] % 4 * 8); });
+  }
+
+  template <int Align>
+  static std::uint32_t word(const std::uint8_t* at) {
+    return read<std::uint32_t>(at);
+  }
+
+  static float half(const std::uint8_t* at) { return half_to_float(read<std::uint16_t>(at)); }
+
+  /// Value `index` of a row in a float format.
+  template <class Block>
+  static float float_at(const std::uint8_t* row, size_t index) {
+    const std::uint8_t* at = row + index * Block::kBytes;
+    if constexpr (Block::kFormat == Format::f32) {
+      return read<float>(at);
+    } else if constexpr (Block::kFormat == Format::f16) {
+      return half(at);
+    } else {
+      return bfloat_to_float(read<std::uint16_t>(at));
+    }
+  }
+
+ private:
+  template <class T>
+  static T read(const std::uint8_t* at) {
+    T value;
+    std::memcpy(&value, at, sizeof value);
+    return value;
+  }
+
+  template <class Function>
+  static Bytes each(Function byte_at) {
+    Bytes out;
+    for (int i = 0; i < kGroup; ++i) out[i] = static_cast<std::uint8_t>(byte_at(i));
+    return out;
+  }
+};
+
+}  // namespace headway::quant

@@ -1,0 +1,1 @@
+headway_layer(gguf PUBLIC headway_os headway_quant)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gguf/metadata.h"
+#include "gguf/shards.h"
 #include "gguf/tensor_info.h"
 #include "os/file.h"
 
@@ -19,8 +20,6 @@ class ModelFile {
  public:
   /// `path` is the file, or any of the shards. Fails if a file is missing, malformed or shorter than its tensors.
   explicit ModelFile(const std::filesystem::path& path);
-  ModelFile(ModelFile&&) = default;
-  ModelFile& operator=(ModelFile&&) = default;
 
   /// The file, or the first shard.
   [[nodiscard]] const std::filesystem::path& path() const { return files_.front()->path(); }
@@ -39,7 +38,7 @@ class ModelFile {
 
  private:
   Metadata add_shard(const std::filesystem::path& path);
-  void add_all_shards(const std::filesystem::path& path, int count);
+  void add_later_shards(const ShardName& name, const ShardMark& first);
 
   std::vector<std::unique_ptr<os::File>> files_;
   Metadata metadata_;

@@ -1,0 +1,1 @@
+headway_layer(os PUBLIC headway_base)

@@ -1,0 +1,1 @@
+headway_layer(tables PUBLIC headway_os)

@@ -28,9 +28,6 @@ struct Grid {
   size_t shared_bytes = 0;
 };
 
-/// Loads a kernel and lets it use all of shared memory.
-void prepare_kernel(const Card& card, const void* kernel);
-
 template <class... Parameters, class... Arguments>
 void queue(const Launcher& launcher, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
   prepare_kernel(launcher.card, reinterpret_cast<const void*>(kernel));

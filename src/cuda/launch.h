@@ -6,6 +6,7 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstdint>
 
 #include "base/portable.h"
 #include "ops/ops.h"
@@ -21,11 +22,18 @@ struct Card {
   bool dependent_launch = false;  // whether a kernel may start before the one ahead of it ends
 };
 
+/// The compute capability, such as 90, that the kernels for the current card were written for.
+int compiled_architecture();
+
+/// Loads a kernel and lets it use all of shared memory.
+void prepare_kernel(const Card& card, const void* kernel);
+
 /// What one op is launched with. To learn how much scratch a program needs, it is launched without a stream: `scratch`
 /// then only counts, and `queue` (kernel.cuh) loads the kernel without running it.
 class Launcher {
  public:
-  Launcher(const Card& card, cudaStream_t stream, std::byte* scratch) : card(card), stream(stream), scratch_(scratch) {}
+  Launcher(const Card& card, cudaStream_t stream, std::byte* scratch, size_t scratch_bytes = SIZE_MAX)
+      : card(card), stream(stream), scratch_(scratch), capacity_(scratch_bytes) {}
 
   /// Working memory that lasts until the op ends, aligned to 256 bytes. It holds whatever the last op left there, and
   /// that op may still be using it until `wait_for_inputs` returns. An op takes no more for fewer rows.
@@ -33,6 +41,7 @@ class Launcher {
   T* scratch(size_t count) {
     const size_t at = used_;
     used_ += round_up<size_t>(count * sizeof(T), 256);
+    if (used_ > capacity_) require(cudaErrorInvalidValue, "running a program whose memory was not reserved");
     return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(scratch_) + at);
   }
   [[nodiscard]] size_t scratch_used() const { return used_; }
@@ -42,6 +51,7 @@ class Launcher {
 
  private:
   std::byte* scratch_;
+  size_t capacity_;
   size_t used_ = 0;
 };
 

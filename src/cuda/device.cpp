@@ -1,0 +1,200 @@
+#include "cuda/device.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+#include "cuda/runtime.h"
+
+namespace headway::cuda {
+namespace {
+
+constexpr size_t kUploadBytes = size_t{8} << 20;
+
+void launch_stage(Launcher& launcher, const ops::Stage& stage) {
+  const ops::Batch& batch = stage.batch;
+  std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { launch(launcher, batch, op); }) {
+          launch(launcher, batch, op);
+        } else if (batch.phase == ops::Phase::decode) {
+          decode::launch(launcher, batch.rows, op);
+        } else {
+          prefill::launch(launcher, batch.rows, op);
+        }
+      },
+      stage.op);
+}
+
+class CudaGraph final : public ops::Graph {
+ public:
+  CudaGraph(cudaGraph_t graph, cudaStream_t stream) : stream_(stream) {
+    cudaGraphExec_t exec = nullptr;
+    require(cudaGraphInstantiate(&exec, graph), "instantiating a graph");
+    exec_.reset(exec);
+    // The first launch would otherwise do this, possibly while a Fetch is waiting.
+    require(cudaGraphUpload(exec, stream), "uploading a graph");
+    require(cudaStreamSynchronize(stream), "uploading a graph");
+  }
+
+  void launch() override { require(cudaGraphLaunch(exec_.get(), stream_), "launching a graph"); }
+
+ private:
+  cudaStream_t stream_;
+  OwnedGraphExec exec_;
+};
+
+class CudaDevice final : public ops::Device {
+ public:
+  explicit CudaDevice(int index) : index_(index), card_(select_card(index)), stream_(make_stream()) {}
+  ~CudaDevice() override { cudaStreamSynchronize(stream_.get()); }
+
+  [[nodiscard]] std::string name() const override {
+    cudaDeviceProp properties{};
+    require(cudaGetDeviceProperties(&properties, index_), "asking about the card");
+    return fmt::format("CUDA{}, {}", index_, properties.name);
+  }
+
+  [[nodiscard]] bool is_host() const override { return false; }
+
+  [[nodiscard]] size_t free_bytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    require(cudaMemGetInfo(&free, &total), "asking for free memory");
+    return free;
+  }
+
+  ops::Buffer allocate(size_t bytes) override { return allocate_on_card(bytes); }
+  ops::Buffer allocate_shared(size_t bytes) override { return allocate_pinned(bytes); }
+
+  // Each calling thread copies through a pinned buffer of its own, since the runtime's one would make them take turns.
+  void upload(void* to, std::span<const std::byte> from) override {
+    make_current();
+    ops::Buffer pinned = borrow_upload_buffer();
+    for (size_t at = 0; at < from.size(); at += kUploadBytes) {
+      const size_t bytes = std::min(kUploadBytes, from.size() - at);
+      std::memcpy(pinned.get(), from.data() + at, bytes);
+      copy(static_cast<std::byte*>(to) + at, pinned.get(), bytes);
+    }
+    const std::lock_guard lock(upload_mutex_);
+    upload_buffers_.push_back(std::move(pinned));
+  }
+
+  void download(std::span<std::byte> to, const void* from) override { copy(to.data(), from, to.size()); }
+
+  void reserve(const ops::Program& program) override {
+    size_t bytes = 0;
+    for (const ops::Stage& stage : program) {
+      Launcher counter(card_, nullptr, nullptr);
+      launch_stage(counter, stage);
+      bytes = std::max(bytes, counter.scratch_used());
+    }
+    if (bytes <= scratch_bytes_) return;
+    scratch_.reset();
+    scratch_bytes_ = 0;
+    scratch_ = allocate(bytes);
+    scratch_bytes_ = bytes;
+  }
+
+  std::unique_ptr<ops::Graph> record(const ops::Program& program) override {
+    require(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "starting a capture");
+    cudaGraph_t graph = nullptr;
+    try {
+      enqueue(program);
+    } catch (...) {
+      cudaStreamEndCapture(stream_.get(), &graph);
+      const OwnedGraph unfinished(graph);
+      throw;
+    }
+    require(cudaStreamEndCapture(stream_.get(), &graph), "ending a capture");
+    return std::make_unique<CudaGraph>(OwnedGraph(graph).get(), stream_.get());
+  }
+
+  void run(ops::Program program) override { enqueue(program); }
+
+  void synchronize() override { require(cudaStreamSynchronize(stream_.get()), "running a step"); }
+
+  void check() override {
+    const cudaError_t status = cudaStreamQuery(stream_.get());
+    if (status != cudaErrorNotReady) require(status, "running a step");
+  }
+
+  void raise(ops::Flag& flag, std::uint32_t value) override {
+    std::atomic_ref(flag.value).store(value, std::memory_order_release);
+  }
+
+  // A GPU cannot wake a sleeping thread within microseconds, so this polls.
+  ops::Wait await(const ops::Flag& flag, std::uint32_t serial, std::chrono::milliseconds patience) override {
+    const std::atomic_ref value(const_cast<std::uint32_t&>(flag.value));
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (true) {
+      const std::uint32_t seen = value.load(std::memory_order_acquire);
+      if (seen == serial) return ops::Wait::raised;
+      if (seen == serial + ops::kAborted) return ops::Wait::aborted;
+      if (std::chrono::steady_clock::now() >= deadline) return ops::Wait::timed_out;
+      std::this_thread::yield();
+    }
+  }
+
+ private:
+  /// The current card is a setting of each thread.
+  void make_current() const { require(cudaSetDevice(index_), "selecting the card"); }
+
+  void enqueue(const ops::Program& program) {
+    make_current();
+    for (const ops::Stage& stage : program) {
+      Launcher launcher(card_, stream_.get(), scratch_.get(), scratch_bytes_);
+      launch_stage(launcher, stage);
+    }
+  }
+
+  static void copy(void* to, const void* from, size_t bytes) {
+    require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "copying memory");
+    require(cudaStreamSynchronize(cudaStreamPerThread), "copying memory");
+  }
+
+  ops::Buffer borrow_upload_buffer() {
+    const std::lock_guard lock(upload_mutex_);
+    if (upload_buffers_.empty()) return allocate_pinned(kUploadBytes);
+    ops::Buffer buffer = std::move(upload_buffers_.back());
+    upload_buffers_.pop_back();
+    return buffer;
+  }
+
+  int index_;
+  Card card_;
+  OwnedStream stream_;
+  ops::Buffer scratch_;
+  size_t scratch_bytes_ = 0;
+  std::mutex upload_mutex_;
+  std::vector<ops::Buffer> upload_buffers_;
+};
+
+}  // namespace
+
+std::optional<std::string> why_unavailable(int index) {
+  // Loading a kernel on first use can wait for the whole device, which a waiting Fetch would never let end.
+  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    return status == cudaErrorInsufficientDriver ? "no NVIDIA driver was found, or it is too old for this build"
+                                                 : cudaGetErrorString(status);
+  }
+  if (index < 0 || index >= count) return fmt::format("this machine has {} CUDA card(s)", count);
+  int major = 0;
+  require(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index), "asking about the card");
+  if (major < 8) return "the card is older than compute capability 8.0 (RTX 30)";
+  return std::nullopt;
+}
+
+std::unique_ptr<ops::Device> open_device(int index) {
+  if (const auto reason = why_unavailable(index)) fail("cannot use CUDA{}: {}", index, *reason);
+  return std::make_unique<CudaDevice>(index);
+}
+
+}  // namespace headway::cuda

@@ -1,0 +1,89 @@
+// How a step gets its inputs: copies from shared memory, and rows of embedding tables.
+
+#include <cuda/atomic>
+#include <cuda/ptx>
+
+#include <algorithm>
+
+#include "cuda/kernel.cuh"
+#include "cuda/lanes.cuh"
+
+namespace headway::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+__device__ bool await_flag(const ops::Flag* flag, std::uint32_t serial, std::uint64_t patience_ns) {
+  const ::cuda::atomic_ref<std::uint32_t, ::cuda::thread_scope_system> value(const_cast<std::uint32_t&>(flag->value));
+  const std::uint64_t deadline = ::cuda::ptx::get_sreg_globaltimer() + patience_ns;
+  while (true) {
+    const std::uint32_t seen = value.load(::cuda::memory_order_acquire);
+    if (seen == serial) return true;
+    if (seen == serial + ops::kAborted || ::cuda::ptx::get_sreg_globaltimer() > deadline) return false;
+  }
+}
+
+__global__ void __launch_bounds__(kThreads) fetch(std::uint32_t* to, const std::uint32_t* from, size_t words,
+                                                  const ops::Flag* flag, std::uint64_t patience_ns, ops::Step* step) {
+  wait_for_inputs();
+  if (flag != nullptr && __syncthreads_or(threadIdx.x == 0 && !await_flag(flag, step->serial, patience_ns))) {
+    step->poisoned = 1;
+    return;
+  }
+  for (size_t i = blockIdx.x * kThreads + threadIdx.x; i < words; i += gridDim.x * kThreads) to[i] = __ldcv(from + i);
+}
+
+/// One thread decodes one group of 32 values.
+__global__ void __launch_bounds__(kThreads) embed(ops::Embed op, int rows, size_t row_bytes) {
+  wait_for_inputs();
+  const int groups = op.table.cols / quant::kGroup;
+  const int index = blockIdx.x * kThreads + threadIdx.x;
+  const int lookup = index / groups;
+  const int group = index % groups;
+  if (lookup >= rows * op.per_row) return;
+  const auto* row = reinterpret_cast<const std::uint8_t*>(op.table.data) +
+                    (op.indices != nullptr ? op.indices[lookup] : lookup) * row_bytes;
+
+  float values[quant::kGroup];
+  quant::with_format(op.table.format, [&]<class Block>(Block) {
+    if constexpr (Block::kIsFloat) {
+#pragma unroll
+      for (int i = 0; i < quant::kGroup; ++i) values[i] = float_at<Block>(row, group * quant::kGroup + i);
+    } else {
+      const quant::Group<Lanes> unpacked = quant::unpack<Block, Lanes>(row, group);
+#pragma unroll
+      for (int i = 0; i < quant::kGroup; ++i) {
+        const auto code = static_cast<std::int8_t>(unpacked.codes.words[i / 4] >> i % 4 * 8);
+        values[i] = fmaf(unpacked.scale[i / 16], code, unpacked.offset);
+      }
+    }
+  });
+
+  const size_t first = (static_cast<size_t>(lookup / op.per_row) * op.copies + blockIdx.y) * op.per_row;
+  auto* out = reinterpret_cast<float4*>(op.out + (first + lookup % op.per_row) * op.table.cols + group * quant::kGroup);
+#pragma unroll
+  for (int i = 0; i < quant::kGroup; i += 4) out[i / 4] = {values[i], values[i + 1], values[i + 2], values[i + 3]};
+}
+
+}  // namespace
+
+int compiled_architecture() {
+  cudaFuncAttributes attributes{};
+  require(cudaFuncGetAttributes(&attributes, fetch), "loading a kernel (was Headway built for this card?)");
+  return attributes.ptxVersion;
+}
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op) {
+  const size_t words = op.bytes / sizeof(std::uint32_t);
+  const auto blocks = std::clamp<unsigned>(ceil_div<size_t>(words, kThreads), 1, launcher.card.multiprocessors);
+  const std::uint64_t patience_ns = std::chrono::nanoseconds(op.patience).count();
+  queue(launcher, fetch, {blocks, kThreads}, static_cast<std::uint32_t*>(op.to),
+        static_cast<const std::uint32_t*>(op.from), words, op.flag, patience_ns, batch.step);
+}
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op) {
+  const int groups = batch.rows * op.per_row * (op.table.cols / quant::kGroup);
+  queue(launcher, embed, {dim3(ceil_div(groups, kThreads), op.copies), kThreads}, op, batch.rows, op.table.row_bytes());
+}
+
+}  // namespace headway::cuda

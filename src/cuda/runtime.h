@@ -1,0 +1,31 @@
+#pragma once
+
+// Owners for what the CUDA runtime hands out.
+
+#include <cuda_runtime.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "cuda/launch.h"
+#include "ops/device.h"
+
+namespace headway::cuda {
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* handle) const { Destroy(handle); }
+};
+
+using OwnedStream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, Destroyer<cudaStreamDestroy>>;
+using OwnedGraph = std::unique_ptr<std::remove_pointer_t<cudaGraph_t>, Destroyer<cudaGraphDestroy>>;
+using OwnedGraphExec = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, Destroyer<cudaGraphExecDestroy>>;
+
+OwnedStream make_stream();
+ops::Buffer allocate_on_card(size_t bytes);
+ops::Buffer allocate_pinned(size_t bytes);
+
+/// Makes card number `index` the calling thread's, and describes it.
+Card select_card(int index);
+
+}  // namespace headway::cuda

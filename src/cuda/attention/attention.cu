@@ -1,0 +1,122 @@
+// Chooses the kernels for an Attention op. Grids never depend on the position: blocks with nothing to do leave at once.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "cuda/attention/append.cuh"
+#include "cuda/attention/by_chunk.cuh"
+#include "cuda/attention/by_row.cuh"
+#include "cuda/attention/combine.cuh"
+
+namespace headway::cuda {
+namespace attention {
+namespace {
+
+/// A prefill split must be long enough to pay for combining it.
+constexpr int kChunkSplitUnit = 1024;
+
+/// Well inside the L2 of the cards that prefetch.
+constexpr int kPrefetchBytes = 12 << 20;
+
+int chunk_blocks(const Work& work) { return ceil_div(work.rows * work.group, kChunkQueries); }
+
+void take_partials(Launcher& launcher, Work& work, size_t count) {
+  work.partial_sums = launcher.scratch<float>(count * work.op.head_size);
+  work.partial_weights = launcher.scratch<Weight>(count);
+}
+
+template <int Size>
+void queue_append(const Launcher& launcher, const Work& work, bool prefetch) {
+  const int blocks = ceil_div(work.rows * work.op.kv_heads, kAppendWarps);
+  const int position_bytes = 2 * work.op.kv_heads * Size * static_cast<int>(sizeof(ops::Half));
+  queue(launcher, append<Size>,
+        {dim3(std::max(blocks, prefetch ? launcher.card.multiprocessors : 0)), kAppendWarps * kWarp}, work,
+        prefetch ? kPrefetchBytes / position_bytes : 0);
+}
+
+template <int Size>
+void queue_by_row(const Launcher& launcher, const Work& work) {
+  queue(launcher, attend_by_row<Size>,
+        {dim3(work.rows, work.op.kv_heads, work.max_splits), kRowThreads, sizeof(RowTiles<Size>)}, work);
+}
+
+template <int Size>
+void queue_by_chunk(const Launcher& launcher, const Work& work) {
+  queue(launcher, attend_by_chunk<Size>,
+        {dim3(work.op.kv_heads, chunk_blocks(work), work.max_splits), kChunkThreads, sizeof(ChunkTiles<Size>)}, work);
+}
+
+void queue_combine(const Launcher& launcher, const Work& work) {
+  if (work.max_splits == 1) return;
+  const dim3 blocks(work.op.head_size / kCombineColumns,
+                    std::min(work.rows * work.op.heads, launcher.card.multiprocessors));
+  queue(launcher, combine, {blocks, kCombineThreads}, work);
+}
+
+/// Splits do not depend on the number of rows, so neither do a row's bits.
+template <int Size>
+void decode(Launcher& launcher, Work work) {
+  const ops::Attention& op = work.op;
+  const bool sparse = op.blocks != nullptr;
+  const int most_keys = sparse ? std::min(op.context, (op.keep + 1) * ops::kIndexerBlock - 1) : op.context;
+  work.split_unit = kRowTile;
+  work.max_splits =
+      std::min({kMaxSplits, ceil_div(most_keys, kRowTile), ceil_div(2 * launcher.card.multiprocessors, op.kv_heads)});
+  take_partials(launcher, work, static_cast<size_t>(work.rows) * op.heads * work.max_splits);
+  queue_append<Size>(launcher, work, !sparse && launcher.card.dependent_launch);
+  queue_by_row<Size>(launcher, work);
+  queue_combine(launcher, work);
+}
+
+/// A short chunk is split until it fills the card.
+template <int Size>
+void prefill_dense(Launcher& launcher, Work work) {
+  const int multiprocessors = launcher.card.multiprocessors;
+  work.max_splits = std::clamp(multiprocessors / (chunk_blocks(work) * work.op.kv_heads), 1,
+                               std::min(kMaxSplits, ceil_div(work.op.context, kChunkSplitUnit)));
+  take_partials(launcher, work, static_cast<size_t>(multiprocessors) * kChunkQueries);
+  queue_append<Size>(launcher, work, false);
+  queue_by_chunk<Size>(launcher, work);
+  queue_combine(launcher, work);
+}
+
+/// Masks pay only for a chunk that comes near to filling the card.
+template <int Size>
+void prefill_sparse(Launcher& launcher, Work work) {
+  const bool masked = 2 * chunk_blocks(work) * work.op.kv_heads >= launcher.card.multiprocessors;
+  if (masked) work.masks = launcher.scratch<std::uint32_t>(static_cast<size_t>(work.rows) * kMaskWords);
+  queue_append<Size>(launcher, work, false);
+  if (masked) queue_by_chunk<Size>(launcher, work);
+  if (!masked || work.op.context > kMaskedReach) queue_by_row<Size>(launcher, work);
+}
+
+template <int Size>
+void launch_sized(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op) {
+  const Work work{.op = op,
+                  .step = batch.step,
+                  .rows = batch.rows,
+                  .group = op.heads / op.kv_heads,
+                  .split_unit = kChunkSplitUnit,
+                  .rows_split_alike = batch.phase == ops::Phase::prefill};
+  if (batch.phase == ops::Phase::decode) {
+    decode<Size>(launcher, work);
+  } else if (op.blocks == nullptr) {
+    prefill_dense<Size>(launcher, work);
+  } else {
+    prefill_sparse<Size>(launcher, work);
+  }
+}
+
+}  // namespace
+}  // namespace attention
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op) {
+  switch (op.head_size) {
+    case 64: return attention::launch_sized<64>(launcher, batch, op);
+    case 128: return attention::launch_sized<128>(launcher, batch, op);
+    case 256: return attention::launch_sized<256>(launcher, batch, op);
+    default: fail("attention heads must be 64, 128 or 256 wide, not {}", op.head_size);
+  }
+}
+
+}  // namespace headway::cuda

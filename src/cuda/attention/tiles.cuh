@@ -1,0 +1,213 @@
+#pragma once
+
+// One warp's attention for 16 queries on tensor cores, a tile of keys at a time. tensor_core.cuh gives the fragments.
+
+#include <cfloat>
+#include <numbers>
+
+#include "cuda/attention/rotor.cuh"
+#include "cuda/attention/work.cuh"
+#include "cuda/tensor_core.cuh"
+
+namespace headway::cuda::attention {
+
+inline constexpr int kWarpQueries = 16;
+static_assert(kWarpQueries >= ops::kMaxHeadsPerKvHead);
+
+/// A head in shared memory. The padding puts eight consecutive ones in different banks.
+template <int Size>
+struct alignas(16) TileRow {
+  ops::Half values[Size + 8];
+};
+
+inline constexpr int kCopyLanes = 8;
+
+/// kCopyLanes neighbouring threads start to copy `Rows` heads from a cache. Those from `present` on become zeros.
+template <int Rows, int Size>
+__device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* from, int present) {
+  const int first = static_cast<int>(threadIdx.x % kCopyLanes) * 8;
+#pragma unroll
+  for (int row = 0; row < Rows; ++row) {
+#pragma unroll
+    for (int column = 0; column < Size; column += kCopyLanes * 8) {
+      copy_async(to[row].values + first + column, from + first + row * Size + column, row < present);
+    }
+  }
+}
+
+inline constexpr int kStagedQueries = 4;
+
+/// One warp norms and rotates kStagedQueries queries from `first` on. Those from `end` on repeat the last.
+template <int Size>
+__device__ __forceinline__ void stage_queries(const Work& work, const Rotor<Size>& rotor, int first_position,
+                                              int kv_head, int first, int end, TileRow<Size>* to) {
+  typename Rotor<Size>::Head heads[kStagedQueries];
+#pragma unroll
+  for (int i = 0; i < kStagedQueries; ++i) {
+    heads[i] = rotor.load(work.query(work.slot(kv_head, min(first + i, end - 1))));
+  }
+#pragma unroll
+  for (int i = 0; i < kStagedQueries; ++i) {
+    rotor.store(heads[i], first_position + min(first + i, end - 1) / work.group, to[i].values);
+  }
+}
+
+/// Products of the queries with `Keys` keys, as a fragment of sums for each eight keys.
+template <int Keys>
+struct Scores {
+  float values[Keys / 8][4] = {};
+
+  /// Rules out the keys for which `hidden(half, key)` holds. Half 0 is this lane's first query, and 1 its second.
+  template <class Hidden>
+  __device__ __forceinline__ void hide(Hidden hidden) {
+    const int first = static_cast<int>(threadIdx.x % 4) * 2;
+#pragma unroll
+    for (int i = 0; i < Keys / 8; ++i) {
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        if (hidden(j / 2, first + 8 * i + j % 2)) values[i][j] = -INFINITY;
+      }
+    }
+  }
+};
+
+template <int Size>
+class Queries {
+ public:
+  __device__ __forceinline__ explicit Queries(const TileRow<Size>* staged) {
+    const unsigned lane = threadIdx.x % kWarp;
+#pragma unroll
+    for (int i = 0; i < Size / 16; ++i) load_matrices(fragments_[i], staged[lane % 16].values + lane / 16 * 8 + 16 * i);
+  }
+
+  template <int Keys>
+  __device__ __forceinline__ Scores<Keys> score(const TileRow<Size>* keys) const {
+    const unsigned lane = threadIdx.x % kWarp;
+    const TileRow<Size>* rows = keys + lane % 8 + lane / 16 * 8;
+    Scores<Keys> scores;
+#pragma unroll
+    for (int i = 0; i < Size / 16; ++i) {
+#pragma unroll
+      for (int key = 0; key < Keys; key += 16) {
+        std::uint32_t right[4];
+        load_matrices(right, rows[key].values + lane / 8 % 2 * 8 + 16 * i);
+        multiply_add(scores.values[key / 8], fragments_[i], right[0], right[1]);
+        multiply_add(scores.values[key / 8 + 1], fragments_[i], right[2], right[3]);
+      }
+    }
+    return scores;
+  }
+
+ private:
+  std::uint32_t fragments_[Size / 16][4];
+};
+
+/// The running softmax of the queries, applied to `Width` columns of the values.
+template <int Size, int Width>
+class WeightedSum {
+ public:
+  __device__ __forceinline__ explicit WeightedSum(int first_column) : first_column_(first_column) {}
+
+  template <int Keys>
+  __device__ __forceinline__ void add(Scores<Keys> scores, const TileRow<Size>* values) {
+    weigh(scores);
+    const unsigned lane = threadIdx.x % kWarp;
+#pragma unroll
+    for (int key = 0; key < Keys; key += 16) {
+      const auto& low = scores.values[key / 8];
+      const auto& high = scores.values[key / 8 + 1];
+      const std::uint32_t left[4] = {pack_halves(low[0], low[1]), pack_halves(low[2], low[3]),
+                                     pack_halves(high[0], high[1]), pack_halves(high[2], high[3])};
+#pragma unroll
+      for (int column = 0; column < Width; column += 16) {
+        std::uint32_t right[4];
+        load_matrices_transposed(right, values[key + lane % 16].values + first_column_ + lane / 16 * 8 + column);
+        multiply_add(sums_[column / 8], left, right[0], right[1]);
+        multiply_add(sums_[column / 8 + 1], left, right[2], right[3]);
+      }
+    }
+  }
+
+  /// Writes the queries from `first` up to `end`: as one split of several, or else finished.
+  __device__ __forceinline__ void store(const Work& work, int kv_head, int first, int end, int split,
+                                        int splits) const {
+    const int lane = static_cast<int>(threadIdx.x % kWarp);
+    const int column = first_column_ + lane % 4 * 2;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float total = warp_sum<4>(weights_[half].total);
+      const int query = first + lane / 4 + 8 * half;
+      if (query >= end) continue;
+      const size_t slot = work.slot(kv_head, query);
+      if (splits > 1) {
+        const size_t partial = slot * work.max_splits + split;
+        if (column == 0) work.partial_weights[partial] = {weights_[half].best, total};
+        write(half, work.partial_sums + partial * Size + column, 1.0F, nullptr);
+      } else {
+        write(half, work.op.out + slot * Size + column, __frcp_rn(total),
+              work.op.gated ? work.gate(slot) + column : nullptr);
+      }
+    }
+  }
+
+ private:
+  /// Turns scores into weights, and scales down what came before a new best.
+  template <int Keys>
+  __device__ __forceinline__ void weigh(Scores<Keys>& scores) {
+    const float scale = std::numbers::log2e_v<float> / sqrtf(Size);
+    float fades[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float best = -INFINITY;
+#pragma unroll
+      for (const auto& fragment : scores.values) best = fmaxf(best, fmaxf(fragment[2 * half], fragment[2 * half + 1]));
+      best = fmaxf(weights_[half].best, warp_max<4>(best) * scale);
+      fades[half] = power_of_two(weights_[half].best - best);
+      float total = weights_[half].total * fades[half];
+#pragma unroll
+      for (auto& fragment : scores.values) {
+        fragment[2 * half] = power_of_two(fmaf(fragment[2 * half], scale, -best));
+        fragment[2 * half + 1] = power_of_two(fmaf(fragment[2 * half + 1], scale, -best));
+        total += fragment[2 * half] + fragment[2 * half + 1];
+      }
+      weights_[half] = {best, total};
+    }
+    if (__all_sync(kWholeWarp, fades[0] == 1.0F && fades[1] == 1.0F)) return;
+#pragma unroll
+    for (auto& fragment : sums_) {
+#pragma unroll
+      for (int j = 0; j < 4; ++j) fragment[j] *= fades[j / 2];
+    }
+  }
+
+  __device__ __forceinline__ void write(int half, float* out, float scale, const float* gate) const {
+    // Gates are read in batches, since a read cannot pass a write.
+    constexpr int kBatch = Width < 64 ? Width / 8 : 8;
+#pragma unroll
+    for (int first = 0; first < Width / 8; first += kBatch) {
+      float2 factors[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) factors[i] = {scale, scale};
+      if (gate != nullptr) {
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+          const float2 gates = *reinterpret_cast<const float2*>(gate + 8 * (first + i));
+          factors[i] = {scale * sigmoid(gates.x), scale * sigmoid(gates.y)};
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const auto& fragment = sums_[first + i];
+        *reinterpret_cast<float2*>(out + 8 * (first + i)) = {fragment[2 * half] * factors[i].x,
+                                                             fragment[2 * half + 1] * factors[i].y};
+      }
+    }
+  }
+
+  int first_column_;
+  float sums_[Width / 8][4] = {};
+  // `best` starts finite, so that a tile of hidden keys weighs 0 and not NaN. Four lanes each hold part of `total`.
+  Weight weights_[2] = {{-FLT_MAX, 0.0F}, {-FLT_MAX, 0.0F}};
+};
+
+}  // namespace headway::cuda::attention

@@ -1,0 +1,94 @@
+#pragma once
+
+// What the kernels of one Attention op agree on: which keys a row sees, how they are split among blocks, and where
+// partial results go.
+
+#include <cstdint>
+
+#include "cuda/kernel.cuh"
+
+namespace headway::cuda::attention {
+
+inline constexpr int kMaxSplits = 128;
+
+/// Below this position it is quicker for sparse prefill to score all keys and mask most, than to gather each row's own.
+inline constexpr int kMaskedReach = 8192;
+inline constexpr int kMaskBits = 32;
+inline constexpr int kMaskWords = kMaskedReach / ops::kIndexerBlock / kMaskBits;
+
+/// The keys that one row sees, numbered from 0 in order of position: those of its listed blocks, then all from `tail`.
+struct Visible {
+  const std::int32_t* blocks = nullptr;
+  int listed = 0;
+  int tail = 0;
+  int count = 0;
+
+  /// `key` is a multiple of kIndexerBlock, and the rest of its block follows it in the cache.
+  __device__ __forceinline__ int position(int key) const {
+    return key < listed ? blocks[key / ops::kIndexerBlock] * ops::kIndexerBlock : tail + key - listed;
+  }
+};
+
+/// Keys cut into `count` runs of `length`, of which the last may be shorter.
+struct Splits {
+  int length = 0;
+  int count = 0;
+};
+
+/// A query's result over some keys is a sum of values, each weighted by 2^(score − best). `total` sums the weights.
+struct alignas(8) Weight {
+  float best;
+  float total;
+};
+
+/// A KV head's queries are numbered row by row: query q is head q % group of row q / group.
+struct Work {
+  ops::Attention op;
+  const ops::Step* step = nullptr;
+  int rows = 0;
+  int group = 0;  // query heads to a KV head
+
+  int split_unit = 0;  // a split's length is a multiple of this
+  int max_splits = 1;
+  bool rows_split_alike = false;      // as the last row is, rather than each by its own length
+  float* partial_sums = nullptr;      // [rows][heads][max_splits][head_size]
+  Weight* partial_weights = nullptr;  // [rows][heads][max_splits]
+
+  std::uint32_t* masks =
+      nullptr;  // [rows][kMaskWords]: a bit for each block seen, if rows below kMaskedReach use masks
+
+  __device__ __forceinline__ Visible visible(int row, int position) const {
+    if (op.blocks == nullptr) return {.count = position + 1};
+    const int full = (position + 1) / ops::kIndexerBlock;
+    const int listed = min(full, op.keep) * ops::kIndexerBlock;
+    const int tail = full * ops::kIndexerBlock;
+    return {op.blocks + static_cast<size_t>(row) * op.keep, listed, tail, listed + position + 1 - tail};
+  }
+
+  __device__ __forceinline__ Splits splits(int row, int first_position) const {
+    const int keys = rows_split_alike ? first_position + rows : visible(row, first_position + row).count;
+    const int length = ceil_div(keys, split_unit * max_splits) * split_unit;
+    return {length, ceil_div(keys, length)};
+  }
+
+  /// The query's place in [rows][heads].
+  __device__ __forceinline__ size_t slot(int kv_head, int query) const {
+    return static_cast<size_t>(query / group) * op.heads + kv_head * group + query % group;
+  }
+  __device__ __forceinline__ const float* query(size_t slot) const {
+    return op.queries + slot * (op.gated ? 2 : 1) * op.head_size;
+  }
+  __device__ __forceinline__ const float* gate(size_t slot) const { return query(slot) + op.head_size; }
+
+  __device__ __forceinline__ size_t cache_offset(int kv_head, int position) const {
+    return (static_cast<size_t>(kv_head) * op.context + position) * op.head_size;
+  }
+};
+
+__device__ __forceinline__ float power_of_two(float exponent) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(exponent));
+  return result;
+}
+
+}  // namespace headway::cuda::attention

@@ -1,0 +1,220 @@
+// Sampling in three kernels. `survey` cleans the logits and finds the leader of each group, `find_floor` turns the
+// settings into the lowest rank that stays, and `draw` holds the race among those that do and posts the winners.
+
+#include "cuda/sampling/ranking.cuh"
+
+namespace headway::cuda {
+namespace {
+
+constexpr int kSurveyGroups = 8;  // to a block, and as many warps
+constexpr int kDrawThreads = 512;
+
+/// How many tokens top-p tries first when there is no top-k. Most nuclei are smaller.
+constexpr unsigned kLikelyNucleus = 256;
+
+struct Race {
+  Rank floor;
+  Rank winner;  // by score
+  float best;   // logit
+};
+
+struct Work {
+  ops::Sample op;
+  const ops::Step* step;
+  int rows;
+  int quads;
+  float4* logits;  // [rows][quads], with banned tokens absent and NaN made −∞
+  float* leaders;  // [rows][kRankingThreads]
+  Race* races;     // [rows]
+  unsigned* finished_blocks;
+
+  __device__ __forceinline__ float4* row_logits(int row) const { return logits + static_cast<size_t>(row) * quads; }
+};
+
+/// Whether only the first token can win. An infinite best logit leaves no softmax to draw from.
+__device__ __forceinline__ bool is_greedy(const ops::Sampling& sampling, float best) {
+  return !(sampling.temperature > 0) || sampling.min_p > 1 || !isfinite(best);
+}
+
+__global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) {
+  __shared__ float leaders[kSurveyGroups][kWarp];
+  const int row = static_cast<int>(blockIdx.y);
+  const unsigned lane = threadIdx.x % kWarp;
+  const ops::Sampling& sampling = work.step->sampling;
+  const Token own_ban = static_cast<int>(lane) < sampling.banned_count ? sampling.banned[lane] : -1;
+  const int first_group = static_cast<int>(blockIdx.x) * kSurveyGroups;
+  const bool has_bans = __any_sync(
+      kWholeWarp, own_ban >= 0 && own_ban / 4 % kRankingThreads / kSurveyGroups == static_cast<int>(blockIdx.x));
+  wait_for_inputs();
+
+  const float* logits = work.op.logits + static_cast<size_t>(row) * work.op.vocabulary;
+  const auto read = [&](int quad, float (&values)[4]) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] = logits[min(4 * quad + i, work.op.vocabulary - 1)];
+  };
+  const auto clean = [&](float logit, Token token) {
+    bool absent = token >= work.op.vocabulary;
+    if (has_bans) {
+#pragma unroll 1
+      for (int i = 0; i < sampling.banned_count; ++i) absent |= sampling.banned[i] == token;
+    }
+    return absent ? kAbsent : fmaxf(logit, -INFINITY);
+  };
+
+  constexpr int kStride = kWarp * kRankingThreads;
+  constexpr int kBatch = 2;  // reads in flight; enough for 262,144 tokens in one round
+  const int member = static_cast<int>(threadIdx.x / kSurveyGroups);
+  const int group = static_cast<int>(threadIdx.x % kSurveyGroups);
+  float leader = kAbsent;
+  for (int first = member * kRankingThreads + first_group + group; first < work.quads; first += kBatch * kStride) {
+    float values[kBatch][4];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) read(first + i * kStride, values[i]);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const int quad = first + i * kStride;
+      const float4 cleaned = {clean(values[i][0], 4 * quad), clean(values[i][1], 4 * quad + 1),
+                              clean(values[i][2], 4 * quad + 2), clean(values[i][3], 4 * quad + 3)};
+      if (quad < work.quads) work.row_logits(row)[quad] = cleaned;
+      leader = fmaxf(leader, largest(cleaned));
+    }
+  }
+  leaders[group][member] = leader;
+  __syncthreads();
+  const unsigned warp = threadIdx.x / kWarp;
+  leader = warp_max(leaders[warp][lane]);
+  if (lane == 0) work.leaders[row * kRankingThreads + first_group + warp] = leader;
+}
+
+__device__ __forceinline__ float block_max(float value) {
+  __shared__ unsigned partials[kRankingThreads / kWarp];
+  partials[threadIdx.x / kWarp] = __reduce_max_sync(kWholeWarp, sort_key(value));
+  __syncthreads();
+  return from_sort_key(__reduce_max_sync(kWholeWarp, partials[threadIdx.x % kWarp]));
+}
+
+/// Σ exp(logit − best). It is summed in fixed point, since a shortlist is in no fixed order.
+__device__ __forceinline__ float total_mass(const Contenders& contenders, float best) {
+  __shared__ unsigned long long partials[kRankingThreads / kWarp];
+  const auto warp_total = [](unsigned long long value) {
+#pragma unroll
+    for (int distance = kWarp / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(kWholeWarp, value, distance);
+    return value;
+  };
+  constexpr float kUnit = 0x1p40F;
+  unsigned long long sum = 0;
+  contenders(0, [&](Rank rank) { sum += __float2ull_rn(__expf(value_of(rank) - best) * kUnit); });
+  sum = warp_total(sum);
+  if (threadIdx.x % kWarp == 0) partials[threadIdx.x / kWarp] = sum;
+  __syncthreads();
+  return static_cast<float>(warp_total(partials[threadIdx.x % kWarp])) / kUnit;
+}
+
+/// The lowest rank that top-k and top-p leave.
+__device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& sampling, float leader, float best) {
+  __shared__ RankingMemory memory;
+  Contenders contenders(memory, work.row_logits(static_cast<int>(blockIdx.x)), work.quads);
+  Contenders likely = contenders;
+  if (sampling.top_k <= 0 && !(sampling.top_p < 1)) return 0;
+  likely.shortlist(leader, sampling.top_k > 0 ? sampling.top_k : kLikelyNucleus);
+  if (sampling.top_k > 0) {
+    likely.keep_best(sampling.top_k);
+    contenders = likely;
+  }
+  if (!(sampling.top_p < 1)) return contenders.floor();
+
+  constexpr float kWhole = 0x1p31F;
+  const float scale = kWhole / total_mass(contenders, best);
+  const auto probability = [&](Rank rank) { return __float2uint_rn(__expf(value_of(rank) - best) * scale); };
+  const unsigned target = max(1U, __float2uint_ru(sampling.top_p * kWhole));
+#pragma unroll 1
+  for (;; likely = contenders) {
+    const Rank cut = find_cut(memory, likely, probability, target);
+    if (cut != 0 || likely.floor() == contenders.floor()) return max(cut, likely.floor());
+  }
+}
+
+__global__ void __launch_bounds__(kRankingThreads) find_floor(const Work work) {
+  const ops::Sampling sampling = {work.step->sampling.temperature, work.step->sampling.top_k, work.step->sampling.top_p,
+                                  work.step->sampling.min_p};
+  wait_for_inputs();
+  const float leader = work.leaders[blockIdx.x * kRankingThreads + threadIdx.x];
+  const float best = block_max(leader);
+  Rank floor = floor_of(best);
+  if (!is_greedy(sampling, best)) {
+    floor = truncate(work, sampling, leader, best);
+    if (sampling.min_p > 0) floor = max(floor, floor_of(best + logf(sampling.min_p)));
+  }
+  if (threadIdx.x == 0) work.races[blockIdx.x] = {floor, 0, best};
+  if (threadIdx.x == 0 && blockIdx.x == 0) *work.finished_blocks = 0;
+}
+
+/// One warp hands the winners to the next step and to the host.
+__device__ __forceinline__ void post(const Work& work, std::uint32_t flag) {
+  if (static_cast<int>(threadIdx.x) < work.rows) {
+    const Rank winner = __ldcg(&work.races[threadIdx.x].winner);
+    const Token token = winner == 0 ? 0 : index_of(winner);  // there is none if every token is banned
+    work.op.tokens[threadIdx.x] = token;
+    work.op.mailbox->tokens[threadIdx.x] = token;
+  }
+  __syncwarp();
+  if (threadIdx.x == 0) {
+    asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(&work.op.mailbox->flag.value), "r"(flag) : "memory");
+  }
+}
+
+/// A thread for each quad of logits. The block that finishes last posts the winners.
+__global__ void __launch_bounds__(kDrawThreads) draw(const Work work) {
+  const int row = static_cast<int>(blockIdx.y);
+  const int index = static_cast<int>(blockIdx.x * kDrawThreads + threadIdx.x);
+  const float4 quad = index < work.quads ? work.row_logits(row)[index] : float4{kAbsent, kAbsent, kAbsent, kAbsent};
+  const ops::Step step = *work.step;
+  const int position = step.position + step.rows - work.rows + row + 1;
+  wait_for_inputs();
+
+  Race& race = work.races[row];
+  const float best = race.best;
+  Rank winner = 0;
+  visit_quad(quad, index, race.floor, [&](Rank rank) {
+    float score = 0;
+    if (!is_greedy(step.sampling, best)) {
+      const float uniform = ops::uniform_draw(step.sampling.seed, position, index_of(rank));
+      score = (value_of(rank) - best) / step.sampling.temperature - logf(-logf(uniform));
+    }
+    winner = max(winner, rank_of(score, index_of(rank)));
+  });
+  const auto key = static_cast<unsigned>(winner >> 32);
+  const bool leads_warp = key == __reduce_max_sync(kWholeWarp, key);
+  if (winner != 0 && leads_warp) atomicMax(&race.winner, winner);
+
+  __syncthreads();
+  if (threadIdx.x >= kWarp) return;
+  unsigned finished = 0;
+  if (threadIdx.x == 0) {
+    asm volatile("atom.acq_rel.gpu.add.u32 %0, [%1], 1;" : "=r"(finished) : "l"(work.finished_blocks) : "memory");
+  }
+  __syncwarp();
+  if (__shfl_sync(kWholeWarp, finished, 0) + 1 == gridDim.x * gridDim.y) {
+    post(work, step.serial + (step.poisoned != 0 ? ops::kAborted : 0));
+  }
+}
+
+}  // namespace
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Sample& op) {
+  const int quads = ceil_div(op.vocabulary, 4);
+  const auto rows = static_cast<size_t>(batch.rows);
+  const Work work{.op = op,
+                  .step = batch.step,
+                  .rows = batch.rows,
+                  .quads = quads,
+                  .logits = launcher.scratch<float4>(rows * quads),
+                  .leaders = launcher.scratch<float>(rows * kRankingThreads),
+                  .races = launcher.scratch<Race>(rows),
+                  .finished_blocks = launcher.scratch<unsigned>(1)};
+  queue(launcher, survey, {dim3(kRankingThreads / kSurveyGroups, batch.rows), kSurveyGroups * kWarp}, work);
+  queue(launcher, find_floor, {dim3(batch.rows), kRankingThreads}, work);
+  queue(launcher, draw, {dim3(ceil_div(quads, kDrawThreads), batch.rows), kDrawThreads}, work);
+}
+
+}  // namespace headway::cuda

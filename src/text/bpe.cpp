@@ -1,0 +1,98 @@
+#include "text/bpe.h"
+
+#include <cstdint>
+#include <functional>
+#include <queue>
+#include <utility>
+
+#include "base/error.h"
+
+namespace headway::text {
+namespace {
+
+std::uint64_t hash_pair(Token left, Token right) {
+  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const std::uint64_t product = (static_cast<std::uint64_t>(left) << 24 ^ right) * kGoldenRatio;
+  return (product ^ product >> 32) * kGoldenRatio;
+}
+
+/// A link of the list that a word is while it is merged.
+struct Symbol {
+  std::optional<Token> token;  // absent once merged into the symbol before
+  int previous;
+  int next;
+};
+
+}  // namespace
+
+Bpe::Bpe(const TokenTable& tokens, std::span<const std::string> merges) : ranks_(merges.size()) {
+  for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
+    byte_tokens_[byte] = tokens.find(std::string(1, static_cast<char>(byte)));
+  }
+  merges_.reserve(merges.size());
+  std::string joined;
+  for (const std::string_view merge : merges) {
+    const size_t space = merge.find(' ');
+    if (space == std::string_view::npos) fail("the merge '{}' is not two tokens with a space between them", merge);
+    joined.clear();
+    append_spelled_bytes(merge.substr(0, space), joined);
+    const size_t cut = joined.size();
+    append_spelled_bytes(merge.substr(space + 1), joined);
+
+    const auto left = tokens.find(std::string_view(joined).substr(0, cut));
+    const auto right = tokens.find(std::string_view(joined).substr(cut));
+    const auto result = tokens.find(joined);
+    if (!left || !right || !result || find_rank(*left, *right)) continue;
+    ranks_.insert(hash_pair(*left, *right), static_cast<int>(merges_.size()));
+    merges_.push_back({*left, *right, *result});
+  }
+}
+
+std::optional<int> Bpe::find_rank(Token left, Token right) const {
+  return ranks_.find(hash_pair(left, right),
+                     [&](int rank) { return merges_[rank].left == left && merges_[rank].right == right; });
+}
+
+void Bpe::encode(std::string_view word, std::vector<Token>& out) const {
+  std::vector<Symbol> symbols;
+  symbols.reserve(word.size() + 1);
+  int end = 0;
+  for (const unsigned char byte : word) {
+    if (!byte_tokens_[byte]) continue;
+    symbols.push_back({byte_tokens_[byte], end - 1, end + 1});
+    ++end;
+  }
+  symbols.push_back({std::nullopt, end - 1, end});  // a sentinel, which stands both before and after the word
+  symbols.front().previous = end;
+
+  using Candidate = std::pair<int, int>;  // the merge's rank, and where its left symbol is
+  std::vector<Candidate> storage;
+  storage.reserve(word.size());
+  std::priority_queue candidates(std::greater{}, std::move(storage));
+  const auto consider = [&](int at) {
+    const auto left = symbols[at].token;
+    const auto right = symbols[symbols[at].next].token;
+    if (!left || !right) return;
+    if (const auto rank = find_rank(*left, *right)) candidates.emplace(*rank, at);
+  };
+
+  for (int at = 0; at < end; ++at) consider(at);
+  while (!candidates.empty()) {
+    const auto [rank, at] = candidates.top();
+    candidates.pop();
+    Symbol& left = symbols[at];
+    Symbol& right = symbols[left.next];
+    if (left.token != merges_[rank].left || right.token != merges_[rank].right) continue;  // overtaken by another
+    left.token = merges_[rank].result;
+    right.token.reset();
+    left.next = right.next;
+    symbols[left.next].previous = at;
+    consider(left.previous);
+    consider(at);
+  }
+  for (const Symbol& symbol : symbols) {
+    if (symbol.token) out.push_back(*symbol.token);
+  }
+}
+
+}  // namespace headway::text

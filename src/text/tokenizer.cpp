@@ -1,0 +1,130 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <functional>
+#include <string>
+
+#include "base/error.h"
+#include "text/bpe.h"
+#include "text/pre_tokenizer.h"
+#include "text/token_matcher.h"
+#include "text/token_table.h"
+#include "text/unicode.h"
+
+namespace headway::text {
+namespace {
+
+/// The tokens of one text. Most words recur, so it remembers where it put recent ones.
+class Encoding {
+ public:
+  Encoding(const PreTokenizer& pre_tokenizer, const TokenTable& table, const Bpe& bpe, size_t text_size)
+      : pre_tokenizer_(pre_tokenizer),
+        table_(table),
+        bpe_(bpe),
+        recent_(std::clamp<size_t>(text_size / kBytesPerRecentWord, 1, kMostRecentWords)) {}
+
+  void add_token(Token token) { tokens_.push_back(token); }
+
+  void add_text(std::string_view text) {
+    while (!text.empty()) {
+      const std::string_view valid = valid_utf8_prefix(text);
+      if (valid.empty()) {
+        add_word(take_character(text).bytes);
+        continue;
+      }
+      const std::string normal = pre_tokenizer_.wants_nfc() ? to_nfc(valid) : std::string(valid);
+      for (const std::string_view word : pre_tokenizer_.split(normal)) add_word(word);
+      text.remove_prefix(valid.size());
+    }
+  }
+
+  std::vector<Token> take_tokens() { return std::move(tokens_); }
+
+ private:
+  static constexpr size_t kBytesPerRecentWord = 16;
+  static constexpr size_t kMostRecentWords = 16384;
+
+  struct RecentWord {
+    std::string word;
+    size_t begin = 0;  // in tokens_
+    size_t end = 0;
+  };
+
+  void add_word(std::string_view word) {
+    RecentWord& recent = recent_[std::hash<std::string_view>{}(word) % recent_.size()];
+    if (recent.word == word) {
+      for (size_t i = recent.begin; i < recent.end; ++i) add_token(tokens_[i]);
+      return;
+    }
+    recent.word = word;
+    recent.begin = tokens_.size();
+    if (const auto whole = pre_tokenizer_.prefers_whole_words() ? table_.find(word) : std::nullopt) {
+      add_token(*whole);
+    } else {
+      bpe_.encode(word, tokens_);
+    }
+    recent.end = tokens_.size();
+  }
+
+  const PreTokenizer& pre_tokenizer_;
+  const TokenTable& table_;
+  const Bpe& bpe_;
+  std::vector<RecentWord> recent_;
+  std::vector<Token> tokens_;
+};
+
+bool is_control_type(TokenType type) { return type == TokenType::control || type == TokenType::unknown; }
+
+void check_range(Token token, int size) {
+  if (token < 0 || token >= size) fail("token {} is outside the vocabulary of {} tokens", token, size);
+}
+
+}  // namespace
+
+struct Tokenizer::Parts {
+  explicit Parts(const Vocabulary& vocabulary)
+      : pre_tokenizer(vocabulary.pre_tokenizer), table(vocabulary), bpe(table, vocabulary.merges) {
+    for (Token token = 0; token < table.size(); ++token) {
+      const bool by_user = table.type(token) == TokenType::user_defined;
+      if (by_user) user_defined.add(table.bytes(token), token);
+      if (by_user || is_control_type(table.type(token))) user_defined_and_control.add(table.bytes(token), token);
+    }
+  }
+
+  PreTokenizer pre_tokenizer;
+  TokenTable table;
+  Bpe bpe;
+  TokenMatcher user_defined;
+  TokenMatcher user_defined_and_control;
+};
+
+Tokenizer::Tokenizer(const Vocabulary& vocabulary) : parts_(std::make_unique<Parts>(vocabulary)) {}
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+std::vector<Token> Tokenizer::encode(std::string_view text, ControlTokens control) const {
+  const TokenMatcher& added = control == ControlTokens::parse ? parts_->user_defined_and_control : parts_->user_defined;
+  Encoding encoding(parts_->pre_tokenizer, parts_->table, parts_->bpe, text.size());
+  while (const auto match = added.find(text)) {
+    encoding.add_text(text.substr(0, match->begin));
+    encoding.add_token(match->token);
+    text.remove_prefix(match->end);
+  }
+  encoding.add_text(text);
+  return encoding.take_tokens();
+}
+
+std::string_view Tokenizer::bytes(Token token) const {
+  check_range(token, size());
+  return parts_->table.bytes(token);
+}
+
+bool Tokenizer::is_control(Token token) const {
+  check_range(token, size());
+  return is_control_type(parts_->table.type(token));
+}
+
+int Tokenizer::size() const { return parts_->table.size(); }
+
+}  // namespace headway::text

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "reference.h"
+#include "rig.h"
+
+namespace headway::op_test {
+
+/// What is wrong with a result, if anything, in one line.
+struct Fault {
+  std::string text;
+  std::optional<int> row;  // of the case, where the fault first shows
+};
+
+using Verdict = std::optional<Fault>;
+
+/// Compares `got` with the first rows of `want`. See tolerances.h for the measure.
+Verdict compare(const std::string& name, std::span<const float> got, const Table& want, double tolerance);
+Verdict compare(const Output& got, const Table& want, double tolerance);
+
+/// `cache` and `want` are each made of `parts` equal runs. Compares the rows of each run from `first` to `want`'s last.
+Verdict compare_cache(const std::string& name, std::span<const ops::Half> cache, const Table& want, size_t parts,
+                      size_t first);
+
+/// Compares `got` with the first rows of `want`, bit for bit.
+Verdict compare_bits(const Outputs& got, const Outputs& want);
+
+}  // namespace headway::op_test

@@ -1,0 +1,12 @@
+find_package(CLI11 REQUIRED)
+find_package(indicators REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+headway_layer(cli SOURCES ${sources} PUBLIC headway_server headway_synth PRIVATE CLI11::CLI11 indicators::indicators)
+
+# CLI11 is slow to optimise, and runs once.
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(headway main.cpp)
+target_link_libraries(headway PRIVATE headway_cli)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "chat/codec.h"
+#include "chat/reasoning_splitter.h"
+#include "chat/request.h"
+#include "text/jinja/template.h"
+
+namespace headway::chat {
+
+struct Prompt {
+  std::vector<Token> tokens;
+  Section section = Section::content;  // where the output starts
+};
+
+/// Turns conversations into prompts.
+class ChatTemplate {
+ public:
+  /// `variables` is a JSON object, for each conversation to add to. `codec` must outlive this. Throws TemplateError.
+  ChatTemplate(std::string_view source, std::string variables, const Codec& codec);
+
+  /// Throws InvalidRequest if the template refuses the conversation.
+  [[nodiscard]] Prompt prompt(const Conversation& conversation) const;
+
+ private:
+  [[nodiscard]] std::string render(const Conversation& conversation) const;
+
+  text::jinja::Template template_;
+  bool knows_reasoning_;
+  std::string variables_;
+  const Codec& codec_;
+};
+
+/// Throws InvalidRequest unless `variables` is a JSON object that is fit for a template.
+void check_template_variables(std::string_view variables);
+
+}  // namespace headway::chat

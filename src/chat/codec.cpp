@@ -1,0 +1,97 @@
+#include "chat/codec.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "gguf/metadata.h"
+
+namespace headway::chat {
+namespace {
+
+constexpr auto kEndKeys = std::to_array<std::string_view>({"eos", "eot", "eom"});
+
+// Many files name only one of the control tokens that their model ends on.
+constexpr auto kEndSpellings = std::to_array<std::string_view>(
+    {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>"});
+
+static_assert(kEndKeys.size() + kEndSpellings.size() <= ops::kMaxBannedTokens);
+
+text::Vocabulary read_vocabulary(const gguf::Metadata& metadata) {
+  if (const auto model = metadata.get<std::string_view>("tokenizer.ggml.model"); model != "gpt2") {
+    fail("the model's tokenizer is of the kind '{}'; only byte-level BPE ('gpt2') is supported", model);
+  }
+  text::Vocabulary vocabulary{
+      .tokens = metadata.get_array<std::string>("tokenizer.ggml.tokens"),
+      .merges = metadata.get_array<std::string>("tokenizer.ggml.merges"),
+      .pre_tokenizer = metadata.get<std::string>("tokenizer.ggml.pre"),
+  };
+  for (const auto type : metadata.get_array<std::uint8_t>("tokenizer.ggml.token_type")) {
+    vocabulary.types.push_back(static_cast<text::TokenType>(type));
+  }
+  return vocabulary;
+}
+
+std::optional<Token> read_token(const gguf::Metadata& metadata, std::string_view role, int vocabulary) {
+  const std::string key = fmt::format("tokenizer.ggml.{}_token_id", role);
+  const auto token = metadata.find<Token>(key);
+  if (token && (*token < 0 || *token >= vocabulary)) fail("{} is {}, but there are {} tokens", key, *token, vocabulary);
+  return token;
+}
+
+/// Llama 3's files start with BOS without saying so.
+bool wants_bos(const gguf::Metadata& metadata) {
+  return metadata.find<bool>("tokenizer.ggml.add_bos_token")
+      .value_or(metadata.get<std::string_view>("tokenizer.ggml.pre") == "llama-bpe");
+}
+
+}  // namespace
+
+Codec::Codec(const gguf::Metadata& metadata)
+    : tokenizer_(read_vocabulary(metadata)),
+      spellings_(tokenizer_),
+      bos_(read_token(metadata, "bos", tokenizer_.size())),
+      eos_(read_token(metadata, "eos", tokenizer_.size())),
+      wants_bos_(wants_bos(metadata)) {
+  const auto add_end = [&](std::optional<Token> token) {
+    if (token && std::ranges::count(end_tokens_, *token) == 0) end_tokens_.push_back(*token);
+  };
+  for (const std::string_view role : kEndKeys) add_end(read_token(metadata, role, tokenizer_.size()));
+  for (const std::string_view spelling : kEndSpellings) add_end(spellings_.find(spelling));
+}
+
+std::vector<Token> Codec::encode(const RawPrompt& prompt) const {
+  std::vector<Token> tokens = encode(prompt, text::ControlTokens::parse);
+  if (!prompt.empty() && std::holds_alternative<std::string>(prompt.front())) add_bos(tokens);
+  return tokens;
+}
+
+std::vector<Token> Codec::encode_rendered(std::string_view rendered) const {
+  std::vector<Token> tokens = encode(spellings_.split(rendered), text::ControlTokens::as_text);
+  add_bos(tokens);
+  return tokens;
+}
+
+std::string_view Codec::output_bytes(Token token) const {
+  // A model's output matrix may be padded past its tokenizer.
+  return token >= tokenizer_.size() || tokenizer_.is_control(token) ? "" : tokenizer_.bytes(token);
+}
+
+std::vector<Token> Codec::encode(std::span<const Piece> pieces, text::ControlTokens control) const {
+  std::vector<Token> tokens;
+  for (const Piece& piece : pieces) {
+    if (const auto* token = std::get_if<Token>(&piece)) {
+      tokens.push_back(*token);
+    } else {
+      const std::vector<Token> encoded = tokenizer_.encode(std::get<std::string>(piece), control);
+      tokens.insert(tokens.end(), encoded.begin(), encoded.end());
+    }
+  }
+  return tokens;
+}
+
+void Codec::add_bos(std::vector<Token>& tokens) const {
+  if (wants_bos_ && bos_ && (tokens.empty() || tokens.front() != *bos_)) tokens.insert(tokens.begin(), *bos_);
+}
+
+}  // namespace headway::chat

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "chat/control_spellings.h"
+#include "chat/request.h"
+#include "text/tokenizer.h"
+
+namespace headway::gguf {
+class Metadata;
+}
+
+namespace headway::chat {
+
+/// A model file's tokenizer, with the tokens that begin and end a text.
+class Codec {
+ public:
+  explicit Codec(const gguf::Metadata& metadata);
+
+  /// Starts with BOS if the file asks for it and the prompt starts with text.
+  [[nodiscard]] std::vector<Token> encode(const RawPrompt& prompt) const;
+
+  /// Makes text fit to go into a template, where it cannot turn into control tokens.
+  [[nodiscard]] std::string shield(std::string_view text) const { return spellings_.shield(text); }
+  /// Encodes what a template made of shielded text. Starts with BOS if the file asks for it.
+  [[nodiscard]] std::vector<Token> encode_rendered(std::string_view rendered) const;
+
+  /// What a generated token adds to the answer: nothing if it is a control token.
+  [[nodiscard]] std::string_view output_bytes(Token token) const;
+
+  /// Those that end a generation; at most ops::kMaxBannedTokens.
+  [[nodiscard]] std::span<const Token> end_tokens() const { return end_tokens_; }
+  [[nodiscard]] std::string_view bos_spelling() const { return bos_ ? tokenizer_.bytes(*bos_) : ""; }
+  [[nodiscard]] std::string_view eos_spelling() const { return eos_ ? tokenizer_.bytes(*eos_) : ""; }
+
+ private:
+  [[nodiscard]] std::vector<Token> encode(std::span<const Piece> pieces, text::ControlTokens control) const;
+  void add_bos(std::vector<Token>& tokens) const;
+
+  text::Tokenizer tokenizer_;
+  ControlSpellings spellings_;
+  std::optional<Token> bos_;
+  std::optional<Token> eos_;
+  bool wants_bos_;
+  std::vector<Token> end_tokens_;
+};
+
+}  // namespace headway::chat

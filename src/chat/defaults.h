@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "chat/sampling.h"
+
+namespace headway::chat {
+
+/// What applies where a request says nothing, ahead of what the model file says.
+struct Defaults {
+  SamplingChoice sampling;
+  std::optional<int> max_tokens;
+  std::optional<std::filesystem::path> template_file;
+  std::string template_variables = "{}";  // a JSON object
+};
+
+}  // namespace headway::chat

@@ -1,0 +1,66 @@
+#include "chat/generation.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "chat/pace.h"
+
+namespace headway::chat {
+namespace {
+
+using engine::Ending;
+
+std::string_view describe(Ending ending) {
+  switch (ending) {
+    case Ending::stopped: return "finished";
+    case Ending::token_limit: return "reached its token limit";
+    case Ending::context_full: return "filled the context";
+    case Ending::cancelled: return "cancelled";
+    case Ending::failed: break;
+  }
+  return "failed";
+}
+
+}  // namespace
+
+Generation::Generation(engine::Engine& engine, Job job)
+    : decoder_(std::move(job.decoder)), ticket_(engine.submit(std::move(job.request), *this)) {}
+
+Generation::~Generation() {
+  ticket_.reset();
+  log::info("request {}: {} prompt tokens reused, {} computed ({:.1f}/s), {} generated ({:.1f}/s)",
+            describe(outcome_.ending), outcome_.reused_tokens, outcome_.computed_tokens,
+            prefill_pace(outcome_).tokens_per_second, outcome_.generated_tokens,
+            decode_pace(outcome_).tokens_per_second);
+}
+
+std::vector<Event> Generation::take_events(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  published_.wait_for(lock, patience, [&] { return !events_.empty(); });
+  return std::exchange(events_, {});
+}
+
+bool Generation::on_token(Token token) {
+  publish(decoder_.push(token));
+  return !decoder_.own_ending();
+}
+
+void Generation::on_end(const engine::Outcome& outcome) {
+  outcome_ = outcome;
+  if (outcome.ending == Ending::failed || outcome.ending == Ending::cancelled) {
+    return publish(Failure{outcome.error.empty() ? "the request was cancelled" : outcome.error});
+  }
+  if (Delta rest = decoder_.finish(); rest.has_text()) publish(std::move(rest));
+  const auto limit = outcome.ending == Ending::context_full ? FinishReason::context_full : FinishReason::token_limit;
+  publish(Finish{decoder_.own_ending().value_or(limit), decoder_.stop_string(), outcome});
+}
+
+void Generation::publish(Event event) {
+  {
+    const std::scoped_lock lock(mutex_);
+    events_.push_back(std::move(event));
+  }
+  published_.notify_one();
+}
+
+}  // namespace headway::chat

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "chat/events.h"
+#include "chat/stop_matcher.h"
+
+namespace headway::chat {
+
+inline constexpr std::string_view kThinkOpen = "<think>";
+inline constexpr std::string_view kThinkClose = "</think>";
+
+/// Where in an answer the model is.
+enum class Section : std::uint8_t {
+  undecided,  // at the start, and it may open a think block itself
+  reasoning,
+  content,
+};
+
+/// Splits output into reasoning and content. Only a think block at the very start counts; later tags are content. The
+/// white space round the reasoning and the line ends after the block are dropped, as templates put them back.
+class ReasoningSplitter {
+ public:
+  explicit ReasoningSplitter(Section start) : section_(start) {}
+
+  /// Adds to `delta` the part of the text so far whose section is certain.
+  void push(std::string_view text, Delta& delta);
+  /// Ends the text. Reasoning that was cut off stays reasoning.
+  void finish(Delta& delta);
+
+ private:
+  void push_undecided(std::string_view text, Delta& delta);
+  void push_reasoning(std::string_view text, Delta& delta);
+  void push_content(std::string_view text, Delta& delta);
+  void add_trimmed_reasoning(std::string_view text, Delta& delta);
+
+  Section section_;
+  StopMatcher closing_tag_{{std::string(kThinkClose)}};
+  std::string held_;  // undecided: all the text so far; reasoning: white space that may prove to be its end
+  bool has_reasoning_ = false;
+  bool just_closed_ = false;
+};
+
+}  // namespace headway::chat

@@ -1,0 +1,74 @@
+#include "chat/translator.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "gguf/metadata.h"
+#include "os/file.h"
+
+namespace headway::chat {
+namespace {
+
+constexpr std::string_view kNoChat =
+    "the model file has no usable chat template; for chat, start the server with --chat-template-file";
+
+std::string read_template(const std::filesystem::path& path) {
+  constexpr size_t kMaxBytes = 1 << 20;
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  const os::File file(path);
+  if (file.size() > kMaxBytes) fail("{} is too large for a chat template (over 1 MiB)", path.string());
+  std::string source(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(source)));
+  if (source.starts_with(kByteOrderMark)) source.erase(0, kByteOrderMark.size());
+  return source;
+}
+
+std::optional<ChatTemplate> load_template(const gguf::Metadata& metadata, const Defaults& defaults,
+                                          const Codec& codec) {
+  const auto& file = defaults.template_file;
+  const auto source = file ? read_template(*file) : metadata.find<std::string>("tokenizer.chat_template");
+  try {
+    if (source) return ChatTemplate(*source, defaults.template_variables, codec);
+  } catch (const text::jinja::TemplateError& error) {
+    if (file) fail("{}: {}", file->string(), error.what());
+    log::warning("chat template: {}", error.what());
+  }
+  log::warning("{}", kNoChat);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
+    : codec_(metadata),
+      template_(load_template(metadata, defaults, codec_)),
+      sampling_(defaults.sampling.over(SamplingChoice::recommended_by(metadata))),
+      max_tokens_(defaults.max_tokens) {
+  const ops::Sampling sampling = sampling_.resolve();
+  log::info("sampling defaults: temperature {}, top-k {}, top-p {}, min-p {}", sampling.temperature, sampling.top_k,
+            sampling.top_p, sampling.min_p);
+}
+
+Job Translator::translate(const Request& request) const {
+  ops::Sampling sampling = request.sampling.over(sampling_).resolve();
+  if (request.ignore_end_of_text) {
+    std::ranges::copy(codec_.end_tokens(), std::begin(sampling.banned));
+    sampling.banned_count = static_cast<int>(codec_.end_tokens().size());
+  }
+  Prompt prompt = prompt_for(request.input);
+  return {
+      .request = {.prompt = std::move(prompt.tokens),
+                  .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
+                  .sampling = sampling,
+                  .reuse_prefix = request.reuse_prefix},
+      .decoder = OutputDecoder(codec_, request.stops, prompt.section),
+  };
+}
+
+Prompt Translator::prompt_for(const Input& input) const {
+  if (const auto* raw = std::get_if<RawPrompt>(&input)) return {codec_.encode(*raw)};
+  if (!template_) fail<engine::InvalidRequest>("{}", kNoChat);
+  return template_->prompt(std::get<Conversation>(input));
+}
+
+}  // namespace headway::chat

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "chat/chat_template.h"
+#include "chat/codec.h"
+#include "chat/defaults.h"
+#include "chat/output_decoder.h"
+#include "chat/request.h"
+#include "engine/request.h"
+
+namespace headway::chat {
+
+/// A request in the engine's terms, and the way back from its tokens.
+struct Job {
+  engine::Request request;
+  OutputDecoder decoder;
+};
+
+/// All that is textual about one model. It never changes once built, so threads may share one.
+class Translator {
+ public:
+  /// A file with no usable chat template still serves raw prompts.
+  Translator(const gguf::Metadata& metadata, const Defaults& defaults);
+  Translator(const Translator&) = delete;
+  Translator& operator=(const Translator&) = delete;
+
+  /// Throws InvalidRequest. The job must not outlive this.
+  [[nodiscard]] Job translate(const Request& request) const;
+
+ private:
+  [[nodiscard]] Prompt prompt_for(const Input& input) const;
+
+  Codec codec_;
+  std::optional<ChatTemplate> template_;
+  SamplingChoice sampling_;
+  std::optional<int> max_tokens_;
+};
+
+}  // namespace headway::chat

@@ -1,0 +1,111 @@
+#include "cli/command_line.h"
+
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/values.h"
+#include "os/limits.h"
+
+namespace headway::cli {
+namespace {
+
+/// Such as `-ngl`. CLI11 would read it as `-n gl`, so it never sees one.
+bool is_short_word(std::string_view name) {
+  return name.size() > 2 && name[0] == '-' && std::isalpha(static_cast<unsigned char>(name[1])) != 0;
+}
+
+[[noreturn]] void refuse_argument(std::string_view argument) {
+  fail("{} is unknown or not supported; see --help", argument);
+}
+
+/// Rewrites llama-server's spellings, `-ngl` and `--top_k`, as CLI11 knows them.
+void respell(std::string& argument) {
+  if (argument.starts_with("--")) std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
+  if (!is_short_word(argument)) return;
+  const auto is_meant = [&](const Flag& flag) { return std::ranges::count(read_list(flag.names), argument) > 0; };
+  const auto flag = std::ranges::find_if(serve_flags(), is_meant);
+  if (flag == serve_flags().end()) refuse_argument(argument);
+  argument = flag->name();
+}
+
+void add_flag(CLI::App& command, const Flag& flag, std::vector<Choice>& choices) {
+  std::vector<std::string> names;
+  std::vector<std::string> other_spellings;
+  for (const std::string& name : read_list(flag.names)) (is_short_word(name) ? other_spellings : names).push_back(name);
+  if (!flag.variable.empty()) other_spellings.push_back(variable_of(flag));
+  std::string help(flag.help);
+  if (!other_spellings.empty()) help += fmt::format(" [{}]", fmt::join(other_spellings, ", "));
+
+  const std::string joined = fmt::to_string(fmt::join(names, ","));
+  const auto choose = [&choices, &flag](const std::string& value) { choices.push_back({&flag, value}); };
+  CLI::Option* option = nullptr;
+  if (flag.value.empty()) {
+    option = command.add_flag_callback(joined, [choose] { choose("1"); }, help)->disable_flag_override();
+  } else {
+    option = command.add_option_function<std::string>(joined, choose, help)->type_name(std::string(flag.value));
+  }
+  if (flag.value.starts_with('[')) option->expected(0, 1);
+  if (flag.help.empty()) option->group("");  // hides it
+  option->trigger_on_parse();                // keeps the order
+}
+
+CLI::App* add_server_command(CLI::App& app, const std::string& name, const std::string& help,
+                             std::vector<Choice>& choices) {
+  CLI::App* command = app.add_subcommand(name, help);
+  for (const Flag& flag : serve_flags()) add_flag(*command, flag, choices);
+  return command;
+}
+
+CLI::App* add_synth_command(CLI::App& app, synth::Options& options) {
+  CLI::App* command = app.add_subcommand("synth", "Write a stand-in model with a real model's geometry");
+  options.threads = os::usable_cores();
+  command->add_option("PRESET", options.preset, fmt::to_string(fmt::join(synth::preset_names(), ", ")))->required();
+  command->add_option("-o,--output", options.folder, "The folder to write to")->type_name("DIR")->required();
+  command->add_option("--table-output", options.table_folder, "Another folder for the PLE table")->type_name("DIR");
+  command->add_option("--layers", options.layers, "Fewer layers than the preset has");
+  command->add_flag("--random", options.random, "Let every layer move the logits, for tests");
+  command->add_option("-s,--seed", options.seed, "The seed of the weights (default: 0)");
+  command->add_option("-t,--threads", options.threads, "Writers (default: one for each core)")
+      ->check(CLI::Range(1, kMaxThreads));
+  return command;
+}
+
+}  // namespace
+
+Command parse_command_line(std::vector<std::string> arguments, const Environment& environment) {
+  CLI::App app("Headway, an inference server for GGUF models", "headway");
+  app.set_version_flag("--version", "headway " HEADWAY_VERSION);
+  app.require_subcommand(0, 1);
+  app.allow_extras();  // so that we can name the first one
+  app.get_formatter()->column_width(36);
+
+  std::vector<Choice> choices;
+  std::string model;
+  synth::Options synth_options;
+  CLI::App* serve = add_server_command(app, "serve", "Serve a model, as the flags say", choices);
+  CLI::App* run = add_server_command(app, "run", "Serve a model, with every speed-up on", choices);
+  run->add_option("MODEL", model, "The GGUF file, or its first shard")->required();
+  CLI::App* synth = add_synth_command(app, synth_options);
+
+  std::ranges::for_each(arguments, respell);
+  std::ranges::reverse(arguments);  // CLI11 takes them from the back
+  try {
+    app.parse(arguments);
+  } catch (const CLI::CallForVersion&) {
+    return Notice{app.version() + "\n"};
+  } catch (const CLI::CallForHelp&) {
+    return Notice{app.help()};
+  } catch (const CLI::ParseError& error) {
+    fail("{}; see --help", error.what());
+  }
+  if (const auto extras = app.remaining(/*recurse=*/true); !extras.empty()) refuse_argument(extras.front());
+
+  if (serve->parsed()) return serve_settings(choices, environment);
+  if (run->parsed()) return run_settings(model, choices, environment);
+  if (synth->parsed()) return synth_options;
+  return Notice{app.help()};
+}
+
+}  // namespace headway::cli

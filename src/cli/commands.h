@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/command_line.h"
+
+namespace headway::cli {
+
+void execute(const Notice& notice);
+
+/// Serves until SIGINT or SIGTERM.
+void execute(const Settings& settings);
+
+/// Writes the model, and prints the path of its first file.
+void execute(synth::Options options);
+
+}  // namespace headway::cli

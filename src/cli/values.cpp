@@ -1,0 +1,78 @@
+#include "cli/values.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <ranges>
+
+namespace headway::cli {
+namespace {
+
+template <class T>
+std::optional<T> parse(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace
+
+int read_integer(std::string_view text, int least, int most) {
+  if (const auto value = parse<int>(text); value && *value >= least && *value <= most) return *value;
+  fail("expected a whole number from {} to {}", least, most);
+}
+
+std::optional<int> read_count(std::string_view text, int most) {
+  const int count = read_integer(text, -1, most);
+  return count > 0 ? std::optional(count) : std::nullopt;
+}
+
+double read_number(std::string_view text) {
+  if (const auto value = parse<double>(text); value && std::isfinite(*value)) return *value;
+  fail("expected a number");
+}
+
+std::uint64_t read_seed(std::string_view text) {
+  if (text == "-1") return std::numeric_limits<std::uint64_t>::max();
+  if (const auto seed = parse<std::uint64_t>(text)) return *seed;
+  fail("expected a whole number of up to 64 bits, or -1");
+}
+
+bool read_switch(std::string_view text) {
+  return read_word<bool>(text, {{"1", true},
+                                {"on", true},
+                                {"true", true},
+                                {"enabled", true},  //
+                                {"0", false},
+                                {"off", false},
+                                {"false", false},
+                                {"disabled", false}});
+}
+
+std::vector<std::string> read_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (const auto part : std::views::split(text, ',')) {
+    const std::string_view item(part.begin(), part.end());
+    const size_t first = item.find_first_not_of(' ');
+    if (first != std::string_view::npos) items.emplace_back(item.substr(first, item.find_last_not_of(' ') + 1 - first));
+  }
+  return items;
+}
+
+engine::DeviceChoice read_device(std::string_view text) {
+  using enum engine::DeviceChoice::Kind;
+  constexpr std::string_view kCuda = "cuda";
+  if (is_word(text, "auto")) return {automatic};
+  if (is_word(text, "none") || is_word(text, "cpu")) return {cpu};
+  if (is_word(text.substr(0, kCuda.size()), kCuda)) {
+    if (const auto index = parse<std::uint8_t>(text.substr(kCuda.size()))) return {cuda, *index};
+  }
+  fail("expected auto, none (the CPU) or one card, such as CUDA0");
+}
+
+bool is_word(std::string_view text, std::string_view lower_case_word) {
+  return std::ranges::equal(text, lower_case_word, {}, [](unsigned char c) { return std::tolower(c); });
+}
+
+}  // namespace headway::cli

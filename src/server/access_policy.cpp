@@ -1,0 +1,78 @@
+#include "server/access_policy.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.h"
+
+namespace headway::server {
+namespace {
+
+constexpr std::string_view kAnyOrigin = "*";
+constexpr std::string_view kAfterScheme = "://";
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  return lower;
+}
+
+/// "[::1]:8080" gives "::1".
+std::string host_name(std::string_view authority) {
+  if (authority.starts_with('[')) return lower_case(authority.substr(1, authority.find(']') - 1));
+  return lower_case(authority.substr(0, authority.find(':')));
+}
+
+std::string_view authority_of(std::string_view origin) {
+  const size_t scheme_end = origin.find(kAfterScheme);
+  return scheme_end == std::string_view::npos ? "" : origin.substr(scheme_end + kAfterScheme.size());
+}
+
+bool is_address(int family, const std::string& name) {
+  in6_addr address{};
+  return inet_pton(family, name.c_str(), &address) == 1;
+}
+
+std::string as_browsers_send_it(std::string_view typed) {
+  if (typed.ends_with('/')) typed.remove_suffix(1);
+  const std::string_view authority = authority_of(typed);
+  if (typed != kAnyOrigin && (authority.empty() || authority.find_first_of("/*") != std::string_view::npos)) {
+    fail("--cors-origins: '{}' is neither * nor an origin such as http://localhost:3000", typed);
+  }
+  return lower_case(typed);
+}
+
+}  // namespace
+
+bool is_loopback(std::string_view host) {
+  const std::string name = lower_case(host);
+  return name == "localhost" || name.ends_with(".localhost") || name == "::1" ||
+         (name.starts_with("127.") && is_address(AF_INET, name));
+}
+
+AccessPolicy::AccessPolicy(std::string_view listening_host, const std::vector<std::string>& origins)
+    : on_loopback_(is_loopback(listening_host)), origins_(origins.size()) {
+  std::ranges::transform(origins, origins_.begin(), as_browsers_send_it);
+}
+
+std::optional<std::string> AccessPolicy::refusal(std::string_view origin, std::string_view host) const {
+  if (std::ranges::count(origins_, kAnyOrigin) > 0) return std::nullopt;
+  if (!origin.empty() && std::ranges::count(origins_, lower_case(origin)) == 0) {
+    return fmt::format("pages from {} may not use this server; add that origin to --cors-origins to let them", origin);
+  }
+  if (on_loopback_ && !host.empty() && !knows_host(host)) {
+    return fmt::format("this server does not go by the name {0}; add http://{0} to --cors-origins if it should", host);
+  }
+  return std::nullopt;
+}
+
+bool AccessPolicy::knows_host(std::string_view host) const {
+  const std::string name = host_name(host);
+  // Only a domain can be pointed somewhere else, so any bare address is safe.
+  return is_loopback(name) || is_address(AF_INET, name) || is_address(AF_INET6, name) ||
+         std::ranges::any_of(origins_, [&](const std::string& each) { return host_name(authority_of(each)) == name; });
+}
+
+}  // namespace headway::server

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headway::server {
+
+/// Whether `host`, a name or an address to listen on, is reachable only from this machine.
+bool is_loopback(std::string_view host);
+
+/// Keeps foreign web pages from driving or reading the server. A browser names the page in `Origin` on every POST and
+/// every cross-origin read. A page can also point its own domain at 127.0.0.1, and then `Host` gives it away.
+class AccessPolicy {
+ public:
+  /// `origins` are those of the pages to let in, such as "http://localhost:3000", or "*" for all. Fails on other text.
+  AccessPolicy(std::string_view listening_host, const std::vector<std::string>& origins);
+
+  /// Why a request with these headers is refused, if it is. An absent header is empty.
+  [[nodiscard]] std::optional<std::string> refusal(std::string_view origin, std::string_view host) const;
+
+ private:
+  [[nodiscard]] bool knows_host(std::string_view host) const;
+
+  bool on_loopback_;
+  std::vector<std::string> origins_;
+};
+
+}  // namespace headway::server

@@ -1,0 +1,35 @@
+#pragma once
+
+// A dialect is one API's way to spell chat::Request and chat::Event.
+
+#include <memory>
+#include <string>
+
+#include "chat/events.h"
+#include "chat/request.h"
+#include "server/field.h"
+
+namespace headway::server {
+
+/// Writes one request's answer: by `whole`, or else by the `stream` calls, which add server-sent events to `out`.
+class Reply {
+ public:
+  virtual ~Reply() = default;
+  [[nodiscard]] virtual std::string whole(const chat::Delta& output, const chat::Finish& finish) const = 0;
+  virtual void stream(const chat::Delta& delta, std::string& out) = 0;
+  virtual void stream(const chat::Finish& finish, std::string& out) = 0;
+};
+
+struct Call {
+  chat::Request request;
+  std::unique_ptr<Reply> reply;
+};
+
+/// Reads a body, or throws InvalidRequest. `model` is the name that the reply gives.
+using Dialect = Call (*)(const Field& body, const std::string& model);
+
+Call read_openai_chat(const Field& body, const std::string& model);
+Call read_openai_completion(const Field& body, const std::string& model);
+Call read_llama_completion(const Field& body, const std::string& model);
+
+}  // namespace headway::server

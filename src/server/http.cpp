@@ -1,0 +1,128 @@
+#include "server/http.h"
+
+#include <httplib.h>
+
+#include <system_error>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "server/errors.h"
+#include "server/request_limits.h"
+
+namespace headway::server {
+namespace {
+
+using Handled = httplib::Server::HandlerResponse;
+
+// A connection holds a thread, and health checks must find one free while the queue is full.
+constexpr int kThreads = 2 * kMaxOpenGenerations;
+
+// How long a client may leave a full socket unread.
+constexpr std::chrono::seconds kWriteTimeout{60};
+
+void respond(HttpResponse response, httplib::Response& out) {
+  out.status = response.status;
+  if (!response.stream) return out.set_content(std::move(response.json), "application/json; charset=utf-8");
+
+  out.set_header("Cache-Control", "no-cache");
+  out.set_header("X-Accel-Buffering", "no");  // or nginx holds the events back
+  auto provide = [stream = std::move(response.stream)](size_t /*offset*/, httplib::DataSink& sink) {
+    stream([&](std::string_view bytes) { return sink.write(bytes.data(), bytes.size()); });
+    sink.done();
+    return true;
+  };
+  out.set_chunked_content_provider("text/event-stream", std::move(provide));
+}
+
+void add_route(httplib::Server& server, const Route& route, const std::string& path) {
+  if (route.method == Route::Method::get) {
+    server.Get(path, [handler = route.handler](const httplib::Request& in, httplib::Response& out) {
+      respond(handler({.client_gone = in.is_connection_closed}), out);
+    });
+    return;
+  }
+  // Reading the body ourselves keeps httplib from parsing it as a form, which is what `curl -d` says it is.
+  server.Post(path, [handler = route.handler](const httplib::Request& in, httplib::Response& out,
+                                              const httplib::ContentReader& read) {
+    if (in.is_multipart_form_data()) return respond(error_response(400, "the body must be JSON, not a form"), out);
+    HttpRequest request{.client_gone = in.is_connection_closed};
+    const auto append = [&](const char* bytes, size_t count) {
+      request.body.append(bytes, count);
+      return true;
+    };
+    if (read(append)) return respond(handler(request), out);
+    out.status = std::max(out.status, 400);
+  });
+}
+
+/// Answers the requests that the policy refuses, and browsers' preflights.
+Handled screen(const AccessPolicy& access, const httplib::Request& in, httplib::Response& out) {
+  const std::string origin = in.get_header_value("Origin");
+  out.set_header("Vary", "Origin");
+  if (const auto refusal = access.refusal(origin, in.get_header_value("Host"))) {
+    respond(error_response(403, *refusal), out);
+    return Handled::Handled;
+  }
+  if (!origin.empty()) out.set_header("Access-Control-Allow-Origin", origin);
+  if (in.method != "OPTIONS") return Handled::Unhandled;
+
+  out.status = 204;
+  out.set_header("Access-Control-Allow-Methods", "GET, POST");
+  out.set_header("Access-Control-Allow-Headers", in.get_header_value("Access-Control-Request-Headers"));
+  return Handled::Handled;
+}
+
+/// Gives httplib's own refusals a body like ours.
+Handled explain(const httplib::Request& in, httplib::Response& out) {
+  log::debug("refused a request with status {}", out.status);
+  if (!out.body.empty()) return Handled::Unhandled;
+
+  std::string message = httplib::status_message(out.status);
+  if (out.status == 404) message = fmt::format("there is no {} {}", in.method, in.path);
+  if (out.status == 413) message = fmt::format("the body is larger than {} MiB", kMaxBodyBytes >> 20);
+  respond(error_response(out.status, message), out);
+  return Handled::Handled;
+}
+
+/// Returns the port.
+int bind(httplib::Server& server, const Options& options) {
+  // httplib's default, SO_REUSEPORT, would share a port that another server holds.
+  server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+  errno = 0;
+  if (options.port == 0) {
+    if (const int port = server.bind_to_any_port(options.host); port > 0) return port;
+  } else if (server.bind_to_port(options.host, options.port)) {
+    return options.port;
+  }
+  const bool from_bind = errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EACCES;
+  fail("cannot listen on {} port {}: {}; choose another --host or --port", options.host, options.port,
+       from_bind ? std::generic_category().message(errno) : "unknown host");
+}
+
+}  // namespace
+
+HttpServer::HttpServer(const Options& options, const std::vector<Route>& routes)
+    : access_(options.host, options.cors_origins), server_(std::make_unique<httplib::Server>()) {
+  server_->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
+  server_->set_tcp_nodelay(true);
+  server_->set_write_timeout(kWriteTimeout);
+  server_->set_payload_max_length(kMaxBodyBytes);
+  server_->set_pre_routing_handler(std::bind_front(screen, std::cref(access_)));
+  server_->set_error_handler(explain);
+  server_->set_exception_handler([](const httplib::Request&, httplib::Response& out, const std::exception_ptr& thrown) {
+    respond(error_response(thrown), out);
+  });
+  for (const Route& route : routes) {
+    for (const std::string& path : route.paths) add_route(*server_, route, path);
+  }
+
+  const int port = bind(*server_, options);
+  const bool is_ipv6 = options.host.find(':') != std::string::npos;
+  url_ = fmt::format("http://{}:{}", is_ipv6 ? "[" + options.host + "]" : options.host, port);
+  acceptor_ = std::jthread([this] { server_->listen_after_bind(); });
+  server_->wait_until_ready();  // until then, stop() would do nothing
+}
+
+HttpServer::~HttpServer() { server_->stop(); }
+
+}  // namespace headway::server

@@ -1,0 +1,66 @@
+#include "server/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "engine/request.h"
+#include "server/request_limits.h"
+
+namespace headway::server {
+namespace {
+
+using engine::InvalidRequest;
+
+/// Reads the text without building anything, and throws where it is malformed or past a limit.
+class Checker final : public Json::json_sax_t {
+ public:
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+
+  bool key(std::string& /*name*/) override {
+    if (++key_counts_.back() > kMaxJsonKeys) fail<InvalidRequest>("a JSON object has more than {} keys", kMaxJsonKeys);
+    return true;
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
+    const std::string_view message = error.what();  // "[json.exception.parse_error.101] parse error at line 1, ..."
+    fail<InvalidRequest>("the body is not valid JSON: {:.200}", message.substr(message.find(' ') + 1));
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(Json::number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(Json::number_unsigned_t /*value*/) override { return true; }
+  bool number_float(Json::number_float_t /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(Json::binary_t& /*value*/) override { return true; }
+
+ private:
+  bool enter() {
+    if (key_counts_.size() == kMaxJsonDepth) fail<InvalidRequest>("the JSON nests more than {} deep", kMaxJsonDepth);
+    key_counts_.push_back(0);
+    return true;
+  }
+
+  bool leave() {
+    key_counts_.pop_back();
+    return true;
+  }
+
+  std::vector<size_t> key_counts_;  // of each open object or array
+};
+
+}  // namespace
+
+Json parse_json(std::string_view text) {
+  Checker checker;
+  Json::sax_parse(text, &checker);
+  return Json::parse(text);
+}
+
+std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+void append_event(std::string& stream, std::string_view data) { stream.append("data: ").append(data).append("\n\n"); }
+
+}  // namespace headway::server

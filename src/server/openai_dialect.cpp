@@ -1,0 +1,154 @@
+// /v1/chat/completions and /v1/completions. Their replies differ only in what a choice holds.
+
+#include <ctime>
+#include <random>
+
+#include "server/dialect.h"
+#include "server/request_fields.h"
+#include "server/timings.h"
+
+namespace headway::server {
+namespace {
+
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}-{:08x}{:08x}{:08x}{:08x}", prefix, random(), random(), random(), random());
+}
+
+Json finish_reason(const chat::Finish& finish) { return finish.cut_short() ? "length" : "stop"; }
+
+Json usage(const chat::Finish& finish) {
+  return {
+      {"prompt_tokens", finish.prompt_tokens()},
+      {"completion_tokens", finish.outcome.generated_tokens},
+      {"total_tokens", finish.prompt_tokens() + finish.outcome.generated_tokens},
+      {"prompt_tokens_details", {{"cached_tokens", finish.outcome.reused_tokens}}},
+  };
+}
+
+class OpenAiReply : public Reply {
+ public:
+  [[nodiscard]] std::string whole(const chat::Delta& output, const chat::Finish& finish) const override {
+    Json reply = with_choice(names_.whole, whole_choice(output), output.tokens, finish_reason(finish));
+    reply["usage"] = usage(finish);
+    reply["timings"] = timings(finish.outcome);
+    return to_text(reply);
+  }
+
+  void stream(const chat::Delta& delta, std::string& out) override {
+    open_once(out);
+    // An empty chunk would count as a token with clients that count chunks.
+    if (!delta.has_text() && !with_token_ids_) return;
+    append_chunk(chunk_choice(delta), delta.tokens, out);
+  }
+
+  void stream(const chat::Finish& finish, std::string& out) override {
+    open_once(out);
+    Json last = with_choice(names_.chunk, chunk_choice({}), {}, finish_reason(finish));
+    if (with_usage_) {
+      append_event(out, to_text(last));
+      last["choices"].clear();
+      last["usage"] = usage(finish);
+    }
+    last["timings"] = timings(finish.outcome);
+    append_event(out, to_text(last));
+    append_event(out, "[DONE]");
+  }
+
+ protected:
+  struct Names {
+    std::string_view id_prefix, whole, chunk;
+  };
+
+  OpenAiReply(Names names, const Field& body, std::string model)
+      : names_(names),
+        id_(random_id(names.id_prefix)),
+        model_(std::move(model)),
+        with_usage_(body["stream_options"]["include_usage"].boolean_or(false)),
+        with_token_ids_(body["return_token_ids"].boolean_or(false)) {}
+
+  [[nodiscard]] virtual Json whole_choice(const chat::Delta& output) const = 0;
+  [[nodiscard]] virtual Json chunk_choice(const chat::Delta& delta) const = 0;
+  /// What goes before the first token. It is sent with that token: benchmarks take any chunk as the end of the prefill.
+  virtual void open(std::string& /*out*/) const {}
+
+  void append_chunk(Json choice, const std::vector<Token>& tokens, std::string& out) const {
+    append_event(out, to_text(with_choice(names_.chunk, std::move(choice), tokens, nullptr)));
+  }
+
+ private:
+  void open_once(std::string& out) {
+    if (!std::exchange(opened_, true)) open(out);
+  }
+
+  [[nodiscard]] Json with_choice(std::string_view object, Json choice, const std::vector<Token>& tokens,
+                                 Json reason) const {
+    choice["index"] = 0;
+    choice["finish_reason"] = std::move(reason);
+    if (with_token_ids_) choice["token_ids"] = tokens;
+    Json reply{{"id", id_},
+               {"object", object},
+               {"created", created_},
+               {"model", model_},
+               {"system_fingerprint", "headway-" HEADWAY_VERSION}};
+    reply["choices"].push_back(std::move(choice));
+    return reply;
+  }
+
+  Names names_;
+  std::string id_;
+  std::string model_;
+  std::time_t created_ = std::time(nullptr);
+  bool with_usage_;
+  bool with_token_ids_;
+  bool opened_ = false;
+};
+
+class ChatReply final : public OpenAiReply {
+ public:
+  ChatReply(const Field& body, const std::string& model)
+      : OpenAiReply({"chatcmpl", "chat.completion", "chat.completion.chunk"}, body, model) {}
+
+ private:
+  [[nodiscard]] Json whole_choice(const chat::Delta& output) const override {
+    Json message{{"role", "assistant"}, {"content", output.content}};
+    if (!output.reasoning.empty()) message["reasoning_content"] = output.reasoning;
+    return {{"message", std::move(message)}};
+  }
+
+  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) const override {
+    Json news = Json::object();
+    if (!delta.reasoning.empty()) news["reasoning_content"] = delta.reasoning;
+    if (!delta.content.empty()) news["content"] = delta.content;
+    return {{"delta", std::move(news)}};
+  }
+
+  void open(std::string& out) const override {
+    append_chunk({{"delta", {{"role", "assistant"}, {"content", nullptr}}}}, {}, out);
+  }
+};
+
+class TextReply final : public OpenAiReply {
+ public:
+  TextReply(const Field& body, const std::string& model)
+      : OpenAiReply({"cmpl", "text_completion", "text_completion"}, body, model) {}
+
+ private:
+  [[nodiscard]] Json whole_choice(const chat::Delta& output) const override { return chunk_choice(output); }
+
+  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) const override {
+    return {{"text", delta.content}, {"logprobs", nullptr}};
+  }
+};
+
+}  // namespace
+
+Call read_openai_chat(const Field& body, const std::string& model) {
+  return {read_request(read_conversation(body), body), std::make_unique<ChatReply>(body, model)};
+}
+
+Call read_openai_completion(const Field& body, const std::string& model) {
+  return {read_request(read_prompt(body), body), std::make_unique<TextReply>(body, model)};
+}
+
+}  // namespace headway::server

@@ -1,0 +1,130 @@
+#include "server/request_fields.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "server/request_limits.h"
+#include "server/unsupported_fields.h"
+
+namespace headway::server {
+namespace {
+
+constexpr std::string_view kOnePrompt = "holds several prompts; send one in each request";
+
+chat::RawPrompt read_pieces(const Field& prompt) {
+  if (prompt.is_text()) return {prompt.text()};
+  if (prompt && !prompt.is_list()) prompt.refuse("must be a string, or an array of token ids and strings");
+  chat::RawPrompt pieces;
+  for (size_t i = 0; i < prompt.size(); ++i) {
+    const Field piece = prompt.item(i);
+    if (piece.is_list()) prompt.refuse(kOnePrompt);
+    pieces.push_back(piece.is_text() ? chat::Piece(piece.text()) : chat::Piece(piece.integer()));
+  }
+  // Strings alone are a batch, in OpenAI's API and in llama-server's.
+  const auto is_text = [](const chat::Piece& piece) { return std::holds_alternative<std::string>(piece); };
+  if (pieces.size() > 1 && std::ranges::all_of(pieces, is_text)) prompt.refuse(kOnePrompt);
+  return pieces;
+}
+
+chat::Role read_role(const Field& role) {
+  if (role.text() == "system" || role.text() == "developer") return chat::Role::system;
+  if (role.text() == "user") return chat::Role::user;
+  if (role.text() == "assistant") return chat::Role::assistant;
+  role.refuse("must be system, developer, user or assistant; tools are not supported");
+}
+
+std::string read_content(const Field& content) {
+  if (content.is_text()) return content.text();
+  if (content && !content.is_list()) content.refuse("must be a string or an array of text parts");
+  std::string text;
+  for (size_t i = 0; i < content.size(); ++i) {
+    const Field part = content.item(i);
+    const Field type = part["type"];
+    if (type.text() != "text") type.refuse(fmt::format("is {:.40}, but only text is supported", type.text()));
+    if (i > 0) text += '\n';
+    text += part["text"].text();
+  }
+  return text;
+}
+
+chat::Message read_message(const Field& fields) {
+  chat::Message message{.role = read_role(fields["role"])};
+  if (const Field calls = fields.first_of({"tool_calls", "function_call"}); calls && !calls.equals("[]")) {
+    calls.refuse("is not supported");
+  }
+  if (const Field content = fields["content"]; content || message.role != chat::Role::assistant) {
+    message.content = read_content(content);
+  }
+  if (const Field reasoning = fields["reasoning_content"]) message.reasoning = reasoning.text();
+  return message;
+}
+
+bool read_split_reasoning(const Field& format) {
+  if (!format || format.text() == "auto" || format.text() == "deepseek") return true;
+  if (format.text() != "none") format.refuse("must be auto, deepseek or none");
+  return false;
+}
+
+std::vector<std::string> read_stops(const Field& field) {
+  std::vector<std::string> stops;
+  const auto add = [&](const Field& stop) {
+    if (stop.text().size() > kMaxStopStringBytes) stop.refuse(fmt::format("is over {} bytes", kMaxStopStringBytes));
+    stops.push_back(stop.text());
+  };
+  if (field.is_list()) {
+    if (field.size() > kMaxStopStrings) field.refuse(fmt::format("holds more than {} strings", kMaxStopStrings));
+    for (size_t i = 0; i < field.size(); ++i) add(field.item(i));
+  } else if (field) {
+    add(field);
+  }
+  return stops;
+}
+
+std::optional<int> read_max_tokens(const Field& field) {
+  if (!field || field.integer() == -1) return std::nullopt;
+  if (field.integer() < 0) field.refuse("must be -1 or more");
+  return field.integer();
+}
+
+chat::SamplingChoice read_sampling(const Field& body) {
+  chat::SamplingChoice choice;
+  if (const Field field = body["temperature"]) choice.temperature = field.number();
+  if (const Field field = body["top_k"]) choice.top_k = field.integer();
+  if (const Field field = body["top_p"]) choice.top_p = field.number();
+  if (const Field field = body["min_p"]) choice.min_p = field.number();
+  if (const Field field = body["seed"]) choice.seed = field.bits();
+  return choice;
+}
+
+}  // namespace
+
+chat::RawPrompt read_prompt(const Field& body) {
+  const Field prompt = body["prompt"];
+  const bool is_batch_of_one = prompt.is_list() && prompt.size() == 1 && prompt.item(0).is_list();
+  return read_pieces(is_batch_of_one ? prompt.item(0) : prompt);
+}
+
+chat::Conversation read_conversation(const Field& body) {
+  chat::Conversation conversation{.split_reasoning = read_split_reasoning(body["reasoning_format"])};
+  const Field messages = body["messages"];
+  if (messages.size() == 0) messages.refuse("must not be empty");
+  for (size_t i = 0; i < messages.size(); ++i) conversation.messages.push_back(read_message(messages.item(i)));
+  if (const Field variables = body["chat_template_kwargs"]) conversation.template_variables = variables.object_text();
+  if (const Field effort = body["reasoning_effort"]) conversation.reasoning_effort = effort.text();
+  return conversation;
+}
+
+chat::Request read_request(chat::Input input, const Field& body) {
+  refuse_unsupported_fields(body);
+  return {
+      .input = std::move(input),
+      .max_tokens = read_max_tokens(body.first_of({"n_predict", "max_completion_tokens", "max_tokens"})),
+      .sampling = read_sampling(body),
+      .stops = read_stops(body["stop"]),
+      .ignore_end_of_text = body["ignore_eos"].boolean_or(false),
+      .reuse_prefix = body["cache_prompt"].boolean_or(true),
+  };
+}
+
+}  // namespace headway::server

@@ -1,0 +1,16 @@
+#pragma once
+
+// What one client can ask of the server. docs/api.md states these.
+
+#include <cstddef>
+
+namespace headway::server {
+
+inline constexpr size_t kMaxBodyBytes = size_t{16} << 20;
+inline constexpr size_t kMaxJsonDepth = 64;
+inline constexpr size_t kMaxJsonKeys = 1024;  // in one object: keeping their order makes each look-up linear
+inline constexpr size_t kMaxStopStrings = 256;
+inline constexpr size_t kMaxStopStringBytes = 1024;
+inline constexpr int kMaxOpenGenerations = 128;  // running and queued
+
+}  // namespace headway::server

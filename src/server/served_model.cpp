@@ -1,0 +1,27 @@
+#include "server/served_model.h"
+
+#include <nlohmann/json.hpp>
+
+#include "gguf/model_file.h"
+#include "server/json.h"
+
+namespace headway::server {
+
+std::string listing(const ServedModel& model) {
+  const std::string& id = model.names.front();
+  const Json meta{
+      {"n_ctx", model.engine.context()},           {"n_ctx_train", model.engine.trained_context()},
+      {"n_vocab", model.engine.vocabulary()},      {"n_embd", model.engine.width()},
+      {"n_params", model.file.total_parameters()}, {"size", model.file.total_bytes()},
+  };
+  const Json openai_entry{{"id", id},
+                          {"aliases", model.names},
+                          {"object", "model"},
+                          {"created", model.loaded_at},
+                          {"owned_by", "headway"},
+                          {"meta", meta}};
+  const Json ollama_entry{{"name", id}, {"model", id}, {"capabilities", Json::array({"completion"})}};
+  return to_text({{"object", "list"}, {"data", Json::array({openai_entry})}, {"models", Json::array({ollama_entry})}});
+}
+
+}  // namespace headway::server

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <ctime>
+#include <string>
+#include <vector>
+
+#include "chat/translator.h"
+#include "engine/engine.h"
+
+namespace headway::server {
+
+struct ServedModel {
+  std::vector<std::string> names;  // its id, then any aliases
+  const gguf::ModelFile& file;
+  const chat::Translator& translator;
+  engine::Engine& engine;
+  std::time_t loaded_at = std::time(nullptr);
+};
+
+/// The body of /v1/models.
+std::string listing(const ServedModel& model);
+
+}  // namespace headway::server

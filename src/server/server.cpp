@@ -1,0 +1,51 @@
+#include "server/server.h"
+
+#include "server/errors.h"
+#include "server/exchange.h"
+#include "server/request_limits.h"
+
+namespace headway::server {
+
+Server::Server(const Options& options) : options_(options), http_(options, routes()) {}
+
+Server::~Server() { shutdown_.request_stop(); }
+
+std::vector<Route> Server::routes() {
+  using enum Route::Method;
+  const auto health = [](const ServedModel&, const HttpRequest&) { return HttpResponse{.json = R"({"status":"ok"})"}; };
+  const auto models = [](const ServedModel& model, const HttpRequest&) { return HttpResponse{.json = listing(model)}; };
+  const auto speak = [this](Dialect dialect) { return std::bind_front(&Server::generate, this, dialect); };
+  return {
+      when_ready(get, {"/health", "/v1/health"}, health),
+      when_ready(get, {"/v1/models", "/models"}, models),
+      when_ready(post, {"/v1/chat/completions", "/chat/completions"}, speak(read_openai_chat)),
+      when_ready(post, {"/v1/completions"}, speak(read_openai_completion)),
+      when_ready(post, {"/completion", "/completions"}, speak(read_llama_completion)),
+  };
+}
+
+Route Server::when_ready(Route::Method method, std::vector<std::string> paths, Handler handler) {
+  return {method, std::move(paths), [this, handler = std::move(handler)](const HttpRequest& request) {
+            const ServedModel* model = model_;
+            if (model == nullptr) return error_response(503, "Loading model");
+            if (const auto fault = model->engine.fault()) return error_response(503, "the device failed: " + *fault);
+            return handler(*model, request);
+          }};
+}
+
+HttpResponse Server::generate(Dialect dialect, const ServedModel& model, const HttpRequest& request) {
+  const bool has_room = ++open_generations_ <= kMaxOpenGenerations;
+  const std::shared_ptr<void> place(nullptr, [this](void*) { --open_generations_; });
+  if (!has_room) return error_response(503, fmt::format("{} requests are open; try again later", kMaxOpenGenerations));
+
+  const Field body = Field::parse(request.body);
+  const bool streamed = body["stream"].boolean_or(false);
+  Call call = dialect(body, model.names.front());
+  auto generation = std::make_unique<chat::Generation>(model.engine, model.translator.translate(call.request));
+  const auto exchange = std::make_shared<Exchange>(std::move(generation), std::move(call.reply),
+                                                   Exchange::Interruptions{request.client_gone, shutdown_.get_token()});
+  if (!streamed) return exchange->collect();
+  return {.stream = [this, place, exchange](const auto& send) { exchange->stream(send, options_.ping_interval); }};
+}
+
+}  // namespace headway::server

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/dialect.h"
+#include "server/http.h"
+#include "server/options.h"
+#include "server/served_model.h"
+
+namespace headway::server {
+
+/// The HTTP API. It listens from the start, and answers 503 until it is given a model.
+class Server {
+ public:
+  explicit Server(const Options& options);
+  /// Ends the open requests with an error.
+  ~Server();
+
+  /// `model` must outlive the server.
+  void serve(const ServedModel& model) { model_ = &model; }
+
+  [[nodiscard]] const std::string& url() const { return http_.url(); }
+
+ private:
+  using Handler = std::function<HttpResponse(const ServedModel&, const HttpRequest&)>;
+
+  std::vector<Route> routes();
+  /// A route that answers 503 while there is no model, or no working device.
+  Route when_ready(Route::Method method, std::vector<std::string> paths, Handler handler);
+  HttpResponse generate(Dialect dialect, const ServedModel& model, const HttpRequest& request);
+
+  Options options_;
+  std::atomic<const ServedModel*> model_ = nullptr;
+  std::atomic<int> open_generations_ = 0;
+  std::stop_source shutdown_;
+  HttpServer http_;  // last: its threads use the rest
+};
+
+}  // namespace headway::server

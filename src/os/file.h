@@ -66,6 +66,9 @@ class OutputFile {
   bool published_ = false;
 };
 
+/// Returns `path`, or fails if anything has that name, even a link that leads nowhere.
+const std::filesystem::path& require_absent(const std::filesystem::path& path);
+
 /// Equal for two paths on the same file system.
 std::uint64_t file_system_of(const std::filesystem::path& path);
 

@@ -21,11 +21,6 @@ int open_or_fail(const fs::path& path, int flags) {
   return number;
 }
 
-const fs::path& require_absent(const fs::path& path) {
-  if (fs::exists(fs::symlink_status(path))) fail("{} already exists; remove it or choose another place", path.string());
-  return path;
-}
-
 }  // namespace
 
 Descriptor::~Descriptor() { ::close(number_); }
@@ -84,6 +79,11 @@ void OutputFile::publish() {
   if (::fdatasync(descriptor_.number()) != 0) fail("cannot write {}: {}", path_.string(), last_error());
   fs::rename(partial_, require_absent(path_));
   published_ = true;
+}
+
+const fs::path& require_absent(const fs::path& path) {
+  if (fs::exists(fs::symlink_status(path))) fail("{} already exists; remove it or choose another place", path.string());
+  return path;
 }
 
 std::uint64_t file_system_of(const fs::path& path) {

@@ -10,10 +10,10 @@ namespace headway::quant {
 
 inline float half_to_float(std::uint16_t half) {
   const std::uint32_t sign = (half & 0x8000U) << 16;
-  const std::uint32_t rest = (half & 0x7fffU) << 13;
-  if ((half & 0x7c00) == 0x7c00) return std::bit_cast<float>(sign | rest | 0x7f800000);
-  // The product moves the exponent's bias from 15 to 127, and normalises a subnormal.
-  return std::bit_cast<float>(sign | rest) * 0x1p112F;
+  const std::uint32_t size = half & 0x7fffU;
+  if (size >= 0x7c00) return std::bit_cast<float>(sign | size << 13 | 0x7f800000);
+  if (size < 0x0400) return std::copysign(static_cast<float>(size) * 0x1p-24F, std::bit_cast<float>(sign));
+  return std::bit_cast<float>(sign | ((size << 13) + ((127 - 15) << 23)));
 }
 
 /// Rounds to nearest even.

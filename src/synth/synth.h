@@ -13,7 +13,7 @@ struct Options {
   std::string preset;
   std::filesystem::path folder;                       // made if need be
   std::optional<std::filesystem::path> table_folder;  // takes the PLE table's shard, which `folder` then links to
-  std::optional<int> layers;                          // fewer than the preset has
+  std::optional<int> layers;                          // instead of the preset's; the PLE table keeps its size
   bool random = false;                                // every layer moves the logits, and there is no ladder
   std::uint64_t seed = 0;
   int threads = 1;

@@ -1,0 +1,85 @@
+#include "synth/ladder.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace headway::synth {
+namespace {
+
+constexpr size_t kTailWidth = 32;
+constexpr std::array kSiblingChances{0.6F, 0.25F, 0.1F, 0.05F};
+constexpr float kRungLogit = 24;  // leaves the other 248,000 tokens a chance of about 1e-5 together
+constexpr double kRightDraftShare = 0.7;
+constexpr std::array kTopicTimeConstants{0.0, 2.0, 16.0, 128.0, 2048.0};  // in rungs
+constexpr float kRouterLogitRms = 1.5F;
+constexpr float kBackground = 1.0F / 32;  // unread parts of a row get faint noise, since zeros are cheap to multiply
+
+void write_signs(Seed seed, float size, std::span<float> out) {
+  const std::array values{-size, size};
+  for (size_t first = 0; first < out.size(); first += 64) {
+    std::uint64_t bits = seed.branch(first).bits();
+    for (size_t i = first; i < std::min(first + 64, out.size()); ++i, bits >>= 1) out[i] = values[bits & 1];
+  }
+}
+
+/// A sign that flips with chance (1 - ρ) / 2 at each rung is an AR(1) process with coefficient ρ. Each time constant
+/// gets its share of the signs, and a router's logit sums them all.
+std::vector<bool> drifting_topics(const TopicShares& shares, size_t rungs, size_t width, Seed seed) {
+  std::vector<double> flip_chances;
+  float share_so_far = 0;
+  for (size_t i = 0; i < shares.size(); ++i) {
+    share_so_far += shares[i];
+    const double kept = kTopicTimeConstants[i] == 0 ? 0 : std::exp(-1 / kTopicTimeConstants[i]);
+    flip_chances.resize(std::lround(share_so_far * static_cast<float>(width)), (1 - kept) / 2);
+  }
+  std::vector<bool> topics(rungs * width);
+  for (size_t at = 0; at < topics.size(); ++at) {
+    const double draw = seed.branch(at).fraction();
+    topics[at] = at < width ? draw < 0.5 : topics[at - width] != (draw < flip_chances.at(at % width));
+  }
+  return topics;
+}
+
+}  // namespace
+
+Ladder::Ladder(const Preset& preset, Seed seed)
+    : vocabulary_(preset.vocabulary),
+      code_width_(preset.width * 3 / 8),
+      topic_width_(preset.width / 4),
+      code_seed_(seed.branch(0)),
+      draft_seed_(seed.branch(1)),
+      background_seed_(seed.branch(2)),
+      topics_(drifting_topics(preset.topic_shares, vocabulary_.rungs(), topic_width_, seed.branch(3))) {}
+
+void Ladder::write_code(int rung, float size, float tail, std::span<float> code) const {
+  write_signs(code_seed_.branch(rung), size, code.first(code_width_ - kTailWidth));
+  std::ranges::fill(code.subspan(code_width_ - kTailWidth, kTailWidth), tail);
+}
+
+void Ladder::embedding_row(Token token, std::span<float> row) const {
+  const int rung = vocabulary_.rung_of(token);
+  const bool drafts_right = draft_seed_.branch(token).fraction() < kRightDraftShare;
+  write_code(rung, 1, 1, row);
+  write_code(rung, 1, drafts_right ? 1 : -1, row.subspan(code_width_));
+  const auto topic = row.last(topic_width_);
+  for (size_t i = 0; i < topic_width_; ++i) topic[i] = static_cast<float>(2 * topics_[rung * topic_width_ + i] - 1);
+}
+
+void Ladder::head_row(Token token, std::span<float> row) const {
+  const float size = kRungLogit / static_cast<float>(code_width_ - kTailWidth);
+  write_signs(background_seed_.branch(token), size * kBackground, row);
+  if (!vocabulary_.is_word(token)) return;
+  const int rung_below = (vocabulary_.rung_of(token) + vocabulary_.rungs() - 1) % vocabulary_.rungs();
+  // Only differences matter, and these stay near the size of the code's weights, with which they share a block.
+  const float bonus = std::log(kSiblingChances.at(Vocabulary::sibling_of(token)) / 0.16F);
+  write_code(rung_below, size, bonus / kTailWidth, row);
+}
+
+void Ladder::router_row(Seed seed, std::span<float> row) const {
+  const float size = kRouterLogitRms / std::sqrt(static_cast<float>(topic_width_));
+  write_signs(seed.branch(0), size * kBackground, row);
+  write_signs(seed.branch(1), size, row.last(topic_width_));
+}
+
+}  // namespace headway::synth

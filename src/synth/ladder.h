@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "synth/presets.h"
+#include "synth/seed.h"
+#include "synth/vocabulary.h"
+
+namespace headway::synth {
+
+/// The weights that make a stand-in climb its ladder and route like real text (docs/stand-ins.md).
+///
+/// An embedding is `code | draft code | topic`, all ±1. A code is the rung's random signs, then a short tail that
+/// ranks the next rung's siblings. The head and the routers expect their input to be such an embedding, roughly.
+class Ladder {
+ public:
+  Ladder(const Preset& preset, Seed seed);
+
+  void embedding_row(Token token, std::span<float> row) const;
+  void head_row(Token token, std::span<float> row) const;
+  void router_row(Seed seed, std::span<float> row) const;
+
+ private:
+  void write_code(int rung, float size, float tail, std::span<float> code) const;
+
+  Vocabulary vocabulary_;
+  size_t code_width_;
+  size_t topic_width_;
+  Seed code_seed_;
+  Seed draft_seed_;
+  Seed background_seed_;
+  std::vector<bool> topics_;  // [rungs][topic_width_]
+};
+
+}  // namespace headway::synth

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "gguf/metadata.h"
+#include "gguf/writer.h"
+#include "models/tensor_list.h"
+#include "synth/presets.h"
+
+namespace headway::synth {
+
+struct Tensor {
+  gguf::NewTensor stored;
+  std::string role;  // the name without "blk.N." and ".weight"
+  models::TensorUse use = models::TensorUse::matrix;
+
+  [[nodiscard]] std::int64_t cols() const { return stored.shape.front(); }
+  [[nodiscard]] size_t row_bytes() const { return quant::bytes_for(stored.format, cols()); }
+};
+
+using Shard = std::vector<Tensor>;
+
+/// Gives each of the model's tensors a format and a file. The first of several shards has no tensors.
+std::vector<Shard> lay_out(const Preset& preset, const gguf::Metadata& metadata);
+
+}  // namespace headway::synth

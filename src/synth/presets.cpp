@@ -1,0 +1,126 @@
+#include "synth/presets.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "synth/synth.h"
+
+namespace headway::synth {
+namespace {
+
+using quant::Format;
+
+/// Unsloth's UD-Q4_K_XL.
+Format flash_next_q4_format(std::string_view role, int layer, std::int64_t /*cols*/) {
+  constexpr std::array kLayersWithQ8Down{2, 4, 30, 46, 47};
+  if (role == "ffn_gate_exps" || role == "ffn_up_exps") return layer == 2 ? Format::q5_k : Format::q4_k;
+  if (role == "ffn_down_exps" && !std::ranges::binary_search(kLayersWithQ8Down, layer)) return Format::q5_1;
+  return Format::q8_0;
+}
+
+Format qwen35_35b_format(std::string_view role, int /*layer*/, std::int64_t /*cols*/) {
+  if (role == "output") return Format::q6_k;
+  return role.ends_with("_exps") ? Format::q4_k : Format::q8_0;
+}
+
+/// Spreads every block format over the matrices. As in published files, a layer's gate and up experts share theirs.
+Format mixed_format(std::string_view role, int layer, std::int64_t cols) {
+  constexpr std::array kFormats{Format::q8_0,   Format::q4_0, Format::q5_0, Format::q5_1,
+                                Format::iq4_nl, Format::q4_k, Format::q5_k, Format::q6_k};
+  constexpr size_t kWithShortBlocks = 5;
+  if (role == "output") return Format::q6_k;
+  if (role == "ffn_up_exps") role = "ffn_gate_exps";
+  const size_t turn = std::accumulate(role.begin(), role.end(), 3 * layer);
+  return kFormats.at(turn % (cols % 256 == 0 ? kFormats.size() : kWithShortBlocks));
+}
+
+// Fitted so that an expert cache misses as often as it does on real text.
+constexpr TopicShares kFlashNextShares{0.06F, 0.37F, 0.12F, 0.02F, 0.43F};
+constexpr TopicShares kQwen35Shares{0.08F, 0.40F, 0.12F, 0.14F, 0.26F};
+
+constexpr Preset kFlashNextQ4{
+    .name = "flash-next-q4",
+    .architecture = "qwen4exp",
+    .layers = 48,
+    .context = 262'144,
+    .width = 2560,
+    .vocabulary = 248'320,
+    .attention = {.heads = 24, .kv_heads = 2, .head_size = 256, .rotated = 64},
+    .experts = ExpertGeometry{.count = 512, .used = 10, .width = 640},
+    .delta_net = DeltaNetGeometry{.key_heads = 16, .value_heads = 48},
+    .flash_next =
+        FlashNextGeometry{.mixer_rank = 320, .indexer_budget = 2048, .table_width = 160, .least_head_rows = 20'000'000},
+    .topic_shares = kFlashNextShares,
+    .matrix_format = flash_next_q4_format,
+    .shard_bytes = 11'000'000'000,  // writes to one file take turns, so several files fill faster
+    .table_stands_alone = true,
+};
+
+constexpr Preset kQwen35{
+    .name = "qwen35-35b",
+    .architecture = "qwen35moe",
+    .layers = 40,
+    .context = 262'144,
+    .width = 2048,
+    .vocabulary = 248'320,
+    .attention = {.heads = 16, .kv_heads = 2, .head_size = 256, .rotated = 64},
+    .experts = ExpertGeometry{.count = 256, .used = 8, .width = 512},
+    .delta_net = DeltaNetGeometry{.key_heads = 16, .value_heads = 32},
+    .topic_shares = kQwen35Shares,
+    .matrix_format = qwen35_35b_format,
+};
+
+Preset tiny(std::string_view name, std::string_view architecture) {
+  Preset preset{
+      .name = name,
+      .architecture = architecture,
+      .layers = 4,
+      .context = 4096,
+      .width = 256,
+      .vocabulary = 1024,
+      .attention = {.heads = 4, .kv_heads = 2, .head_size = 64, .rotated = architecture == "llama" ? 64 : 32},
+      .topic_shares = kFlashNextShares,
+      .matrix_format = mixed_format,
+  };
+  if (architecture == "llama" || architecture == "qwen35") {
+    preset.feed_forward = 512;
+  } else {
+    preset.experts = ExpertGeometry{.count = 16, .used = 4, .width = 64};
+  }
+  if (architecture != "llama") preset.delta_net = DeltaNetGeometry{.key_heads = 2, .value_heads = 6};
+  if (architecture == "qwen4exp") {
+    preset.flash_next = {{.mixer_rank = 64, .indexer_budget = 32, .table_width = 32, .least_head_rows = 5000}};
+    preset.shard_bytes = 5'000'000;
+  }
+  return preset;
+}
+
+}  // namespace
+
+std::span<const Preset> all_presets() {
+  static const std::array presets{kFlashNextQ4,
+                                  kQwen35,
+                                  tiny("tiny", "qwen4exp"),
+                                  tiny("tiny-qwen35", "qwen35"),
+                                  tiny("tiny-qwen35moe", "qwen35moe"),
+                                  tiny("tiny-llama", "llama")};
+  return presets;
+}
+
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const Preset& preset : all_presets()) names.emplace_back(preset.name);
+  return names;
+}
+
+const Preset& find_preset(std::string_view name) {
+  const auto presets = all_presets();
+  const auto found = std::ranges::find(presets, name, &Preset::name);
+  if (found == presets.end()) fail("there is no preset '{}'; choose from {}", name, fmt::join(preset_names(), ", "));
+  return *found;
+}
+
+}  // namespace headway::synth

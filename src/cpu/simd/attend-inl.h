@@ -1,0 +1,130 @@
+// Attention with a query in each lane. Keys and values are broadcast, so nothing is summed across lanes and a query is
+// not affected by its neighbours.
+
+#if defined(HEADWAY_CPU_ATTEND_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADWAY_CPU_ATTEND_INL_H
+#undef HEADWAY_CPU_ATTEND_INL_H
+#else
+#define HEADWAY_CPU_ATTEND_INL_H
+#endif
+
+#include <algorithm>
+#include <limits>
+
+#include "cpu/simd/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace headway::cpu::simd::HWY_NAMESPACE {
+
+/// A running softmax for up to kLanes queries of a tile.
+class Attender {
+ public:
+  static constexpr int kChunk = 32;
+
+  Attender(const QueryTile& tile, int first)
+      : tile_(tile), own_(tile.queries.data() + first), count_(std::min(kLanes, tile.count - first)) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Query& query = own_[std::min(lane, count_ - 1)];
+      ends_[lane] = query.end;
+      for (int i = 0; i < tile.head_size; ++i) queries_[i][lane] = query.values[i];
+    }
+    for (int i = 0; i < tile.head_size; ++i) store(splat(0), sums_[i]);
+  }
+
+  [[nodiscard]] int end() const { return ends_[kLanes - 1]; }
+
+  /// Takes in the kChunk entries from `begin` on.
+  void add_chunk(int begin) {
+    Floats weights[kChunk];
+    for (int entry = 0; entry < kChunk; entry += kSums) score(begin + entry, weights + entry);
+
+    Floats top = top_;
+    for (int entry = 0; entry < kChunk; ++entry) {
+      const auto is_seen = hn::RebindMask(kFloats, hn::Lt(hn::Set(kInts, begin + entry), hn::LoadU(kInts, ends_)));
+      weights[entry] = hn::IfThenElse(is_seen, weights[entry], splat(kNever));
+      top = hn::Max(top, weights[entry]);
+    }
+    const Floats fade = exponential(hn::Sub(top_, top));
+    top_ = top;
+    mass_ = hn::Mul(mass_, fade);
+    for (Floats& weight : weights) {
+      weight = exponential(hn::Sub(weight, top));
+      mass_ = hn::Add(mass_, weight);
+    }
+    add_values(begin, weights, fade);
+  }
+
+  void finish() const {
+    for (int lane = 0; lane < count_; ++lane) {
+      for (int i = 0; i < tile_.head_size; ++i) own_[lane].sums[i] = sums_[i][lane];
+      *own_[lane].total = {hn::ExtractLane(top_, lane), hn::ExtractLane(mass_, lane)};
+    }
+  }
+
+ private:
+  static constexpr int kSums = 8;  // in registers at a time
+  static constexpr float kNever = -std::numeric_limits<float>::infinity();
+
+  /// Widens some entries of a cache. The last one seen stands in for those after it, which may hold anything.
+  HWY_INLINE void fetch(const ops::Half* cache, int begin, int count) {
+    const int size = tile_.head_size;
+    const auto row_of = [&](int entry) {
+      return cache + static_cast<size_t>(tile_.visible.position(std::min(entry, end() - 1))) * size;
+    };
+    for (int entry = 0; entry < count; ++entry) {
+      const ops::Half* row = row_of(begin + entry);
+      const ops::Half* ahead = row_of(begin + entry + kChunk);
+      for (int i = 0; i < size; i += 32) __builtin_prefetch(ahead + i, 0, 2);
+      for (int i = 0; i < size; i += kLanes) store(widen<hwy::float16_t>(kFloats, row + i), fetched_[entry] + i);
+    }
+  }
+
+  HWY_INLINE void score(int begin, Floats* out) {
+    fetch(tile_.keys, begin, kSums);
+    Floats sums[kSums] = {};
+    for (int i = 0; i < tile_.head_size; ++i) {
+#pragma GCC unroll 8
+      for (int j = 0; j < kSums; ++j) sums[j] = fused(load(queries_[i]), splat(fetched_[j][i]), sums[j]);
+    }
+#pragma GCC unroll 8
+    for (int j = 0; j < kSums; ++j) out[j] = sums[j];
+  }
+
+  HWY_INLINE void add_values(int begin, const Floats* weights, Floats fade) {
+    fetch(tile_.values, begin, kChunk);
+    for (int i = 0; i < tile_.head_size; i += kSums) {
+      Floats sums[kSums];
+#pragma GCC unroll 8
+      for (int j = 0; j < kSums; ++j) sums[j] = hn::Mul(load(sums_[i + j]), fade);
+      for (int entry = 0; entry < kChunk; ++entry) {
+#pragma GCC unroll 8
+        for (int j = 0; j < kSums; ++j) sums[j] = fused(weights[entry], splat(fetched_[entry][i + j]), sums[j]);
+      }
+#pragma GCC unroll 8
+      for (int j = 0; j < kSums; ++j) store(sums[j], sums_[i + j]);
+    }
+  }
+
+  HWY_ALIGN float queries_[kMaxHeadSize][kLanes];
+  HWY_ALIGN float sums_[kMaxHeadSize][kLanes];
+  HWY_ALIGN float fetched_[kChunk][kMaxHeadSize + kTile];  // padded, so that a column is spread over the cache's sets
+  Floats top_ = splat(kNever);
+  Floats mass_ = splat(0);
+  std::int32_t ends_[kLanes];
+  const QueryTile& tile_;
+  const Query* own_;
+  int count_;
+};
+
+inline void attend(const QueryTile& tile) {
+  for (int first = 0; first < tile.count; first += kLanes) {
+    Attender attender(tile, first);
+    for (int begin = tile.begin; begin < attender.end(); begin += Attender::kChunk) attender.add_chunk(begin);
+    attender.finish();
+  }
+}
+
+}  // namespace headway::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,52 @@
+#include "cpu/simd/kernels.h"
+
+// Each target compiles this file again, so there are few: a baseline, and those with better int8 products.
+#define HWY_DISABLED_TARGETS \
+  (~(HWY_EMU128 | HWY_SCALAR | HWY_SSE2 | HWY_AVX2 | HWY_AVX3_DL | HWY_NEON_WITHOUT_AES | HWY_NEON_BF16))
+#define HWY_TARGET_INCLUDE "cpu/simd/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/simd/attend-inl.h"
+#include "cpu/simd/delta_rule-inl.h"
+#include "cpu/simd/multiply_floats-inl.h"
+#include "cpu/simd/multiply_panels-inl.h"
+#include "cpu/simd/multiply_rows-inl.h"
+#include "cpu/simd/rows-inl.h"
+
+namespace headway::cpu::simd::HWY_NAMESPACE {
+
+const Kernels* table() {
+  static const Kernels kTable{
+      .name = HWY_TARGET == HWY_AVX3_DL ? "AVX-512 VNNI" : hwy::TargetName(HWY_TARGET),
+      .dot = dot,
+      .scale = scale,
+      .weigh = weigh,
+      .add_scaled = add_scaled,
+      .gate = gate,
+      .convolve = convolve,
+      .to_halves = to_halves,
+      .sum_exp = sum_exp,
+      .find_above = find_above,
+      .quantize = quantize,
+      .multiply_floats = multiply_floats,
+      .multiply_rows = multiply_rows,
+      .multiply_panels = multiply_panels,
+      .attend = attend,
+      .delta_replay = delta_replay,
+      .delta_step = delta_step,
+  };
+  return &kTable;
+}
+
+}  // namespace headway::cpu::simd::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace headway::cpu::simd {
+
+HWY_EXPORT(table);
+
+const Kernels& kernels() { return *HWY_DYNAMIC_DISPATCH(table)(); }
+
+}  // namespace headway::cpu::simd
+#endif

@@ -1,0 +1,121 @@
+#pragma once
+
+// The inner loops, compiled once for each instruction set. Every set gives the same bits: sums run over a fixed number
+// of lanes whatever the width of a register, and multiply-adds are fused everywhere.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/simd/layouts.h"
+#include "ops/ops.h"
+
+namespace headway::cpu::simd {
+
+/// Some rows of a matrix times some rows of input: out[input row · out_stride + weight row].
+struct Patch {
+  ops::Matrix weights;
+  int rows = 0;  // of input
+  float* out = nullptr;
+  size_t out_stride = 0;
+};
+
+/// The positions that a row attends to, in ascending order: those of `listed` blocks, then all from `tail` on.
+struct Visible {
+  const std::int32_t* blocks = nullptr;
+  int listed = 0;
+  int tail = 0;
+
+  [[nodiscard]] int count_up_to(int position) const { return listed * ops::kIndexerBlock + position + 1 - tail; }
+  [[nodiscard]] int position(int entry) const {
+    const int block = entry / ops::kIndexerBlock;
+    return block < listed ? blocks[block] * ops::kIndexerBlock + entry % ops::kIndexerBlock
+                          : tail + entry - listed * ops::kIndexerBlock;
+  }
+};
+
+/// A softmax's denominator: mass · exp(top).
+struct SoftmaxTotal {
+  float top;
+  float mass;
+};
+
+struct Query {
+  const float* values = nullptr;  // [head_size], already scaled
+  int end = 0;                    // sees the entries before this one, at least one of them
+  float* sums = nullptr;          // [head_size]: Σ exp(score − top) · value
+  SoftmaxTotal* total = nullptr;
+};
+
+inline constexpr int kMaxHeadSize = 256;
+
+/// Queries that share a KV head, over the visible entries from `begin` on. `end` does not fall from query to query.
+struct QueryTile {
+  const ops::Half* keys = nullptr;  // [context][head_size]
+  const ops::Half* values = nullptr;
+  int head_size = 0;
+  Visible visible;
+  int begin = 0;
+  int count = 0;
+  std::array<Query, kTile> queries;
+};
+
+/// The value columns of a DeltaNet head that are updated together. Their state is [kDeltaHead][kDeltaColumns].
+inline constexpr int kDeltaColumns = 32;
+
+/// One position of the delta rule, on kDeltaColumns columns.
+struct DeltaInput {
+  const float* query = nullptr;  // [kDeltaHead]
+  const float* key = nullptr;    // [kDeltaHead]
+  const float* value = nullptr;  // [kDeltaColumns]
+  float decay = 0;
+  float beta = 0;
+};
+
+/// The rows that a convolution reads, oldest first.
+using Taps = std::array<const float*, ops::kConvTaps>;
+
+/// Unless a comment says otherwise, `out` may be one of the inputs and nothing needs aligning.
+struct Kernels {
+  const char* name;
+
+  float (*dot)(const float* a, const float* b, int count);
+  /// out = values · factor
+  void (*scale)(const float* values, float factor, int count, float* out);
+  /// out = values · factor ⊙ weights
+  void (*weigh)(const float* values, float factor, const float* weights, int count, float* out);
+  /// out += values · factor
+  void (*add_scaled)(const float* values, float factor, int count, float* out);
+  /// out = values ⊙ activation(gates)
+  void (*gate)(const float* values, const float* gates, ops::Activation activation, int count, float* out);
+  /// out = silu(Σ_j weights[channel][j] · taps[j][channel]), for a multiple of kTile channels
+  void (*convolve)(const Taps& taps, const float* weights, int count, float* out);
+  /// `count` is a multiple of kTile.
+  void (*to_halves)(const float* values, int count, ops::Half* out);
+  /// Σ exp(values − top), in which a NaN counts as −∞.
+  float (*sum_exp)(const float* values, float top, int count);
+  /// The first index from `begin` on whose value is above `floor`, or `end`.
+  int (*find_above)(const float* values, int begin, int end, float floor);
+
+  /// Rounds a row of `groups` groups to int8.
+  void (*quantize)(const float* values, int groups, InputOctet* out);
+  /// For a float matrix. `input` is [rows][weights.cols].
+  void (*multiply_floats)(const Patch& patch, const float* input);
+  /// For a block matrix and a few rows. `input` is [rows][octets], and `work` has room for as many octets as a row.
+  void (*multiply_rows)(const Patch& patch, const InputOctet* input, ScaleOctet* work);
+  /// The same bits, faster for many rows. `input` is [panels][Deal::slots()]. The patch has up to kUnpackedRows rows of
+  /// weights, and `codes` and `scales` have room for that many times the slots and the octets of a row.
+  void (*multiply_panels)(const Patch& patch, const PanelGroup* input, GroupCodes* codes, ScaleOctet* scales);
+
+  void (*attend)(const QueryTile& tile);
+
+  /// S ← decay · S + key · updateᵀ
+  void (*delta_replay)(float* state, const float* key, const float* update, float decay);
+  /// Works out the update, applies it as delta_replay does, and reads the new state with the query.
+  void (*delta_step)(float* state, const DeltaInput& input, float* update, float* out);
+};
+
+/// The kernels of the best instruction set that this processor has.
+const Kernels& kernels();
+
+}  // namespace headway::cpu::simd

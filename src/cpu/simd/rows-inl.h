@@ -1,0 +1,132 @@
+// Kernels that make one pass over a row of floats.
+
+#if defined(HEADWAY_CPU_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADWAY_CPU_ROWS_INL_H
+#undef HEADWAY_CPU_ROWS_INL_H
+#else
+#define HEADWAY_CPU_ROWS_INL_H
+#endif
+
+#include <algorithm>
+
+#include "cpu/simd/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace headway::cpu::simd::HWY_NAMESPACE {
+
+/// out[i] = function(inputs[i]...)
+template <class Function, class... Pointers>
+HWY_INLINE void transform(int count, float* out, Function function, Pointers... inputs) {
+  int i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(function(load(inputs + i)...), out + i);
+  if (i < count) hn::StoreN(function(hn::LoadN(kFloats, inputs + i, count - i)...), kFloats, out + i, count - i);
+}
+
+/// Runs sum = add(sum, inputs[i]...) in a fixed number of lanes, and adds those up.
+template <class Function, class... Pointers>
+HWY_INLINE float reduce(int count, Function add, Pointers... inputs) {
+  constexpr int kRegisters = 2 * kParts;
+  Floats sums[kRegisters] = {};
+  int i = 0;
+  for (; i + kRegisters * kLanes <= count; i += kRegisters * kLanes) {
+#pragma GCC unroll 8
+    for (int part = 0; part < kRegisters; ++part) sums[part] = add(sums[part], load(inputs + i + part * kLanes)...);
+  }
+  for (int part = 0; i < count; ++part, i += kLanes) {
+    const Floats sum = add(sums[part], hn::LoadN(kFloats, inputs + i, count - i)...);
+    sums[part] = hn::IfThenElse(hn::FirstN(kFloats, count - i), sum, sums[part]);
+  }
+  return fold(sums);
+}
+
+inline float dot(const float* a, const float* b, int count) {
+  return reduce(count, [](Floats sum, Floats x, Floats y) HWY_ATTR { return fused(x, y, sum); }, a, b);
+}
+
+inline float sum_exp(const float* values, float top, int count) {
+  const auto add = [&](Floats sum, Floats x) HWY_ATTR {
+    return hn::Add(sum, hn::IfThenZeroElse(hn::IsNaN(x), exponential(hn::Sub(x, splat(top)))));
+  };
+  return reduce(count, add, values);
+}
+
+inline void scale(const float* values, float factor, int count, float* out) {
+  transform(count, out, [=](Floats x) HWY_ATTR { return hn::Mul(x, splat(factor)); }, values);
+}
+
+inline void weigh(const float* values, float factor, const float* weights, int count, float* out) {
+  const auto weighed = [=](Floats x, Floats weight) HWY_ATTR { return hn::Mul(hn::Mul(x, splat(factor)), weight); };
+  transform(count, out, weighed, values, weights);
+}
+
+inline void add_scaled(const float* values, float factor, int count, float* out) {
+  transform(count, out, [=](Floats x, Floats sum) HWY_ATTR { return fused(x, splat(factor), sum); }, values, out);
+}
+
+inline void gate(const float* values, const float* gates, ops::Activation activation, int count, float* out) {
+  const auto gated = [=](Floats x, Floats opening) HWY_ATTR {
+    return hn::Mul(x, activation == ops::Activation::silu ? silu(opening) : sigmoid(opening));
+  };
+  transform(count, out, gated, values, gates);
+}
+
+inline void convolve(const Taps& taps, const float* weights, int count, float* out) {
+  static_assert(ops::kConvTaps == 4);
+  for (int i = 0; i < count; i += kLanes) {
+    Floats weight[ops::kConvTaps];
+    hn::LoadInterleaved4(kFloats, weights + i * ops::kConvTaps, weight[0], weight[1], weight[2], weight[3]);
+    Floats sum = splat(0);
+#pragma GCC unroll 4
+    for (int tap = 0; tap < ops::kConvTaps; ++tap) sum = fused(weight[tap], load(taps[tap] + i), sum);
+    store(silu(sum), out + i);
+  }
+}
+
+inline void to_halves(const float* values, int count, ops::Half* out) {
+  const hn::Rebind<hwy::float16_t, FloatTag> halves;
+  const hn::Rebind<ops::Half, FloatTag> bits;
+  for (int i = 0; i < count; i += kLanes) {
+    hn::StoreU(hn::BitCast(bits, hn::DemoteTo(halves, load(values + i))), bits, out + i);
+  }
+}
+
+inline int find_above(const float* values, int begin, int end, float floor) {
+  while (begin + kLanes <= end && hn::AllFalse(kFloats, hn::Gt(load(values + begin), splat(floor)))) begin += kLanes;
+  while (begin < end && !(values[begin] > floor)) ++begin;
+  return begin;
+}
+
+inline void quantize(const float* values, int groups, InputOctet* out) {
+  constexpr int kRegisters = quant::kGroup / kLanes;
+  const hn::Rebind<std::int8_t, FloatTag> bytes;
+  if (groups % kOctet != 0) out[groups / kOctet] = {};
+  for (int group = 0; group < groups; ++group, values += quant::kGroup) {
+    InputOctet& octet = out[group / kOctet];
+    const int place = group % kOctet;
+
+    // Magnitudes compare as integers, where a NaN wins on every target and so reaches the result.
+    auto largest = hn::Zero(kInts);
+    for (int part = 0; part < kRegisters; ++part) {
+      largest = hn::Max(largest, hn::BitCast(kInts, hn::Abs(load(values + part * kLanes))));
+    }
+    const float step = hwy::BitCastScalar<float>(hn::ReduceMax(kInts, largest)) / 127;
+    const Floats divisor = splat(step > 0 ? step : 1);
+
+    for (int half = 0; half < 2; ++half) {
+      auto sums = hn::Zero(kInts);
+      for (int i = half * kTile; i < (half + 1) * kTile; i += kLanes) {
+        const auto codes = hn::NearestInt(hn::Clamp(hn::Div(load(values + i), divisor), splat(-127), splat(127)));
+        hn::StoreU(hn::DemoteTo(bytes, codes), bytes, octet.groups[place].codes + i);
+        sums = hn::Add(sums, codes);
+      }
+      octet.half_sums[half][place] = hn::ReduceSum(kInts, sums);
+    }
+    octet.scales[place] = step;
+    octet.sums[place] = step * static_cast<float>(octet.half_sums[0][place] + octet.half_sums[1][place]);
+  }
+}
+
+}  // namespace headway::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "cpu/stages/operands.h"
+
+namespace headway::cpu {
+namespace {
+
+// In decode, threads share a row by splitting what it sees. The splits depend on nothing but the row's own length.
+constexpr int kMaxSplits = 32;
+constexpr int kSplitUnit = 128;
+
+/// A tile of the queries of one KV head, which are numbered by row and then by head, over one split of the entries.
+struct Task {
+  int kv_head;
+  int first_query;
+  int queries;
+  int split;
+};
+
+class AttentionPass {
+ public:
+  AttentionPass(const ops::Attention& op, const Context& context)
+      : op_(op),
+        context_(context),
+        sharing_(op.heads / op.kv_heads),
+        max_splits_(context.is_decode() ? kMaxSplits : 1),
+        queries_(context.take_rows(static_cast<size_t>(op.heads) * op.head_size)),
+        sums_(context.take_rows(static_cast<size_t>(op.heads) * max_splits_ * op.head_size)),
+        totals_(context.take_rows<simd::SoftmaxTotal>(static_cast<size_t>(op.heads) * max_splits_)) {}
+
+  void run() const {
+    Pool& pool = context_.pool;
+    pool.for_each(context_.batch.rows, [&](int row, Scratch& own) { prepare(row, own); });
+    const std::vector<Task> tasks = plan();
+    pool.for_each(static_cast<int>(tasks.size()), [&](int task, Scratch& /*own*/) { attend(tasks[task]); });
+    const int heads_per_item = context_.is_decode() ? 1 : op_.heads;
+    pool.for_each(context_.batch.rows * op_.heads / heads_per_item, [&](int item, Scratch& /*own*/) {
+      for (int head = item * heads_per_item; head < (item + 1) * heads_per_item; ++head) finish(head);
+    });
+  }
+
+ private:
+  // Below, a `head` is numbered through the whole batch.
+  [[nodiscard]] const float* raw_query(int head) const {
+    return row_of(op_.queries, op_.gated ? 2 * head : head, op_.head_size);
+  }
+
+  [[nodiscard]] ops::Half* cache_row(ops::Half* cache, int kv_head, int position) const {
+    return row_of(cache, static_cast<size_t>(kv_head) * op_.context + position, op_.head_size);
+  }
+
+  [[nodiscard]] simd::Visible visible(int row) const {
+    if (op_.blocks == nullptr) return {};
+    const int full = (context_.position(row) + 1) / ops::kIndexerBlock;
+    return {row_of(op_.blocks, row, op_.keep), std::min(op_.keep, full), full * ops::kIndexerBlock};
+  }
+
+  [[nodiscard]] int entries(int row) const { return visible(row).count_up_to(context_.position(row)); }
+  [[nodiscard]] int split_length(int row) const { return round_up(ceil_div(entries(row), max_splits_), kSplitUnit); }
+  [[nodiscard]] int splits(int row) const { return ceil_div(entries(row), split_length(row)); }
+
+  void prepare(int row, Scratch& own) const {
+    const simd::Kernels& kernels = simd::kernels();
+    const int size = op_.head_size;
+    const int position = context_.position(row);
+    const Rotation rotation(op_.rope, position, own);
+    for (int head = row * op_.heads; head < (row + 1) * op_.heads; ++head) {
+      float* query = row_of(queries_, head, size);
+      rotation.apply(op_.query_norm, raw_query(head), size, query);
+      kernels.scale(query, 1 / std::sqrt(static_cast<float>(size)), size, query);
+    }
+    auto* key = own.take<float>(size);
+    for (int kv_head = 0; kv_head < op_.kv_heads; ++kv_head) {
+      const int place = row * op_.kv_heads + kv_head;
+      rotation.apply(op_.key_norm, row_of(op_.keys, place, size), size, key);
+      kernels.to_halves(key, size, cache_row(op_.key_cache, kv_head, position));
+      kernels.to_halves(row_of(op_.values, place, size), size, cache_row(op_.value_cache, kv_head, position));
+    }
+  }
+
+  /// Late rows see the most, so they come first and the threads finish together.
+  [[nodiscard]] std::vector<Task> plan() const {
+    const bool rows_share_tiles = !context_.is_decode() && op_.blocks == nullptr;
+    const int tile = rows_share_tiles ? simd::kTile : sharing_;
+    const int queries = context_.batch.rows * sharing_;
+    std::vector<Task> tasks;
+    for (int kv_head = 0; kv_head < op_.kv_heads; ++kv_head) {
+      for (int first = round_up(queries, tile) - tile; first >= 0; first -= tile) {
+        for (int split = 0; split < splits(first / sharing_); ++split) {
+          tasks.push_back({kv_head, first, std::min(tile, queries - first), split});
+        }
+      }
+    }
+    return tasks;
+  }
+
+  void attend(const Task& task) const {
+    const int first_row = task.first_query / sharing_;
+    simd::QueryTile tile{cache_row(op_.key_cache, task.kv_head, 0),
+                         cache_row(op_.value_cache, task.kv_head, 0),
+                         op_.head_size,
+                         visible(first_row),
+                         task.split * split_length(first_row),
+                         task.queries};
+    for (int lane = 0; lane < task.queries; ++lane) {
+      const int row = (task.first_query + lane) / sharing_;
+      const int head = row * op_.heads + task.kv_head * sharing_ + (task.first_query + lane) % sharing_;
+      const int part = head * max_splits_ + task.split;
+      tile.queries[lane] = {row_of(queries_, head, op_.head_size),
+                            std::min(entries(row), tile.begin + split_length(row)), row_of(sums_, part, op_.head_size),
+                            totals_ + part};
+    }
+    simd::kernels().attend(tile);
+  }
+
+  /// Joins the splits and applies the gate.
+  void finish(int head) const {
+    const simd::Kernels& kernels = simd::kernels();
+    const int size = op_.head_size;
+    const std::span totals(row_of(totals_, head, max_splits_), splits(head / op_.heads));
+    const float top = std::ranges::max(totals, {}, &simd::SoftmaxTotal::top).top;
+    float* out = row_of(op_.out, head, size);
+    std::fill_n(out, size, 0.0F);
+    float mass = 0;
+    for (size_t split = 0; split < totals.size(); ++split) {
+      const float fade = std::exp(totals[split].top - top);
+      mass += fade * totals[split].mass;
+      kernels.add_scaled(row_of(sums_, static_cast<size_t>(head) * max_splits_ + split, size), fade, size, out);
+    }
+    kernels.scale(out, 1 / mass, size, out);
+    if (op_.gated) kernels.gate(out, raw_query(head) + size, ops::Activation::sigmoid, size, out);
+  }
+
+  const ops::Attention& op_;
+  const Context& context_;
+  int sharing_;  // heads for each KV head
+  int max_splits_;
+  float* queries_;              // [rows][heads][head_size]
+  float* sums_;                 // [rows][heads][max_splits][head_size]
+  simd::SoftmaxTotal* totals_;  // [rows][heads][max_splits]
+};
+
+}  // namespace
+
+void execute(const ops::Attention& op, const Context& context) { AttentionPass(op, context).run(); }
+
+}  // namespace headway::cpu

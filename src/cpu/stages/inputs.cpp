@@ -1,0 +1,32 @@
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/stages/stages.h"
+
+namespace headway::cpu {
+
+void execute(const ops::Fetch& op, const Context& context) {
+  ops::Step* step = context.batch.step;
+  if (op.flag != nullptr && context.flags.await(*op.flag, step->serial, op.patience) != ops::Wait::raised) {
+    step->poisoned = 1;
+    return;
+  }
+  std::memcpy(op.to, op.from, op.bytes);
+}
+
+void execute(const ops::Embed& op, const Context& context) {
+  const size_t cols = op.table.cols;
+  const size_t width = op.per_row * cols;
+  context.pool.for_each(context.batch.rows, [&](int row, Scratch& /*own*/) {
+    float* out = row_of(op.out, row, op.copies * width);
+    for (int i = 0; i < op.per_row; ++i) {
+      const int place = row * op.per_row + i;
+      const std::byte* data =
+          row_of(op.table.data, op.indices != nullptr ? op.indices[place] : place, op.table.row_bytes());
+      quant::decode(op.table.format, data, {row_of(out, i, cols), cols});
+    }
+    for (int copy = 1; copy < op.copies; ++copy) std::copy_n(out, width, row_of(out, copy, width));
+  });
+}
+
+}  // namespace headway::cpu

@@ -1,0 +1,1 @@
+headway_test(gguf headway_gguf)

@@ -1,0 +1,1 @@
+headway_test(os headway_os)

@@ -1,0 +1,1 @@
+headway_test(quant headway_quant)

@@ -1,0 +1,1 @@
+"""Lets a test import its helpers as tests.<folder>.<module>."""

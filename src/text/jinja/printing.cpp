@@ -78,7 +78,9 @@ void print_repr(const Value& value, std::string& out) {
   } else if (value.is_number()) {
     append(out, number_text(value));
   } else if (const auto* string = value.if_string()) {
+    if (string->is_safe) out += "Markup(";
     print_quoted(string->text, out);
+    if (string->is_safe) out += ')';
   } else if (const auto* dict = value.if_dict()) {
     print_dict(*dict, out);
   } else if (const auto* list = value.if_list(); list != nullptr && list->kind != List::Kind::generator) {

@@ -1,4 +1,4 @@
-channels: [conda-forge]
+channels: [conda-forge, nodefaults]
 dependencies:
   - cli11=2.7.2
   - cmake

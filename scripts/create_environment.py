@@ -10,9 +10,8 @@ import yaml
 
 async def create(file: Path, prefix: Path) -> None:
     environment = yaml.safe_load(file.read_text(encoding="utf-8-sig"))
-    channels = [channel for channel in environment["channels"] if channel != "nodefaults"]  # a directive to conda
     records = await rattler.solve(
-        channels, environment["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
+        environment["channels"], environment["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
     )
     await rattler.install(records, prefix)
 

@@ -1,0 +1,1 @@
+headway_layer(engine PUBLIC headway_models PRIVATE headway_cpu headway_cuda)

@@ -12,13 +12,15 @@ class ModelFile;
 
 namespace headway::engine {
 
-/// A request's place in the engine. Destroying it cancels the request, and waits until the listener has had its last call.
+/// A request's place in the engine. Destroying it cancels the request, and waits until the listener has had its last
+/// call.
 class Ticket {
  public:
   virtual ~Ticket() = default;
 };
 
-/// A loaded model that serves requests one at a time, in order of arrival, on a thread of its own. Tokens in, tokens out.
+/// A loaded model that serves requests one at a time, in order of arrival, on a thread of its own. Tokens in, tokens
+/// out.
 class Engine {
  public:
   /// Hears the share of the weights loaded so far, from one thread at a time. It may throw to give up the load.

@@ -1,0 +1,1 @@
+headway_layer(models PUBLIC headway_gguf headway_ops headway_tables)

@@ -37,7 +37,8 @@ class Device {
   [[nodiscard]] virtual bool is_host() const = 0;
   [[nodiscard]] virtual size_t free_bytes() const = 0;
 
-  // The calls of this group need an idle queue: they may wait for the whole device, which a waiting Fetch never lets end.
+  // The calls of this group need an idle queue: they may wait for the whole device, which a waiting Fetch never lets
+  // end.
   virtual Buffer allocate(size_t bytes) = 0;
   /// Memory that the host and the device both reach at the same address.
   virtual Buffer allocate_shared(size_t bytes) = 0;

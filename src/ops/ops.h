@@ -14,8 +14,8 @@
 
 namespace headway::ops {
 
-/// Copies from shared memory to the device. With a flag, it first waits for the flag to reach step.serial; if the flag
-/// is aborted or `patience` runs out, it copies nothing and poisons the step. `bytes` is a multiple of 4.
+/// Copies from shared or device memory to the device. With a flag, it first waits for the flag to reach step.serial; if
+/// the flag is aborted or `patience` runs out, it copies nothing and poisons the step. `bytes` is a multiple of 4.
 struct Fetch {
   void* to = nullptr;
   const void* from = nullptr;
@@ -151,7 +151,8 @@ struct SelectBlocks {
 
 inline constexpr int kMaxHeadsPerKvHead = 16;
 
-/// Causal attention over a cache, to which the rows' own keys and values are added first. Heads are 64, 128 or 256 wide.
+/// Causal attention over a cache, to which the rows' own keys and values are added first. Heads are 64, 128 or 256
+/// wide.
 ///   q = rope(query_norm(query)),  k = rope(key_norm(key))          the norms are optional
 ///   out_h = softmax(q_h · k / sqrt(head_size)) applied to v        with KV head h / (heads / kv_heads)
 /// If `gated`, each query head is followed by as many gate values, and out_h is multiplied by σ(gate_h). With `blocks`
@@ -207,8 +208,8 @@ struct Sample {
   Mailbox* mailbox = nullptr;  // shared memory
 };
 
-using Op = std::variant<Fetch, Embed, Project, ProjectAdd, Mix, Experts, DeltaNet, SelectBlocks, Attention, InjectPle,
-                        Sample>;
+using Op =
+    std::variant<Fetch, Embed, Project, ProjectAdd, Mix, Experts, DeltaNet, SelectBlocks, Attention, InjectPle, Sample>;
 
 enum class Phase : std::uint8_t {
   decode,   // up to kMaxStepRows rows, which the host may still take back

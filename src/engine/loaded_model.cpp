@@ -1,0 +1,68 @@
+#include "engine/loaded_model.h"
+
+#include "base/log.h"
+#include "cpu/device.h"
+#include "cuda/device.h"
+#include "engine/memory_plan.h"
+#include "engine/programs.h"
+#include "models/architectures.h"
+#include "models/survey.h"
+#include "os/limits.h"
+
+namespace headway::engine {
+namespace {
+
+int thread_count(const Options& options) { return options.threads.value_or(os::usable_cores()); }
+
+std::unique_ptr<ops::Device> open_device(const Options& options) {
+  const auto [kind, index] = options.device;
+  if (kind == DeviceChoice::Kind::cpu) return cpu::open_device(thread_count(options));
+  if (kind == DeviceChoice::Kind::automatic) {
+    if (const auto reason = cuda::why_unavailable(index)) {
+      log::info("not using a GPU: {}", *reason);
+      return cpu::open_device(thread_count(options));
+    }
+  }
+  return cuda::open_device(index);
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, const models::Progress& progress)
+    : device_(open_device(options)) {
+  const models::Keys keys(file.metadata());
+  const models::Survey smallest = models::survey(file, {1, ops::kMaxStepRows});
+  trained_context_ = keys.trained_context();
+  limits_ = wanted_limits(options, trained_context_);
+  log::info("running {} on {}", keys.architecture(), device_->name());
+
+  weights_ = std::make_unique<models::Weights>(file, smallest.tensors, *device_, options.load_mode);
+  device_->reserve(largest_program(models::survey(file, limits_).model, limits_.rows));
+  const auto model_bytes = [&](int context) {
+    const models::Model model = models::survey(file, {context, limits_.rows}).model;
+    return model.lasting_bytes + model.temporary_bytes;
+  };
+  limits_.context = fit_context({.free_bytes = device_->free_bytes(),
+                                 .weight_bytes = weights_->copied_bytes(),
+                                 .on_host = device_->is_host(),
+                                 .context = limits_.context,
+                                 .context_is_fixed = options.context.has_value()},
+                                model_bytes);
+
+  const models::Model sized = models::survey(file, limits_).model;
+  lasting_ = device_->allocate(sized.lasting_bytes);
+  temporary_ = device_->allocate(sized.temporary_bytes);
+  log::info("weights: {} MiB in {}, {} MiB mapped from the file; caches and activations: {} MiB for a context of {}",
+            weights_->copied_bytes() >> 20, device_->is_host() ? "allocated memory" : "VRAM",
+            weights_->mapped_bytes() >> 20, (sized.lasting_bytes + sized.temporary_bytes) >> 20, limits_.context);
+
+  if (sized.ple) {
+    ple_table_ = std::make_unique<models::PleTable>(*file.find(sized.ple->table.name), options.load_mode,
+                                                    options.lazy_mode, options.ple_prefetch, thread_count(options));
+  }
+  weights_->load(thread_count(options), progress);
+  model_ = models::build_model(keys, *weights_, limits_, {lasting_.get(), temporary_.get()});
+  for (const auto& [place, values] : model_.constants) device_->upload(place, std::as_bytes(std::span(values)));
+}
+
+}  // namespace headway::engine

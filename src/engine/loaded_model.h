@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/options.h"
+#include "gguf/model_file.h"
+#include "models/ple_table.h"
+#include "models/weights.h"
+#include "ops/device.h"
+
+namespace headway::engine {
+
+/// A model on its device, with all the memory that it will ever need.
+class LoadedModel {
+ public:
+  /// Refuses what cannot run or cannot fit before the long load. `file` must outlive the model.
+  LoadedModel(const gguf::ModelFile& file, const Options& options, const models::Progress& progress = {});
+
+  [[nodiscard]] ops::Device& device() const { return *device_; }
+  [[nodiscard]] const models::Model& model() const { return model_; }
+  [[nodiscard]] const models::Limits& limits() const { return limits_; }
+  [[nodiscard]] int trained_context() const { return trained_context_; }
+  /// Null if the model has no PLE table.
+  [[nodiscard]] const tables::Table* table() const { return ple_table_ ? &ple_table_->table() : nullptr; }
+
+ private:
+  std::unique_ptr<ops::Device> device_;
+  int trained_context_ = 0;
+  models::Limits limits_;
+  std::unique_ptr<models::Weights> weights_;
+  std::unique_ptr<models::PleTable> ple_table_;
+  ops::Buffer lasting_;
+  ops::Buffer temporary_;
+  models::Model model_;
+};
+
+}  // namespace headway::engine

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "engine/options.h"
+#include "models/model.h"
+
+namespace headway::engine {
+
+inline constexpr int kMaxUbatch = 16'384;
+
+/// The context and the rows of a pass that the options ask for. Fails if they are out of range.
+models::Limits wanted_limits(const Options& options, int trained_context);
+
+struct Budget {
+  size_t free_bytes = 0;
+  size_t weight_bytes = 0;  // that must be allocated
+  bool on_host = false;
+  int context = 0;
+  bool context_is_fixed = false;  // by the user
+};
+
+/// The context to run with: the wanted one or, unless that is fixed, the largest that fits. `model_bytes` gives the
+/// memory besides the weights that a context needs. If nothing fits, the error names a setting that would.
+int fit_context(const Budget& budget, const std::function<size_t(int)>& model_bytes);
+
+}  // namespace headway::engine

@@ -1,0 +1,32 @@
+#include "models/architectures.h"
+
+#include <fmt/ranges.h>
+
+#include <array>
+#include <ranges>
+
+#include "base/error.h"
+
+namespace headway::models {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, Model (*)(Builder&)>, 4> kArchitectures{{
+    {"llama", llama},
+    {"qwen35", qwen35},
+    {"qwen35moe", qwen35_moe},
+    {"qwen4exp", flash_next},
+}};
+
+}  // namespace
+
+Model build_model(const Keys& keys, TensorSource& source, Limits limits, Bases bases) {
+  for (const auto& [name, build] : kArchitectures) {
+    if (name != keys.architecture()) continue;
+    Builder builder(keys, source, limits, bases);
+    return build(builder);
+  }
+  fail("the architecture \"{}\" is not supported; Headway runs {}", keys.architecture(),
+       fmt::join(std::views::keys(kArchitectures), ", "));
+}
+
+}  // namespace headway::models

@@ -1,0 +1,214 @@
+#include "models/blocks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace headway::models {
+namespace {
+
+constexpr int kMaxHeads = 512;
+
+/// Gathers the matrices that multiply one input into one op.
+class Projections {
+ public:
+  Projections(Builder& builder, const ops::Input& input) : builder_(builder), op_{input} {}
+
+  float* operator()(std::string_view name, int rows) {
+    float* out = builder_.temporary(rows);
+    op_.projections.push_back({builder_.matrix(name, op_.input.width, rows), out});
+    return out;
+  }
+
+  void add() { builder_.add(std::move(op_)); }
+
+ private:
+  Builder& builder_;
+  ops::Project op_;
+};
+
+void project_out(Builder& builder, std::string_view name, const ops::Input& input, const ops::Residual& residual) {
+  builder.add(ops::ProjectAdd{input, builder.matrix(name, input.width, builder.width), residual});
+  builder.end_block();
+}
+
+int head_size(const Builder& builder) {
+  const Keys& keys = builder.keys;
+  const int size = keys.count_or("attention.key_length", builder.width / keys.count("attention.head_count", kMaxHeads));
+  if (size != 64 && size != 128 && size != 256) keys.refuse("attention.key_length", "64, 128 or 256");
+  if (keys.count_or("attention.value_length", size) != size) keys.refuse("attention.value_length", "the key length");
+  return size;
+}
+
+ops::SelectBlocks select_blocks(Builder& builder, Projections& project, const ops::Rope& rope) {
+  const Keys& keys = builder.keys;
+  keys.require("attention.indexer.key_length", ops::kIndexerHead);
+  if (2 * rope.pairs > ops::kIndexerHead) keys.refuse("rope.dimension_count", "at most the indexer's key length");
+  const int heads = keys.count("attention.indexer.head_count", ops::kMaxIndexerHeads);
+  const int budget = keys.count("attention.indexer.top_k");
+  if (budget % ops::kIndexerBlock != 0) keys.refuse("attention.indexer.top_k", "a multiple of 4");
+  const int keep = budget / ops::kIndexerBlock;
+  const size_t blocks = ceil_div(builder.context, ops::kIndexerBlock);
+  return {.queries = project("indexer.q_proj", heads * ops::kIndexerHead),
+          .keys = project("indexer.k_proj", ops::kIndexerHead),
+          .heads = heads,
+          .query_norm = builder.head_norm("indexer.q_norm", ops::kIndexerHead),
+          .key_norm = builder.head_norm("indexer.k_norm", ops::kIndexerHead),
+          .rope = rope,
+          .history = builder.history(ops::kIndexerBlock - 1, ops::kIndexerHead),
+          .block_keys = builder.lasting<ops::Half>(blocks * ops::kIndexerHead),
+          .context = builder.context,
+          .keep = keep,
+          .blocks = builder.temporary<std::int32_t>(keep)};
+}
+
+/// Files hold the experts' gate and up matrices apart, or as one with the gate's rows first.
+std::pair<ops::ExpertMatrices, ops::ExpertMatrices> gate_and_up(Builder& builder, int inner, int count) {
+  if (!builder.has("ffn_gate_up_exps", false)) {
+    return {builder.experts("ffn_gate_exps", builder.width, inner, count),
+            builder.experts("ffn_up_exps", builder.width, inner, count)};
+  }
+  ops::ExpertMatrices gate = builder.experts("ffn_gate_up_exps", builder.width, 2 * inner, count);
+  gate.first.rows = inner;
+  ops::ExpertMatrices up = gate;
+  up.first.data += gate.stride / 2;
+  return {gate, up};
+}
+
+}  // namespace
+
+Ends pre_norm(Builder& builder, std::string_view norm_name, const ops::Residual& residual) {
+  return {{residual.values, builder.width, builder.norm(norm_name, builder.width, builder.width)}, residual};
+}
+
+ops::Rope make_rope(Builder& builder, bool adjacent) {
+  const Keys& keys = builder.keys;
+  const int size = head_size(builder);
+  const int pairs = keys.count_or("rope.dimension_count", size, size) / 2;
+  if (pairs == 0 || pairs % 8 != 0) keys.refuse("rope.dimension_count", "a multiple of 16");
+
+  const std::string scaling = keys.find<std::string>("rope.scaling.type").value_or("linear");
+  if (scaling != "none" && scaling != "linear") keys.refuse("rope.scaling.type", "none or linear");
+  float stretch = keys.find<float>("rope.scaling.factor").value_or(keys.find<float>("rope.scale_linear").value_or(0));
+  if (scaling == "none" || stretch == 0) stretch = 1;
+
+  // Llama 3.1 and later stretch each pair by its own factor.
+  std::vector<float> frequencies =
+      builder.has("rope_freqs", false) ? builder.host_floats("rope_freqs", pairs) : std::vector<float>(pairs, 1);
+  const double base = keys.positive("rope.freq_base", 10'000);
+  for (int i = 0; i < pairs; ++i) {
+    frequencies[i] = static_cast<float>(std::pow(base, -static_cast<double>(i) / pairs) / frequencies[i] / stretch);
+  }
+  return {builder.constant(std::move(frequencies)), pairs, adjacent};
+}
+
+bool is_attention_layer(const Builder& builder, int layer) {
+  return (layer + 1) % builder.keys.count_or("full_attention_interval", 4) == 0;
+}
+
+void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
+  const int heads = builder.keys.count("attention.head_count", kMaxHeads);
+  const int kv_heads = builder.keys.count_or("attention.head_count_kv", heads, heads);
+  if (heads % kv_heads != 0 || heads / kv_heads > ops::kMaxHeadsPerKvHead) {
+    builder.keys.refuse("attention.head_count", fmt::format("1 to {} times the KV heads", ops::kMaxHeadsPerKvHead));
+  }
+  const int size = head_size(builder);
+  const size_t cache = static_cast<size_t>(kv_heads) * builder.context * size;
+
+  Projections project(builder, ends.input);
+  ops::Attention attend{.queries = project("attn_q", heads * size * (kind.gated ? 2 : 1)),
+                        .keys = project("attn_k", kv_heads * size),
+                        .values = project("attn_v", kv_heads * size),
+                        .heads = heads,
+                        .kv_heads = kv_heads,
+                        .head_size = size,
+                        .gated = kind.gated,
+                        .query_norm = kind.head_norms ? builder.head_norm("attn_q_norm", size) : ops::Norm{},
+                        .key_norm = kind.head_norms ? builder.head_norm("attn_k_norm", size) : ops::Norm{},
+                        .rope = kind.rope,
+                        .key_cache = builder.lasting<ops::Half>(cache),
+                        .value_cache = builder.lasting<ops::Half>(cache),
+                        .context = builder.context,
+                        .out = builder.temporary(heads * size)};
+  const auto select = kind.sparse ? std::optional(select_blocks(builder, project, kind.rope)) : std::nullopt;
+  project.add();
+  if (select) {
+    builder.add(*select);
+    attend.blocks = select->blocks;
+    attend.keep = select->keep;
+  }
+  builder.add(attend);
+  project_out(builder, "attn_output", {attend.out, heads * size}, ends.residual);
+}
+
+void delta_net(Builder& builder, const Ends& ends, ops::Activation output_gate) {
+  const Keys& keys = builder.keys;
+  ops::DeltaNet op{.key_heads = keys.count("ssm.group_count", kMaxHeads),
+                   .value_heads = keys.count("ssm.time_step_rank", kMaxHeads)};
+  const int inner = op.value_heads * ops::kDeltaHead;
+  if (op.value_heads % op.key_heads != 0) keys.refuse("ssm.time_step_rank", "a multiple of the key heads");
+  keys.require("ssm.state_size", ops::kDeltaHead);
+  keys.require("ssm.conv_kernel", ops::kConvTaps);
+  keys.require("ssm.inner_size", inner);
+
+  Projections project(builder, ends.input);
+  op.qkv = project("attn_qkv", op.channels());
+  const float* gate = project("attn_gate", inner);
+  op.alpha = project("ssm_alpha", op.value_heads);
+  op.beta = project("ssm_beta", op.value_heads);
+  project.add();
+
+  op.conv = builder.floats("ssm_conv1d", {ops::kConvTaps, op.channels()});
+  op.decay = builder.bare_floats("ssm_a", {op.value_heads});
+  op.alpha_bias = builder.bare_floats("ssm_dt.bias", {op.value_heads});
+  op.history = builder.history(ops::kConvTaps - 1, op.channels());
+  op.state = builder.lasting(static_cast<size_t>(inner) * ops::kDeltaHead);
+  op.log = builder.lasting(static_cast<size_t>(ops::kLogRows) * op.log_width());
+  op.out = builder.temporary(inner);
+  builder.add(op);
+
+  const ops::Input gated{op.out, inner, builder.head_norm("ssm_norm", ops::kDeltaHead), gate, output_gate};
+  project_out(builder, "ssm_out", gated, ends.residual);
+}
+
+void feed_forward(Builder& builder, const Ends& ends) {
+  const int inner = builder.keys.count("feed_forward_length");
+  Projections project(builder, ends.input);
+  const float* gate = project("ffn_gate", inner);
+  const float* up = project("ffn_up", inner);
+  project.add();
+  project_out(builder, "ffn_down", {.values = up, .width = inner, .gate = gate}, ends.residual);
+}
+
+void mixture_of_experts(Builder& builder, const Ends& ends) {
+  const Keys& keys = builder.keys;
+  const int count = keys.count("expert_count", ops::kMaxExperts);
+  const int used = keys.count("expert_used_count", std::min(count, ops::kMaxExpertsUsed));
+  const int inner = keys.count("expert_feed_forward_length");
+  const int shared_inner = keys.count("expert_shared_feed_forward_length");
+
+  // The shared expert's first half does not depend on the routing, so it goes with the router.
+  Projections project(builder, ends.input);
+  const float* logits = project("ffn_gate_inp", count);
+  const float* shared_logit = project("ffn_gate_inp_shexp", 1);
+  const float* shared_gate = project("ffn_gate_shexp", shared_inner);
+  const float* shared_up = project("ffn_up_shexp", shared_inner);
+  project.add();
+
+  const auto [gate, up] = gate_and_up(builder, inner, count);
+  builder.add(ops::Experts{.input = ends.input,
+                           .logits = logits,
+                           .count = count,
+                           .used = used,
+                           .gate = gate,
+                           .up = up,
+                           .down = builder.experts("ffn_down_exps", inner, builder.width, count),
+                           .shared_down = builder.matrix("ffn_down_shexp", shared_inner, builder.width),
+                           .shared_input = {.values = shared_up, .width = shared_inner, .gate = shared_gate},
+                           .shared_logit = shared_logit,
+                           .residual = ends.residual});
+  builder.end_block();
+}
+
+}  // namespace headway::models

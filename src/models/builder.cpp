@@ -1,0 +1,146 @@
+#include "models/builder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "quant/blocks.h"
+
+namespace headway::models {
+namespace {
+
+constexpr size_t kAlignment = 256;
+constexpr int kMaxLayers = 1024;
+
+int main_layers(const Keys& keys) {
+  const int all = keys.count("block_count", kMaxLayers);
+  const int draft = keys.find<int>("nextn_predict_layers").value_or(0);
+  if (draft < 0 || draft >= all) keys.refuse("nextn_predict_layers", "below the number of layers");
+  return all - draft;
+}
+
+}  // namespace
+
+Builder::Builder(const Keys& keys, TensorSource& source, Limits limits, Bases bases)
+    : keys(keys),
+      width(keys.count("embedding_length")),
+      layers(main_layers(keys)),
+      context(limits.context),
+      source_(source),
+      bases_(bases),
+      rows_(limits.rows) {
+  model_.layers = layers;
+  model_.vocabulary = keys.vocabulary();
+}
+
+void Builder::begin_layer(int layer) { prefix_ = fmt::format("blk.{}.", layer); }
+
+void Builder::begin_head() {
+  prefix_.clear();
+  in_head_ = true;
+  rows_ = ops::kMaxStepRows;
+}
+
+void Builder::add(ops::Op op) { (in_head_ ? model_.head : model_.body).push_back(std::move(op)); }
+
+bool Builder::has(std::string_view name, bool usual) const { return source_.has(weight_name(name), usual); }
+
+ops::Matrix Builder::matrix(std::string_view name, int cols, int rows) {
+  std::vector<std::int64_t> shape{cols, rows};
+  if (rows == 1) shape.pop_back();
+  const auto stored = get(weight_name(name), std::move(shape), TensorUse::matrix);
+  return {stored.data, stored.format, cols, rows};
+}
+
+ops::ExpertMatrices Builder::experts(std::string_view name, int cols, int rows, int count) {
+  const auto stored = get(weight_name(name), {cols, rows, count}, TensorUse::experts);
+  const ops::Matrix first{stored.data, stored.format, cols, rows};
+  return {first, first.row_bytes() * rows};
+}
+
+const float* Builder::floats(std::string_view name, std::vector<std::int64_t> shape) {
+  return bare_floats(fmt::format("{}.weight", name), std::move(shape));
+}
+
+const float* Builder::bare_floats(std::string_view name, std::vector<std::int64_t> shape) {
+  return reinterpret_cast<const float*>(get(prefix_ + std::string(name), std::move(shape), TensorUse::floats).data);
+}
+
+std::vector<float> Builder::host_floats(std::string_view name, int count) {
+  return source_.read({weight_name(name), {count}, TensorUse::floats});
+}
+
+ops::Norm Builder::norm(std::string_view name, int length, int group) {
+  return {floats(name, {length}), group, false, keys.positive("attention.layer_norm_rms_epsilon")};
+}
+
+ops::Norm Builder::head_norm(std::string_view name, int head_size) {
+  ops::Norm made = norm(name, head_size, head_size);
+  made.shared = true;
+  return made;
+}
+
+ops::History Builder::history(int reach, int values) {
+  model_.recurrent = true;
+  ops::History made{.reach = reach, .width = values};
+  made.values = lasting(static_cast<size_t>(made.slots()) * values);
+  return made;
+}
+
+const float* Builder::constant(std::vector<float> values) {
+  float* place = lasting(values.size());
+  model_.constants.push_back({place, std::move(values)});
+  return place;
+}
+
+ops::Residual Builder::embed_tokens(int streams) {
+  embedding_ = matrix("token_embd", width, model_.vocabulary);
+  model_.tokens = lasting<Token>(rows_);
+  model_.residual = {lasting(static_cast<size_t>(rows_) * streams * width), streams, width};
+  add(ops::Embed{.table = embedding_, .indices = model_.tokens, .copies = streams, .out = model_.residual.values});
+  return model_.residual;
+}
+
+const float* Builder::embed_ple(tables::NgramHasher hasher, int cols) {
+  const auto per_token = static_cast<int>(hasher.rows_per_token());
+  TensorSpec table{
+      "per_layer_token_embd.weight", {cols, static_cast<std::int64_t>(hasher.rows_needed())}, TensorUse::table};
+  const quant::Format format = get(table.name, table.shape, table.use).format;
+  const size_t token_bytes = quant::bytes_for(format, cols) * per_token;
+  std::byte* rows = take_temporary(token_bytes * rows_);
+  float* out = temporary(cols * per_token);
+  model_.ple = {std::move(table), std::move(hasher), token_bytes, rows, model_.body.size()};
+  add(ops::Embed{.table = {rows, format, cols, per_token * rows_}, .per_row = per_token, .out = out});
+  return out;
+}
+
+Model Builder::finish(const ops::Input& input) {
+  const ops::Matrix output = has("output", true) ? matrix("output", width, model_.vocabulary) : embedding_;
+  model_.logits = temporary(model_.vocabulary);
+  add(ops::Project{input, {{output, model_.logits}}});
+  return std::move(model_);
+}
+
+TensorSource::Stored Builder::get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use) {
+  if (use != TensorUse::floats && (shape.front() % quant::kGroup != 0 || shape.front() > Keys::kMaxWidth)) {
+    fail("Headway cannot run this model: {} has rows of {} values, but needs a multiple of {} up to {}", name,
+         shape.front(), quant::kGroup, Keys::kMaxWidth);
+  }
+  return source_.get({name, std::move(shape), use});
+}
+
+std::string Builder::weight_name(std::string_view name) const { return fmt::format("{}{}.weight", prefix_, name); }
+
+std::byte* Builder::take_temporary(size_t bytes) {
+  std::byte* place = bases_.temporary + temporary_used_;
+  temporary_used_ += round_up(bytes, kAlignment);
+  model_.temporary_bytes = std::max(model_.temporary_bytes, temporary_used_);
+  return place;
+}
+
+std::byte* Builder::take_lasting(size_t bytes) {
+  std::byte* place = bases_.lasting + model_.lasting_bytes;
+  model_.lasting_bytes += round_up(bytes, kAlignment);
+  return place;
+}
+
+}  // namespace headway::models

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/keys.h"
+#include "models/model.h"
+
+namespace headway::models {
+
+/// Answers a model's requests for tensors: with loaded weights, or by only noting and checking them.
+class TensorSource {
+ public:
+  struct Stored {
+    const std::byte* data;
+    quant::Format format;
+  };
+
+  virtual ~TensorSource() = default;
+  /// Whether a tensor that files may leave out is there. `usual` is the answer when there is no file.
+  [[nodiscard]] virtual bool has(const std::string& name, bool usual) const = 0;
+  virtual Stored get(const TensorSpec& spec) = 0;
+  /// A small tensor's values, for the host.
+  virtual std::vector<float> read(const TensorSpec& spec) = 0;
+};
+
+/// Where a model's memory begins.
+struct Bases {
+  std::byte* lasting = nullptr;
+  std::byte* temporary = nullptr;
+};
+
+/// What an architecture is written with. Each tensor and buffer is declared where the forward pass uses it, and nowhere
+/// else. The pass is built twice: first to learn what it needs, then over the loaded weights and allocated memory.
+class Builder {
+ public:
+  Builder(const Keys& keys, TensorSource& source, Limits limits, Bases bases);
+
+  const Keys& keys;
+  const int width;
+  const int layers;  // without a draft head's
+  const int context;
+
+  /// Tensor names from here on are those of `layer`.
+  void begin_layer(int layer);
+  /// Ops from here on belong to the head, and tensor names are global again.
+  void begin_head();
+  void add(ops::Op op);
+  /// Frees the temporary memory.
+  void end_block() { temporary_used_ = 0; }
+
+  // Tensors. A name gets ".weight" appended, except in `bare_floats`.
+  [[nodiscard]] bool has(std::string_view name, bool usual) const;
+  ops::Matrix matrix(std::string_view name, int cols, int rows);
+  ops::ExpertMatrices experts(std::string_view name, int cols, int rows, int count);
+  const float* floats(std::string_view name, std::vector<std::int64_t> shape);
+  const float* bare_floats(std::string_view name, std::vector<std::int64_t> shape);
+  std::vector<float> host_floats(std::string_view name, int count);
+  /// An RMS norm over each `group` of `length` values.
+  ops::Norm norm(std::string_view name, int length, int group);
+  /// An RMS norm over each head, with one weight for them all.
+  ops::Norm head_norm(std::string_view name, int head_size);
+
+  // Memory.
+  /// `values` for each row of a pass, until the end of the block.
+  template <class T = float>
+  T* temporary(int values) {
+    return reinterpret_cast<T*>(take_temporary(static_cast<size_t>(values) * rows_ * sizeof(T)));
+  }
+  template <class T = float>
+  T* lasting(size_t count) {
+    return reinterpret_cast<T*>(take_lasting(count * sizeof(T)));
+  }
+  ops::History history(int reach, int values);
+  const float* constant(std::vector<float> values);
+
+  /// Starts the pass: each of `streams` streams of the residual is the token's embedding.
+  ops::Residual embed_tokens(int streams);
+  /// The rows that `hasher` picks from the PLE table, side by side. They are temporary.
+  const float* embed_ple(tables::NgramHasher hasher, int cols);
+  /// Ends the pass with the output matrix, which may be the embedding.
+  Model finish(const ops::Input& input);
+
+ private:
+  TensorSource::Stored get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use);
+  [[nodiscard]] std::string weight_name(std::string_view name) const;
+  std::byte* take_temporary(size_t bytes);
+  std::byte* take_lasting(size_t bytes);
+
+  TensorSource& source_;
+  Bases bases_;
+  int rows_;
+  Model model_;
+  ops::Matrix embedding_;
+  std::string prefix_;
+  bool in_head_ = false;
+  size_t temporary_used_ = 0;
+};
+
+}  // namespace headway::models

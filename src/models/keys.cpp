@@ -1,0 +1,53 @@
+#include "models/keys.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+namespace headway::models {
+namespace {
+
+constexpr int kMaxVocabulary = 1 << 20;
+
+}  // namespace
+
+Keys::Keys(const gguf::Metadata& metadata)
+    : metadata_(metadata), architecture_(metadata.get<std::string>("general.architecture")) {}
+
+int Keys::vocabulary() const {
+  const auto tokens = metadata_.values().find("tokenizer.ggml.tokens");
+  if (tokens == metadata_.values().end()) return count("vocab_size", kMaxVocabulary);
+  const auto size = tokens->second.count;
+  if (size < 1 || size > kMaxVocabulary)
+    fail("the vocabulary has {} tokens; Headway takes 1 to {}", size, kMaxVocabulary);
+  return static_cast<int>(size);
+}
+
+int Keys::count(std::string_view key, int most) const {
+  const auto value = metadata_.get<std::int64_t>(full(key));
+  if (value < 1 || value > most) refuse(key, fmt::format("from 1 to {}, not {}", most, value));
+  return static_cast<int>(value);
+}
+
+int Keys::count_or(std::string_view key, int otherwise, int most) const {
+  return contains(key) ? count(key, most) : otherwise;
+}
+
+float Keys::positive(std::string_view key, std::optional<float> otherwise) const {
+  if (otherwise && !contains(key)) return *otherwise;
+  const auto value = metadata_.get<float>(full(key));
+  if (!std::isfinite(value) || value <= 0) refuse(key, fmt::format("above 0, not {}", value));
+  return value;
+}
+
+void Keys::require(std::string_view key, int value) const {
+  if (const int found = count(key); found != value) refuse(key, fmt::format("{}, not {}", value, found));
+}
+
+void Keys::refuse(std::string_view key, std::string_view wanted) const {
+  fail("Headway cannot run this model: {} must be {}", full(key), wanted);
+}
+
+std::string Keys::full(std::string_view key) const { return fmt::format("{}.{}", architecture_, key); }
+
+}  // namespace headway::models

@@ -1,0 +1,32 @@
+// Qwen3.5 and 3.6: Gated DeltaNet with gated attention in every few layers, and a dense or routed feed-forward block.
+
+#include "models/architectures.h"
+#include "models/blocks.h"
+
+namespace headway::models {
+namespace {
+
+Model hybrid(Builder& builder, void (*second_block)(Builder&, const Ends&)) {
+  const AttentionKind kind{.rope = make_rope(builder, /*adjacent=*/false), .gated = true, .head_norms = true};
+  const ops::Residual residual = builder.embed_tokens(1);
+  for (int layer = 0; layer < builder.layers; ++layer) {
+    builder.begin_layer(layer);
+    const Ends ends = pre_norm(builder, "attn_norm", residual);
+    if (is_attention_layer(builder, layer)) {
+      attention(builder, ends, kind);
+    } else {
+      delta_net(builder, ends, ops::Activation::silu);
+    }
+    second_block(builder, pre_norm(builder, "post_attention_norm", residual));
+  }
+  builder.begin_head();
+  return builder.finish(pre_norm(builder, "output_norm", residual).input);
+}
+
+}  // namespace
+
+Model qwen35(Builder& builder) { return hybrid(builder, feed_forward); }
+
+Model qwen35_moe(Builder& builder) { return hybrid(builder, mixture_of_experts); }
+
+}  // namespace headway::models

@@ -16,13 +16,11 @@ namespace {
 // A row with fewer values says too little about their usual size, so the whole table's stands in.
 constexpr size_t kNarrowRow = 32;
 
-double rms(std::span<const double> values) { return length(values) / std::sqrt(values.size()); }
-
 }  // namespace
 
 Verdict compare(const std::string& name, std::span<const float> got, const Table& want, double tolerance) {
   const size_t rows = got.size() / want.width;
-  const double narrow_scale = want.width < kNarrowRow ? rms(want.values) : 0;
+  const double least_scale = want.width < kNarrowRow ? rms(want.values) : want.least_scale;
   // The errors of a short row may all be large by chance.
   const double row_factor = 1 + 4 / std::sqrt(want.width);
 
@@ -30,7 +28,7 @@ Verdict compare(const std::string& name, std::span<const float> got, const Table
   int bad_rows = 0;
   for (size_t row = 0; row < rows; ++row) {
     const auto values = got.subspan(row * want.width, want.width);
-    const double scale = std::max(narrow_scale, rms(want[row]));
+    const double scale = std::max(least_scale, rms(want[row]));
     std::vector<double> errors(values.begin(), values.end());
     add_scaled(errors, -1, want[row]);
 

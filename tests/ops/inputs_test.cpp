@@ -117,12 +117,16 @@ TEST_P(Fetch, CopiesAnyNumberOfWords) {
     std::iota(sent.begin(), sent.end(), 1);
     const ops::Buffer from = device().allocate_shared(words * 4);
     std::ranges::copy(std::as_bytes(std::span(sent)), from.get());
-    auto* to = memory_->poisoned<std::uint32_t>(words);
-    const ops::Program stages{{{step_, 1, ops::Phase::decode}, ops::Fetch{to, from.get(), words * 4}}};
+    auto* first = memory_->poisoned<std::uint32_t>(words);
+    auto* second = memory_->poisoned<std::uint32_t>(words);
+    const ops::Batch batch{step_, 1, ops::Phase::decode};
+    const ops::Program stages{{batch, ops::Fetch{first, from.get(), words * 4}},
+                              {batch, ops::Fetch{second, first, words * 4}}};
     device().reserve(stages);
     device().run(stages);
     device().synchronize();
-    EXPECT_TRUE(memory_->read(to, words) == sent) << words << " words";
+    EXPECT_TRUE(memory_->read(first, words) == sent) << words << " words from shared memory";
+    EXPECT_TRUE(memory_->read(second, words) == sent) << words << " words from device memory";
   }
   memory_->check_guards();
 }

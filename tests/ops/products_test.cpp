@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cmath>
 
 #include "fixture.h"
+#include "quant/blocks.h"
 #include "tolerances.h"
 
 namespace headway::op_test {
@@ -69,6 +71,23 @@ TEST_P(Project, EveryFormat) {
   for (const Format format : quant::all_formats()) {
     check({{.width = fit(576, format), .values = Values::exact_in_int8}, {{format, 131}}}, 300);
   }
+}
+
+TEST_P(Project, InputsAreRoundedToNearestEven) {
+  if (on_gpu() && !decoding()) GTEST_SKIP() << "these kernels do not round to int8";
+  constexpr int kWidth = 256;
+  Rig rig(device(), decoding() ? ops::kMaxStepRows : 40);
+  std::vector<float> values;
+  std::vector<float> rounded;
+  for (int i = 0; i < rig.rows * kWidth; ++i) {
+    values.push_back(i % quant::kGroup == 5 ? -127 : static_cast<float>(rig.random.between(-500, 500)) / 4);
+    rounded.push_back(std::nearbyint(values.back()));
+  }
+  ops::Project op = build(rig, ProjectShape{{kWidth}, {{q8_0, 48}, {q4_k, 48}}});
+  op.input.values = rig.memory.place(rounded);
+  const Expected expected = reference::compute(rig.memory, op, rig.rows);
+  op.input.values = rig.input(values);
+  expect_close("quarters", rig, op, single_passes(rig.rows), expected, {tolerance::kFloat, tolerance::kFloat});
 }
 
 TEST_P(Project, OddShapes) {

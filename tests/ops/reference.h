@@ -25,6 +25,7 @@ struct Table {
   size_t rows;
   size_t width;
   std::vector<double> values;
+  double least_scale = 0;  // a row that is smaller only because its terms cancel may err as if it had this size
 };
 
 /// One table for each array that an op writes, in the order of the op's fields.

@@ -20,6 +20,8 @@ inline double dot(std::span<const double> a, std::span<const double> b) {
 
 inline double length(std::span<const double> x) { return std::sqrt(dot(x, x)); }
 
+inline double rms(std::span<const double> x) { return length(x) / std::sqrt(x.size()); }
+
 /// sum += factor · x
 inline void add_scaled(std::span<double> sum, double factor, std::span<const double> x) {
   for (size_t i = 0; i < sum.size(); ++i) sum[i] += factor * x[i];
@@ -30,8 +32,8 @@ inline void normalize(const Memory& host, const ops::Norm& norm, std::span<doubl
   if (weight == nullptr) return;
   for (size_t start = 0; start < row.size(); start += norm.group) {
     const auto group = row.subspan(start, norm.group);
-    const double rms = std::sqrt(dot(group, group) / norm.group + norm.epsilon);
-    for (size_t i = 0; i < group.size(); ++i) group[i] *= weight[norm.shared ? i : start + i] / rms;
+    const double size = std::sqrt(dot(group, group) / norm.group + norm.epsilon);
+    for (size_t i = 0; i < group.size(); ++i) group[i] *= weight[norm.shared ? i : start + i] / size;
   }
 }
 

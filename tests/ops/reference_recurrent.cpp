@@ -64,6 +64,7 @@ Expected compute(const Memory& host, const ops::DeltaNet& op, int rows) {
       std::ranges::copy(recall(state, query), head_of(out[t], head).begin());
     }
   }
+  out.least_scale = rms(out.values);  // under strong decay a head gives little more than (k · q) u
   return {out};
 }
 

@@ -3,20 +3,17 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cuda/attention/append.cuh"
 #include "cuda/attention/by_chunk.cuh"
 #include "cuda/attention/by_row.cuh"
 #include "cuda/attention/combine.cuh"
+#include "cuda/attention/prepare.cuh"
 
 namespace headway::cuda {
 namespace attention {
 namespace {
 
 /// A prefill split must be long enough to pay for combining it.
-constexpr int kChunkSplitUnit = 1024;
-
-/// Well inside the L2 of the cards that prefetch.
-constexpr int kPrefetchBytes = 12 << 20;
+constexpr int kShortestChunkSplit = 1024;
 
 int chunk_blocks(const Work& work) { return ceil_div(work.rows * work.group, kChunkQueries); }
 
@@ -26,12 +23,8 @@ void take_partials(Launcher& launcher, Work& work, size_t count) {
 }
 
 template <int Size>
-void queue_append(const Launcher& launcher, const Work& work, bool prefetch) {
-  const int blocks = ceil_div(work.rows * work.op.kv_heads, kAppendWarps);
-  const int position_bytes = 2 * work.op.kv_heads * Size * static_cast<int>(sizeof(ops::Half));
-  queue(launcher, append<Size>,
-        {dim3(std::max(blocks, prefetch ? launcher.card.multiprocessors : 0)), kAppendWarps * kWarp}, work,
-        prefetch ? kPrefetchBytes / position_bytes : 0);
+void queue_prepare(const Launcher& launcher, const Work& work) {
+  queue(launcher, prepare<Size>, {dim3(work.rows, work.op.kv_heads), dim3(prepare_threads(work.group))}, work);
 }
 
 template <int Size>
@@ -59,11 +52,10 @@ void decode(Launcher& launcher, Work work) {
   const ops::Attention& op = work.op;
   const bool sparse = op.blocks != nullptr;
   const int most_keys = sparse ? std::min(op.context, (op.keep + 1) * ops::kIndexerBlock - 1) : op.context;
-  work.split_unit = kRowTile;
   work.max_splits =
-      std::min({kMaxSplits, ceil_div(most_keys, kRowTile), ceil_div(2 * launcher.card.multiprocessors, op.kv_heads)});
+      std::min({kMaxSplits, ceil_div(most_keys, kSplitUnit), ceil_div(2 * launcher.card.multiprocessors, op.kv_heads)});
   take_partials(launcher, work, static_cast<size_t>(work.rows) * op.heads * work.max_splits);
-  queue_append<Size>(launcher, work, !sparse && launcher.card.dependent_launch);
+  queue_prepare<Size>(launcher, work);
   queue_by_row<Size>(launcher, work);
   queue_combine(launcher, work);
 }
@@ -73,9 +65,9 @@ template <int Size>
 void prefill_dense(Launcher& launcher, Work work) {
   const int multiprocessors = launcher.card.multiprocessors;
   work.max_splits = std::clamp(multiprocessors / (chunk_blocks(work) * work.op.kv_heads), 1,
-                               std::min(kMaxSplits, ceil_div(work.op.context, kChunkSplitUnit)));
+                               std::min(kMaxSplits, ceil_div(work.op.context, kShortestChunkSplit)));
   take_partials(launcher, work, static_cast<size_t>(multiprocessors) * kChunkQueries);
-  queue_append<Size>(launcher, work, false);
+  queue_prepare<Size>(launcher, work);
   queue_by_chunk<Size>(launcher, work);
   queue_combine(launcher, work);
 }
@@ -85,20 +77,22 @@ template <int Size>
 void prefill_sparse(Launcher& launcher, Work work) {
   const bool masked = 2 * chunk_blocks(work) * work.op.kv_heads >= launcher.card.multiprocessors;
   if (masked) work.masks = launcher.scratch<std::uint32_t>(static_cast<size_t>(work.rows) * kMaskWords);
-  queue_append<Size>(launcher, work, false);
+  queue_prepare<Size>(launcher, work);
   if (masked) queue_by_chunk<Size>(launcher, work);
   if (!masked || work.op.context > kMaskedReach) queue_by_row<Size>(launcher, work);
 }
 
 template <int Size>
 void launch_sized(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op) {
+  const bool prefill = batch.phase == ops::Phase::prefill;
   const Work work{.op = op,
                   .step = batch.step,
                   .rows = batch.rows,
                   .group = op.heads / op.kv_heads,
-                  .split_unit = kChunkSplitUnit,
-                  .rows_split_alike = batch.phase == ops::Phase::prefill};
-  if (batch.phase == ops::Phase::decode) {
+                  .queries = launcher.scratch<ops::Half>(static_cast<size_t>(batch.rows) * op.heads * Size),
+                  .shortest_split = prefill ? kShortestChunkSplit : kSplitUnit,
+                  .rows_split_alike = prefill};
+  if (!prefill) {
     decode<Size>(launcher, work);
   } else if (op.blocks == nullptr) {
     prefill_dense<Size>(launcher, work);

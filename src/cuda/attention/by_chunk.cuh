@@ -23,8 +23,7 @@ union ChunkTiles {
   TileRow<Size> queries[kChunkQueries];
 };
 
-/// A block for each KV head, kChunkQueries of its queries, and split. It follows `append`, so the op's inputs may be
-/// read ahead of the wait.
+/// A block for each KV head, kChunkQueries of its queries, and split.
 template <int Size>
 __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work) {
   extern __shared__ uint4 shared[];
@@ -39,37 +38,29 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
   const int rows = work.masks != nullptr ? min(work.rows, kMaskedReach - first_position) : work.rows;
   const int end_query = min(block_query + kChunkQueries, rows * work.group);
   const Splits splits = work.splits(0, first_position);
-  if (split >= splits.count || block_query >= end_query) {
-    wait_for_inputs();
-    return;
-  }
+  wait_for_inputs();
+  if (split >= splits.count || block_query >= end_query) return;
   const auto row_of = [&](int query) { return min(query, end_query - 1) / work.group; };
   const int begin = split * splits.length;
   const int end = min(begin + splits.length, first_position + row_of(end_query) + 1);
 
-  const int first_query = block_query + warp * kWarpQueries;
-  TileRow<Size>* staged = tiles.queries + warp * kWarpQueries;
-  const Rotor<Size> rotor(work.op.query_norm, work.op.rope);
-#pragma unroll 1
-  for (int i = 0; i < kWarpQueries; i += kStagedQueries) {
-    stage_queries(work, rotor, first_position, kv_head, first_query + i, end_query, staged + i);
-  }
-  __syncwarp();
-  const Queries<Size> queries(staged);
-  wait_for_inputs();
+  constexpr int kTeams = kChunkThreads / kCopyLanes;
+  copy_tile<kChunkQueries / kTeams>(tiles.queries, work.prepared_query(kv_head, block_query), end_query - block_query);
+  commit_copies();
+  wait_for_copies<0>();
+  __syncthreads();
+  const Queries<Size> queries(tiles.queries + warp * kWarpQueries);
   __syncthreads();
 
   const auto request = [&](int tile) {
     if (tile >= end) return;
-    constexpr int kRun = kKeys * kCopyLanes / kChunkThreads;
-    const int run_start = static_cast<int>(threadIdx.x / kCopyLanes) * kRun;
-    const size_t offset = work.cache_offset(kv_head, min(tile + run_start, end - 1));
     auto& stage = tiles.stages[tile / kKeys % 2];
-    copy_heads<kRun>(stage.keys + run_start, work.op.key_cache + offset, end - tile - run_start);
-    copy_heads<kRun>(stage.values + run_start, work.op.value_cache + offset, end - tile - run_start);
+    copy_tile<kKeys / kTeams>(stage.keys, work.op.key_cache + work.cache_offset(kv_head, tile), end - tile);
+    copy_tile<kKeys / kTeams>(stage.values, work.op.value_cache + work.cache_offset(kv_head, tile), end - tile);
     commit_copies();
   };
 
+  const int first_query = block_query + warp * kWarpQueries;
   const int lane_query = first_query + static_cast<int>(threadIdx.x % kWarp / 4);
   const int lane_rows[2] = {row_of(lane_query), row_of(lane_query + 8)};
   const int earliest = first_position + row_of(first_query);
@@ -98,7 +89,13 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
     }
     sum.add(scores, stage.values);
   }
-  sum.store(work, kv_head, first_query, end_query, split, splits.count);
+
+  const auto destination = [&](int half) {
+    const int query = lane_query + 8 * half;
+    const size_t slot = work.slot(kv_head, lane_rows[half], query - lane_rows[half] * work.group);
+    return query < end_query ? Destination::of(work, slot, split, splits) : Destination{};
+  };
+  sum.store({destination(0), destination(1)});
 }
 
 }  // namespace headway::cuda::attention

@@ -7,9 +7,10 @@
 
 namespace headway::cuda::attention {
 
-inline constexpr int kRowWarps = kWarpQueries / kStagedQueries;
-inline constexpr int kRowThreads = kRowWarps * kWarp;
+inline constexpr int kRowThreads = kWarpQueries * kCopyLanes;
+inline constexpr int kRowWarps = kRowThreads / kWarp;
 inline constexpr int kRowTile = kRowThreads / kCopyLanes * ops::kIndexerBlock;
+static_assert(kSplitUnit % kRowTile == 0);
 
 template <int Size>
 struct RowTiles {
@@ -46,7 +47,7 @@ __device__ __forceinline__ Scores<kRowTile> share_scores(const Scores<Keys>& own
   return all;
 }
 
-/// Follows `append`, so the op's inputs and the keys of earlier steps may be read ahead of the wait.
+/// Follows `prepare`, so the lists of blocks and the keys of earlier steps may be read ahead of the wait.
 template <int Size>
 __global__ void __launch_bounds__(kRowThreads, 3) attend_by_row(const Work work) {
   extern __shared__ uint4 shared[];
@@ -57,7 +58,6 @@ __global__ void __launch_bounds__(kRowThreads, 3) attend_by_row(const Work work)
   const int warp = static_cast<int>(threadIdx.x / kWarp);
 
   const int first_position = work.step->position;
-  const Rotor<Size> rotor(work.op.query_norm, work.op.rope);
   const Splits splits = work.splits(row, first_position);
   if (split >= splits.count || (work.masks != nullptr && first_position + row < kMaskedReach)) {
     wait_for_inputs();
@@ -84,11 +84,15 @@ __global__ void __launch_bounds__(kRowThreads, 3) attend_by_row(const Work work)
 
   const bool cached = first_run.position + ops::kIndexerBlock <= first_position;
   if (cached) request_first();
-  const int first_query = row * work.group;
-  stage_queries(work, rotor, first_position, kv_head, first_query + warp * kStagedQueries, first_query + work.group,
-                tiles.queries + warp * kStagedQueries);
+  const auto destination = [&](int half) {
+    const int head = static_cast<int>(threadIdx.x % kWarp / 4) + 8 * half;
+    return head < work.group ? Destination::of(work, work.slot(kv_head, row, head), split, splits) : Destination{};
+  };
   wait_for_inputs();
+  copy_tile<1>(tiles.queries, work.prepared_query(kv_head, row * work.group), work.group);
   if (!cached) request_first();
+  commit_copies();
+  wait_for_copies<0>();
   __syncthreads();
   const Queries<Size> queries(tiles.queries);
 
@@ -109,7 +113,7 @@ __global__ void __launch_bounds__(kRowThreads, 3) attend_by_row(const Work work)
     __syncthreads();
     request(tiles.values, work.op.value_cache, next);
   }
-  sum.store(work, kv_head, first_query, first_query + work.group, split, splits.count);
+  sum.store({destination(0), destination(1)});
 }
 
 }  // namespace headway::cuda::attention

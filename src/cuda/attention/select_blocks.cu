@@ -36,7 +36,7 @@ __device__ __forceinline__ void store_block_key(const ops::SelectBlocks& op, con
       mean.pairs[pair].y += key.pairs[pair].y / ops::kIndexerBlock;
     }
   }
-  rotor.store(mean, block * ops::kIndexerBlock, op.block_keys + static_cast<size_t>(block) * ops::kIndexerHead);
+  rotor.store(mean, op.block_keys + static_cast<size_t>(block) * ops::kIndexerHead);
 }
 
 /// One block stores the last rows' keys: all those of a decode step, and as many as the history must reach.
@@ -56,14 +56,16 @@ __global__ void __launch_bounds__(kPrepareWarps* kWarp)
   const int item = static_cast<int>(blockIdx.x * kPrepareWarps + threadIdx.x / kWarp);
   const int query = item - most_filled(rows);
   const int first_position = step->position;
-  const IndexerRotor rotor = query < 0 ? IndexerRotor(op.key_norm, op.rope) : IndexerRotor(op.query_norm, op.rope);
-  wait_for_inputs();
   if (query < 0) {
     const int block = first_position / ops::kIndexerBlock + item;
+    const IndexerRotor rotor(op.key_norm, op.rope, block * ops::kIndexerBlock);
+    wait_for_inputs();
     if (block < full_blocks(first_position + rows - 1)) store_block_key(op, rotor, block, first_position);
-  } else if (query < rows * op.heads) {
+  } else {
     const size_t offset = static_cast<size_t>(query) * ops::kIndexerHead;
-    rotor.store(rotor.load(op.queries + offset), first_position + query / op.heads, queries + offset);
+    const IndexerRotor rotor(op.query_norm, op.rope, first_position + query / op.heads);
+    wait_for_inputs();
+    if (query < rows * op.heads) rotor.store(rotor.load(op.queries + offset), queries + offset);
   }
   if (blockIdx.x == 0) {
     __syncthreads();  // only the first warp reads the history, whose slots a long chunk comes round to
@@ -87,9 +89,12 @@ __global__ void __launch_bounds__(kRankingThreads) list_best(const Pass pass) {
     return;
   }
 
-  const int quads = ceil_div(count, 4);
-  Contenders contenders(memory, pass.row_scores(static_cast<int>(blockIdx.x)), quads);
-  if (quads > 2 * kRankingThreads) contenders.shortlist(contenders.find_leader(), pass.op.keep);
+  Contenders contenders(memory, pass.row_scores(static_cast<int>(blockIdx.x)), ceil_div(count, 4));
+  if (count <= RankingMemory::kShortlist) {
+    contenders.list_all(count);
+  } else {
+    contenders.shortlist(contenders.find_leader(), pass.op.keep);
+  }
   contenders.keep_best(pass.op.keep);
   contenders(0,
              [&](Rank rank) { atomicOr(&bitmap[index_of(rank) / kBitmapBits], 1U << index_of(rank) % kBitmapBits); });
@@ -99,7 +104,8 @@ __global__ void __launch_bounds__(kRankingThreads) list_best(const Pass pass) {
   const int end = min((thread + 1) * share, words);
   unsigned marked = 0;
   for (int word = thread * share; word < end; ++word) marked += __popc(bitmap[word]);
-  out += prefix_sum(marked).before;
+  out += sum_warps(marked).before;
+  out += sum_earlier_lanes(marked);
   for (int word = thread * share; word < end; ++word) {
     for (std::uint32_t bits = bitmap[word]; bits != 0; bits &= bits - 1) {
       *out++ = word * kBitmapBits + __ffs(static_cast<int>(bits)) - 1;

@@ -5,8 +5,8 @@
 #include <cfloat>
 #include <numbers>
 
-#include "cuda/attention/rotor.cuh"
 #include "cuda/attention/work.cuh"
+#include "cuda/math.cuh"
 #include "cuda/tensor_core.cuh"
 
 namespace headway::cuda::attention {
@@ -22,7 +22,7 @@ struct alignas(16) TileRow {
 
 inline constexpr int kCopyLanes = 8;
 
-/// kCopyLanes neighbouring threads start to copy `Rows` heads from a cache. Those from `present` on become zeros.
+/// kCopyLanes neighbouring threads start to copy `Rows` heads. Those from `present` on become zeros.
 template <int Rows, int Size>
 __device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* from, int present) {
   const int first = static_cast<int>(threadIdx.x % kCopyLanes) * 8;
@@ -35,21 +35,11 @@ __device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* f
   }
 }
 
-inline constexpr int kStagedQueries = 4;
-
-/// One warp norms and rotates kStagedQueries queries from `first` on. Those from `end` on repeat the last.
-template <int Size>
-__device__ __forceinline__ void stage_queries(const Work& work, const Rotor<Size>& rotor, int first_position,
-                                              int kv_head, int first, int end, TileRow<Size>* to) {
-  typename Rotor<Size>::Head heads[kStagedQueries];
-#pragma unroll
-  for (int i = 0; i < kStagedQueries; ++i) {
-    heads[i] = rotor.load(work.query(work.slot(kv_head, min(first + i, end - 1))));
-  }
-#pragma unroll
-  for (int i = 0; i < kStagedQueries; ++i) {
-    rotor.store(heads[i], first_position + min(first + i, end - 1) / work.group, to[i].values);
-  }
+/// A block starts to copy `Rows` heads for each kCopyLanes of its threads, of which `present` > 0 exist.
+template <int Rows, int Size>
+__device__ __forceinline__ void copy_tile(TileRow<Size>* to, const ops::Half* from, int present) {
+  const int first = static_cast<int>(threadIdx.x / kCopyLanes) * Rows;
+  copy_heads<Rows>(to + first, from + min(first, present - 1) * Size, present - first);
 }
 
 /// Products of the queries with `Keys` keys, as a fragment of sums for each eight keys.
@@ -102,6 +92,19 @@ class Queries {
   std::uint32_t fragments_[Size / 16][4];
 };
 
+/// Where the result of one of a lane's two queries goes: to one split of several, or else finished to the output.
+struct Destination {
+  float* values = nullptr;   // null if there is no such query
+  Weight* weight = nullptr;  // of a split
+  const float* gate = nullptr;
+
+  __device__ __forceinline__ static Destination of(const Work& work, size_t slot, int split, const Splits& splits) {
+    const size_t partial = slot * work.max_splits + split;
+    if (splits.count > 1) return {work.partial_sums + partial * work.op.head_size, work.partial_weights + partial};
+    return {.values = work.op.out + slot * work.op.head_size, .gate = work.op.gated ? work.gate(slot) : nullptr};
+  }
+};
+
 /// The running softmax of the queries, applied to `Width` columns of the values.
 template <int Size, int Width>
 class WeightedSum {
@@ -128,24 +131,19 @@ class WeightedSum {
     }
   }
 
-  /// Writes the queries from `first` up to `end`: as one split of several, or else finished.
-  __device__ __forceinline__ void store(const Work& work, int kv_head, int first, int end, int split,
-                                        int splits) const {
-    const int lane = static_cast<int>(threadIdx.x % kWarp);
-    const int column = first_column_ + lane % 4 * 2;
+  /// The lane's queries are lane / 4 and the eighth after it.
+  __device__ __forceinline__ void store(const Destination (&destinations)[2]) const {
+    const int column = first_column_ + static_cast<int>(threadIdx.x % 4) * 2;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
+      const Destination& to = destinations[half];
       const float total = warp_sum<4>(weights_[half].total);
-      const int query = first + lane / 4 + 8 * half;
-      if (query >= end) continue;
-      const size_t slot = work.slot(kv_head, query);
-      if (splits > 1) {
-        const size_t partial = slot * work.max_splits + split;
-        if (column == 0) work.partial_weights[partial] = {weights_[half].best, total};
-        write(half, work.partial_sums + partial * Size + column, 1.0F, nullptr);
+      if (to.values == nullptr) continue;
+      if (to.weight != nullptr) {
+        if (column == 0) *to.weight = {weights_[half].best, total};
+        write(half, to.values + column, 1.0F, nullptr);
       } else {
-        write(half, work.op.out + slot * Size + column, __frcp_rn(total),
-              work.op.gated ? work.gate(slot) + column : nullptr);
+        write(half, to.values + column, __fdividef(1.0F, total), to.gate != nullptr ? to.gate + column : nullptr);
       }
     }
   }

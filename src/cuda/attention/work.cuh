@@ -10,6 +10,7 @@
 namespace headway::cuda::attention {
 
 inline constexpr int kMaxSplits = 128;
+inline constexpr int kSplitUnit = 64;  // keys; a whole number of any kernel's tiles
 
 /// Below this position it is quicker for sparse prefill to score all keys and mask most, than to gather each row's own.
 inline constexpr int kMaskedReach = 8192;
@@ -48,7 +49,9 @@ struct Work {
   int rows = 0;
   int group = 0;  // query heads to a KV head
 
-  int split_unit = 0;  // a split's length is a multiple of this
+  ops::Half* queries = nullptr;  // [kv_heads][rows × group][head_size], normed and rotated
+
+  int shortest_split = 0;
   int max_splits = 1;
   bool rows_split_alike = false;      // as the last row is, rather than each by its own length
   float* partial_sums = nullptr;      // [rows][heads][max_splits][head_size]
@@ -67,18 +70,21 @@ struct Work {
 
   __device__ __forceinline__ Splits splits(int row, int first_position) const {
     const int keys = rows_split_alike ? first_position + rows : visible(row, first_position + row).count;
-    const int length = ceil_div(keys, split_unit * max_splits) * split_unit;
+    const int length = max(shortest_split, round_up(ceil_div(keys, max_splits), kSplitUnit));
     return {length, ceil_div(keys, length)};
   }
 
-  /// The query's place in [rows][heads].
-  __device__ __forceinline__ size_t slot(int kv_head, int query) const {
-    return static_cast<size_t>(query / group) * op.heads + kv_head * group + query % group;
+  /// A query's place in [rows][heads].
+  __device__ __forceinline__ size_t slot(int kv_head, int row, int head) const {
+    return static_cast<size_t>(row) * op.heads + kv_head * group + head;
   }
-  __device__ __forceinline__ const float* query(size_t slot) const {
+  __device__ __forceinline__ const float* raw_query(size_t slot) const {
     return op.queries + slot * (op.gated ? 2 : 1) * op.head_size;
   }
-  __device__ __forceinline__ const float* gate(size_t slot) const { return query(slot) + op.head_size; }
+  __device__ __forceinline__ const float* gate(size_t slot) const { return raw_query(slot) + op.head_size; }
+  __device__ __forceinline__ ops::Half* prepared_query(int kv_head, int query) const {
+    return queries + (static_cast<size_t>(kv_head) * rows * group + query) * op.head_size;
+  }
 
   __device__ __forceinline__ size_t cache_offset(int kv_head, int position) const {
     return (static_cast<size_t>(kv_head) * op.context + position) * op.head_size;

@@ -44,27 +44,31 @@ __device__ __forceinline__ void visit_quad(float4 quad, int index, Rank floor, V
   }
 }
 
-struct PrefixSum {
-  unsigned before;  // over the threads of lower index
+struct WarpSums {
+  unsigned before;  // over the warps of lower index
+  unsigned own;
   unsigned total;
 };
 
 /// A barrier must come between two calls.
-__device__ __forceinline__ PrefixSum prefix_sum(unsigned value) {
-  __shared__ unsigned warp_totals[kRankingThreads / kWarp];
+__device__ __forceinline__ WarpSums sum_warps(unsigned value) {
+  __shared__ unsigned sums[kRankingThreads / kWarp];
   const unsigned lane = threadIdx.x % kWarp;
   const unsigned warp = threadIdx.x / kWarp;
+  const unsigned own = __reduce_add_sync(kWholeWarp, value);
+  if (lane == 0) sums[warp] = own;
+  __syncthreads();
+  return {__reduce_add_sync(kWholeWarp, lane < warp ? sums[lane] : 0U), own, __reduce_add_sync(kWholeWarp, sums[lane])};
+}
+
+__device__ __forceinline__ unsigned sum_earlier_lanes(unsigned value) {
   unsigned running = value;
 #pragma unroll
   for (unsigned distance = 1; distance < kWarp; distance *= 2) {
     const unsigned earlier = __shfl_up_sync(kWholeWarp, running, distance);
-    if (lane >= distance) running += earlier;
+    if (threadIdx.x % kWarp >= distance) running += earlier;
   }
-  if (lane == kWarp - 1) warp_totals[warp] = running;
-  __syncthreads();
-  const unsigned total = warp_totals[lane];
-  return {running - value + __reduce_add_sync(kWholeWarp, lane < warp ? total : 0U),
-          __reduce_add_sync(kWholeWarp, total)};
+  return running - value;
 }
 
 /// The weight with which a cut counts values.
@@ -78,7 +82,7 @@ static_assert(kBins == 2 * kRankingThreads);
 
 /// A block's working memory.
 struct RankingMemory {
-  static constexpr int kShortlist = 2048;
+  static constexpr int kShortlist = 4096;
 
   uint2 bins[kBins / 2];
   Rank cut;
@@ -109,15 +113,18 @@ __device__ __forceinline__ Rank find_cut(RankingMemory& memory, Source source, W
     __syncthreads();
     const uint2 own = memory.bins[pair];
     memory.bins[pair] = {};
-    const PrefixSum sum = prefix_sum(own.x + own.y);
-    if (sum.total < target) return 0;
-    if (sum.before < target && target <= sum.before + own.x + own.y) {
-      const bool upper = target <= sum.before + own.y;
-      const unsigned missing = target - sum.before - (upper ? 0 : own.y);
-      const Rank edge = cut + (static_cast<Rank>(2 * pair + (upper ? 1 : 0)) << shift);
-      const bool needs_whole_bin = (upper ? own.y : own.x) - missing < weigh(edge);
-      memory.cut = edge;
-      memory.missing = needs_whole_bin || shift == 0 ? 0 : missing;
+    const WarpSums sums = sum_warps(own.x + own.y);
+    if (sums.total < target) return 0;
+    if (sums.before < target && target <= sums.before + sums.own) {
+      const unsigned before = sums.before + sum_earlier_lanes(own.x + own.y);
+      if (before < target && target <= before + own.x + own.y) {
+        const bool upper = target <= before + own.y;
+        const unsigned missing = target - before - (upper ? 0 : own.y);
+        const Rank edge = cut + (static_cast<Rank>(2 * pair + (upper ? 1 : 0)) << shift);
+        const bool needs_whole_bin = (upper ? own.y : own.x) - missing < weigh(edge);
+        memory.cut = edge;
+        memory.missing = needs_whole_bin || shift == 0 ? 0 : missing;
+      }
     }
     __syncthreads();
     cut = memory.cut;
@@ -142,12 +149,30 @@ class Contenders {
     return leader;
   }
 
+  /// Copies a short row's `count` values, none absent, to shared memory. Each thread reads back only its own.
+  __device__ __forceinline__ void list_all(int count) {
+    constexpr int kShare = RankingMemory::kShortlist / kRankingThreads;
+    float values[kShare];
+#pragma unroll
+    for (int i = 0; i < kShare; ++i) {
+      const int index = i * kRankingThreads + static_cast<int>(threadIdx.x);
+      values[i] = reinterpret_cast<const float*>(row_)[min(index, count - 1)];
+    }
+#pragma unroll
+    for (int i = 0; i < kShare; ++i) {
+      const int index = i * kRankingThreads + static_cast<int>(threadIdx.x);
+      if (index < count) memory_->shortlist[index] = rank_of(values[i], index);
+    }
+    listed_ = count;
+  }
+
   /// Drops most of the values that are not among the best `count`, and copies the rest to shared memory if they fit.
   /// `leader` is that of this thread's group. It may be called once.
   __device__ __forceinline__ void shortlist(float leader, unsigned count) {
     if (threadIdx.x == 0) memory_->listed = memory_->group_count = 0;
+    const Rank rank = rank_of(leader, static_cast<int>(threadIdx.x));
     const auto leaders = [&](Rank floor, auto visit) {
-      visit_quad({leader, kAbsent, kAbsent, kAbsent}, threadIdx.x, floor, visit);
+      if (!isnan(leader) && rank >= floor) visit(rank);
     };
     const Rank cut = find_cut(*memory_, leaders, One{}, count);
     if (cut == 0) return;

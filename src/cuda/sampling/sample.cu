@@ -1,5 +1,7 @@
-// Sampling in three kernels. `survey` cleans the logits and finds the leader of each group, `find_floor` turns the
+// Sampling in three kernels. `survey` cleans the logits and sums up each group, `find_floor` turns the
 // settings into the lowest rank that stays, and `draw` holds the race among those that do and posts the winners.
+
+#include <cfloat>
 
 #include "cuda/sampling/ranking.cuh"
 
@@ -12,6 +14,24 @@ constexpr int kDrawThreads = 512;
 /// How many tokens top-p tries first when there is no top-k. Most nuclei are smaller.
 constexpr unsigned kLikelyNucleus = 256;
 
+/// What is known of a group of logits without reading them again.
+struct alignas(8) Summary {
+  float leader = kAbsent;
+  float mass = 0;  // Σ exp(logit − leader)
+
+  /// Σ exp(logit − best), for a `best` not below the leader. Logits that are absent or −∞ add nothing.
+  __device__ __forceinline__ float mass_under(float best) const {
+    return mass * __expf(fmaxf(leader, -INFINITY) - fmaxf(best, -FLT_MAX));
+  }
+
+  __device__ __forceinline__ void add(float4 quad) {
+    const float best = fmaxf(leader, largest(quad));
+    mass = mass_under(best);
+    leader = best;
+    for (const float logit : {quad.x, quad.y, quad.z, quad.w}) mass += Summary{logit, 1}.mass_under(best);
+  }
+};
+
 struct Race {
   Rank floor;
   Rank winner;  // by score
@@ -23,9 +43,9 @@ struct Work {
   const ops::Step* step;
   int rows;
   int quads;
-  float4* logits;  // [rows][quads], with banned tokens absent and NaN made −∞
-  float* leaders;  // [rows][kRankingThreads]
-  Race* races;     // [rows]
+  float4* logits;   // [rows][quads], with banned tokens absent and NaN made −∞
+  Summary* groups;  // [rows][kRankingThreads]
+  Race* races;      // [rows]
   unsigned* finished_blocks;
 
   __device__ __forceinline__ float4* row_logits(int row) const { return logits + static_cast<size_t>(row) * quads; }
@@ -37,7 +57,7 @@ __device__ __forceinline__ bool is_greedy(const ops::Sampling& sampling, float b
 }
 
 __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) {
-  __shared__ float leaders[kSurveyGroups][kWarp];
+  __shared__ float2 parts[kSurveyGroups][kWarp];
   const int row = static_cast<int>(blockIdx.y);
   const unsigned lane = threadIdx.x % kWarp;
   const ops::Sampling& sampling = work.step->sampling;
@@ -65,7 +85,7 @@ __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) 
   constexpr int kBatch = 2;  // reads in flight; enough for 262,144 tokens in one round
   const int member = static_cast<int>(threadIdx.x / kSurveyGroups);
   const int group = static_cast<int>(threadIdx.x % kSurveyGroups);
-  float leader = kAbsent;
+  Summary summary;
   for (int first = member * kRankingThreads + first_group + group; first < work.quads; first += kBatch * kStride) {
     float values[kBatch][4];
 #pragma unroll
@@ -76,19 +96,22 @@ __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) 
       const float4 cleaned = {clean(values[i][0], 4 * quad), clean(values[i][1], 4 * quad + 1),
                               clean(values[i][2], 4 * quad + 2), clean(values[i][3], 4 * quad + 3)};
       if (quad < work.quads) work.row_logits(row)[quad] = cleaned;
-      leader = fmaxf(leader, largest(cleaned));
+      summary.add(cleaned);
     }
   }
-  leaders[group][member] = leader;
+  parts[group][member] = {summary.leader, summary.mass};
   __syncthreads();
   const unsigned warp = threadIdx.x / kWarp;
-  leader = warp_max(leaders[warp][lane]);
-  if (lane == 0) work.leaders[row * kRankingThreads + first_group + warp] = leader;
+  const Summary part = {parts[warp][lane].x, parts[warp][lane].y};
+  const float leader = warp_max(part.leader);
+  const float mass = warp_sum(part.mass_under(leader));
+  if (lane == 0) work.groups[row * kRankingThreads + first_group + warp] = {leader, mass};
 }
 
 __device__ __forceinline__ float block_max(float value) {
   __shared__ unsigned partials[kRankingThreads / kWarp];
-  partials[threadIdx.x / kWarp] = __reduce_max_sync(kWholeWarp, sort_key(value));
+  const unsigned key = __reduce_max_sync(kWholeWarp, sort_key(value));
+  if (threadIdx.x % kWarp == 0) partials[threadIdx.x / kWarp] = key;
   __syncthreads();
   return from_sort_key(__reduce_max_sync(kWholeWarp, partials[threadIdx.x % kWarp]));
 }
@@ -110,39 +133,38 @@ __device__ __forceinline__ float total_mass(const Contenders& contenders, float 
   return static_cast<float>(warp_total(partials[threadIdx.x % kWarp])) / kUnit;
 }
 
-/// The lowest rank that top-k and top-p leave.
-__device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& sampling, float leader, float best) {
+/// The lowest rank that top-k and top-p leave. `group` is this thread's.
+__device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& sampling, Summary group, float best) {
   __shared__ RankingMemory memory;
-  Contenders contenders(memory, work.row_logits(static_cast<int>(blockIdx.x)), work.quads);
-  Contenders likely = contenders;
-  if (sampling.top_k <= 0 && !(sampling.top_p < 1)) return 0;
-  likely.shortlist(leader, sampling.top_k > 0 ? sampling.top_k : kLikelyNucleus);
-  if (sampling.top_k > 0) {
-    likely.keep_best(sampling.top_k);
-    contenders = likely;
-  }
-  if (!(sampling.top_p < 1)) return contenders.floor();
+  __shared__ float partials[kRankingThreads / kWarp];
+  const bool has_top_k = sampling.top_k > 0;
+  const bool has_top_p = sampling.top_p < 1;
+  if (!has_top_k && !has_top_p) return 0;
+
+  const Contenders all(memory, work.row_logits(static_cast<int>(blockIdx.x)), work.quads);
+  Contenders contenders = all;
+  contenders.shortlist(group.leader, has_top_k ? sampling.top_k : kLikelyNucleus);
+  if (has_top_k) contenders.keep_best(sampling.top_k);
+  if (!has_top_p) return contenders.floor();
 
   constexpr float kWhole = 0x1p31F;
-  const float scale = kWhole / total_mass(contenders, best);
+  const float scale = kWhole / (has_top_k ? total_mass(contenders, best) : block_sum(group.mass_under(best), partials));
   const auto probability = [&](Rank rank) { return __float2uint_rn(__expf(value_of(rank) - best) * scale); };
   const unsigned target = max(1U, __float2uint_ru(sampling.top_p * kWhole));
-#pragma unroll 1
-  for (;; likely = contenders) {
-    const Rank cut = find_cut(memory, likely, probability, target);
-    if (cut != 0 || likely.floor() == contenders.floor()) return max(cut, likely.floor());
-  }
+  const Rank cut = find_cut(memory, contenders, probability, target);
+  if (cut != 0 || has_top_k) return max(cut, contenders.floor());
+  return find_cut(memory, all, probability, target);
 }
 
 __global__ void __launch_bounds__(kRankingThreads) find_floor(const Work work) {
   const ops::Sampling sampling = {work.step->sampling.temperature, work.step->sampling.top_k, work.step->sampling.top_p,
                                   work.step->sampling.min_p};
   wait_for_inputs();
-  const float leader = work.leaders[blockIdx.x * kRankingThreads + threadIdx.x];
-  const float best = block_max(leader);
+  const Summary group = work.groups[blockIdx.x * kRankingThreads + threadIdx.x];
+  const float best = block_max(group.leader);
   Rank floor = floor_of(best);
   if (!is_greedy(sampling, best)) {
-    floor = truncate(work, sampling, leader, best);
+    floor = truncate(work, sampling, group, best);
     if (sampling.min_p > 0) floor = max(floor, floor_of(best + logf(sampling.min_p)));
   }
   if (threadIdx.x == 0) work.races[blockIdx.x] = {floor, 0, best};
@@ -209,7 +231,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Sample& op) 
                   .rows = batch.rows,
                   .quads = quads,
                   .logits = launcher.scratch<float4>(rows * quads),
-                  .leaders = launcher.scratch<float>(rows * kRankingThreads),
+                  .groups = launcher.scratch<Summary>(rows * kRankingThreads),
                   .races = launcher.scratch<Race>(rows),
                   .finished_blocks = launcher.scratch<unsigned>(1)};
   queue(launcher, survey, {dim3(kRankingThreads / kSurveyGroups, batch.rows), kSurveyGroups * kWarp}, work);

@@ -67,6 +67,8 @@ Weights::Spread Weights::spread_of(const Tensor& tensor) const {
   if (role == "token_embd" || tensor.use == models::TensorUse::table) return {.rms = 1};
   if (role == "ssm_a") return {.rms = 0.5F, .centre = -1};
   if (role == "ssm_dt.bias") return {.rms = 1.5F, .centre = -2};
+  // Larger taps give SiLU a mean, which adds up over the layers until every token leads to the same few.
+  if (role == "ssm_conv1d") return {.rms = 0.15F};
   if (role.find("norm") != std::string_view::npos) {
     const float centre = is_mixer(role) ? 2 : 1;  // makes up for the mixer's gates, which are near a half
     return {.rms = centre * (ladder_ ? 0.02F : 0.2F), .centre = centre};

@@ -1,0 +1,1 @@
+headway_test(synth headway_synth headway_engine headway_text)

@@ -1,9 +1,6 @@
 #include "chat/control_spellings.h"
 
-#include <utf8proc.h>
-
-#include <algorithm>
-#include <utility>
+#include "text/unicode.h"
 
 namespace headway::chat {
 namespace {
@@ -18,62 +15,54 @@ std::string_view take(std::string_view& text, size_t count) {
   return front;
 }
 
-std::string_view take_character(std::string_view& text) {
-  return take(text, std::max<size_t>(utf8proc_utf8class[static_cast<unsigned char>(text.front())], 1));
+void append_with_marks_doubled(std::string_view text, std::string& out) {
+  for (size_t at = text.find(kMark); at != std::string_view::npos; at = text.find(kMark)) {
+    out.append(take(text, at + kMark.size())).append(kMark);
+  }
+  out += text;
+}
+
+std::string unshield(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    plain += take(text, text.find(kMark));
+    take(text, kMark.size());
+    if (text.starts_with(kMark)) plain += take(text, kMark.size());
+  }
+  return plain;
 }
 
 }  // namespace
 
 ControlSpellings::ControlSpellings(const text::Tokenizer& tokenizer) {
   for (Token token = 0; token < tokenizer.size(); ++token) {
-    const std::string_view spelling = tokenizer.bytes(token);
-    if (!tokenizer.is_control(token) || spelling.empty()) continue;
-    tokens_.emplace(spelling, token);
-    lengths_.insert(spelling.size());
-    first_bytes_.set(static_cast<unsigned char>(spelling.front()));
+    if (tokenizer.is_control(token) && !tokenizer.bytes(token).empty()) matcher_.add(tokenizer.bytes(token), token);
   }
 }
 
 std::optional<Token> ControlSpellings::find(std::string_view spelling) const {
-  const auto found = tokens_.find(spelling);
-  return found == tokens_.end() ? std::nullopt : std::optional(found->second);
+  const auto match = matcher_.find(spelling);
+  return match && match->end - match->begin == spelling.size() ? std::optional(match->token) : std::nullopt;
 }
 
 std::string ControlSpellings::shield(std::string_view text) const {
   std::string shielded;
-  while (!text.empty()) {
-    const bool needs_mark = spelling_length(text) > 0 || text.starts_with(kMark);
-    shielded += take_character(text);
-    if (needs_mark) shielded += kMark;
+  while (const auto match = matcher_.find(text)) {
+    append_with_marks_doubled(take(text, match->begin), shielded);
+    shielded.append(text::take_character(text).bytes).append(kMark);
   }
+  append_with_marks_doubled(text, shielded);
   return shielded;
 }
 
 std::vector<Piece> ControlSpellings::split(std::string_view rendered) const {
   std::vector<Piece> pieces;
-  std::string plain;
-  const auto end_plain = [&] {
-    if (!plain.empty()) pieces.emplace_back(std::exchange(plain, {}));
-  };
-  while (!rendered.empty()) {
-    if (const size_t length = spelling_length(rendered); length > 0) {
-      end_plain();
-      pieces.emplace_back(tokens_.at(take(rendered, length)));
-      continue;
-    }
-    if (rendered.starts_with(kMark)) rendered.remove_prefix(kMark.size());
-    if (!rendered.empty()) plain += take_character(rendered);
+  while (const auto match = matcher_.find(rendered)) {
+    pieces.emplace_back(unshield(take(rendered, match->end).substr(0, match->begin)));
+    pieces.emplace_back(match->token);
   }
-  end_plain();
+  pieces.emplace_back(unshield(rendered));
   return pieces;
-}
-
-size_t ControlSpellings::spelling_length(std::string_view text) const {
-  if (!first_bytes_[static_cast<unsigned char>(text.front())]) return 0;
-  for (const size_t length : lengths_) {
-    if (length <= text.size() && tokens_.contains(text.substr(0, length))) return length;
-  }
-  return 0;
 }
 
 }  // namespace headway::chat

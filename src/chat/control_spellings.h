@@ -1,14 +1,12 @@
 #pragma once
 
-#include <bitset>
-#include <functional>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "chat/request.h"
+#include "text/token_matcher.h"
 #include "text/tokenizer.h"
 
 namespace headway::chat {
@@ -17,7 +15,6 @@ namespace headway::chat {
 /// template shielded, with a mark inside each spelling, and `split` takes the marks out again.
 class ControlSpellings {
  public:
-  /// `tokenizer` must outlive this.
   explicit ControlSpellings(const text::Tokenizer& tokenizer);
 
   [[nodiscard]] std::optional<Token> find(std::string_view spelling) const;
@@ -28,12 +25,7 @@ class ControlSpellings {
   [[nodiscard]] std::vector<Piece> split(std::string_view rendered) const;
 
  private:
-  /// The length of the longest spelling that `text` starts with, or 0.
-  [[nodiscard]] size_t spelling_length(std::string_view text) const;
-
-  std::unordered_map<std::string_view, Token> tokens_;
-  std::set<size_t, std::greater<>> lengths_;
-  std::bitset<256> first_bytes_;
+  text::TokenMatcher matcher_;
 };
 
 }  // namespace headway::chat

@@ -1,18 +1,21 @@
 #include "chat/utf8_assembler.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
+#include <bit>
+
+#include "text/unicode.h"
 
 namespace headway::chat {
 namespace {
 
 constexpr std::string_view kReplacement = "\uFFFD";
 
+/// A character's first byte has as many leading ones as the character has bytes; each later byte has one.
+int leading_ones(char byte) { return std::countl_one(static_cast<unsigned char>(byte)); }
+
 bool is_cut_off(std::string_view bytes) {
-  const auto is_continuation = [](char byte) { return (byte & 0xC0) == 0x80; };
-  return utf8proc_utf8class[static_cast<unsigned char>(bytes.front())] > std::ssize(bytes) &&
-         std::ranges::all_of(bytes.substr(1), is_continuation);
+  return leading_ones(bytes.front()) > std::ssize(bytes) &&
+         std::ranges::all_of(bytes.substr(1), [](char byte) { return leading_ones(byte) == 1; });
 }
 
 }  // namespace
@@ -25,17 +28,14 @@ std::string Utf8Assembler::push(std::string_view bytes) {
 std::string Utf8Assembler::finish() { return release(false); }
 
 std::string Utf8Assembler::release(bool more_to_come) {
-  std::string text;
+  std::string released;
   std::string_view rest = held_;
   while (!rest.empty() && !(more_to_come && is_cut_off(rest))) {
-    utf8proc_int32_t code = 0;
-    const auto length =
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(rest.data()), std::ssize(rest), &code);
-    text += length > 0 ? rest.substr(0, length) : kReplacement;
-    rest.remove_prefix(length > 0 ? length : 1);
+    const text::Character character = text::take_character(rest);
+    released += character.code ? character.bytes : kReplacement;
   }
   held_.erase(0, held_.size() - rest.size());
-  return text;
+  return released;
 }
 
 }  // namespace headway::chat

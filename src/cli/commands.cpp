@@ -40,18 +40,19 @@ void execute(const Settings& settings) {
   const StopSignals signals;
   if (settings.verbose) log::set_level(log::Level::debug);
   const gguf::ModelFile file(settings.model);
-  const chat::Translator translator(file.metadata(), settings.chat);
 
-  // Declared before the server, which must let go of them first.
+  // Made after the server, so that the port answers meanwhile, but declared before it, so that they outlive it.
+  std::optional<chat::Translator> translator;
   std::unique_ptr<engine::Engine> engine;
   std::optional<server::ServedModel> model;
 
   server::Server server(settings.server);
+  translator.emplace(file.metadata(), settings.chat);
   log_settings(settings);
   log::info("listening on {}; loading {}", server.url(), settings.model);
   try {
     engine = load(file, settings.engine);
-    server.serve(model.emplace(server::ServedModel{settings.aliases, file, translator, *engine}));
+    server.serve(model.emplace(server::ServedModel{settings.aliases, file, *translator, *engine}));
     log::info("ready at {}", server.url());
     signals.wait();
   } catch (const Interrupted&) {

@@ -1,0 +1,1 @@
+headway_test(chat headway_chat headway_synth)

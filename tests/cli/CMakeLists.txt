@@ -1,0 +1,1 @@
+headway_test(cli headway_cli)

@@ -1,0 +1,166 @@
+#include "cli/command_line.h"
+
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <iterator>
+#include <sstream>
+
+#include "cli/values.h"
+
+namespace headway::cli {
+namespace {
+
+using models::LoadMode;
+using Device = engine::DeviceChoice::Kind;
+using Words = std::vector<std::string>;
+
+Command parse(const std::string& line, const Environment& environment = {}) {
+  std::istringstream words(line);
+  return parse_command_line({std::istream_iterator<std::string>(words), {}}, environment);
+}
+
+Settings serve(const std::string& flags, const Environment& environment = {}) {
+  return std::get<Settings>(parse("serve -m m.gguf " + flags, environment));
+}
+
+void expect_refusal(const std::string& line, const std::string& cause, const Environment& environment = {}) {
+  try {
+    parse(line, environment);
+    ADD_FAILURE() << "accepted " << line;
+  } catch (const Error& error) {
+    EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
+  }
+}
+
+TEST(Serve, IsPrivateAndPlainByDefault) {
+  const Settings settings = serve("");
+  EXPECT_EQ(settings.server.host, "127.0.0.1");
+  EXPECT_EQ(settings.server.port, 8080);
+  EXPECT_TRUE(settings.server.cors_origins.empty());
+  EXPECT_FALSE(settings.engine.ple_prefetch);
+  EXPECT_FALSE(settings.engine.decode_overlap);
+  EXPECT_EQ(settings.aliases, Words{"m.gguf"});
+}
+
+TEST(Serve, ReadsShortFlagsAsWholeWords) {
+  const Settings settings = serve("-n 7 -np 1 -ngl all -c 999 -t 3 -tb 9 -ub 64 -dev cuda1 -lzm ON -a x,y -s -1");
+  EXPECT_EQ(settings.chat.max_tokens, 7);
+  EXPECT_EQ(settings.engine.context, 999);
+  EXPECT_EQ(settings.engine.threads, 3);
+  EXPECT_EQ(settings.engine.ubatch, 64);
+  EXPECT_EQ(settings.engine.device.kind, Device::cuda);
+  EXPECT_EQ(settings.engine.device.index, 1);
+  EXPECT_EQ(settings.engine.lazy_mode, models::LazyMode::on);
+  EXPECT_EQ(settings.aliases, (Words{"x", "y"}));
+  EXPECT_EQ(settings.chat.sampling.seed, chat::SamplingChoice::kRandomSeed);
+}
+
+TEST(Serve, TakesUnderscoresInNamesOnly) {
+  EXPECT_EQ(serve("--top_k 5").chat.sampling.top_k, 5);
+  EXPECT_EQ(serve("--chat_template_file=a_b").chat.template_file, "a_b");
+}
+
+TEST(Serve, LeavesZeroAndMinusOneToTheEngine) {
+  const Settings settings = serve("-c 0 -t -1 -n -1 -np -1");
+  EXPECT_FALSE(settings.engine.context || settings.engine.threads || settings.chat.max_tokens);
+}
+
+TEST(Serve, CombinesFlagsThatBearOnOneSetting) {
+  EXPECT_EQ(serve("-ngl 0 -dev CUDA0").engine.device.kind, Device::cpu);
+  EXPECT_EQ(serve("-ngl 0 -ngl 99").engine.device.kind, Device::automatic);
+  EXPECT_EQ(serve("-b 128").engine.ubatch, 128);
+  EXPECT_EQ(serve("-b 4096 -ub 1024").engine.ubatch, 1024);
+}
+
+TEST(Serve, LetsTheLastWordWin) {
+  EXPECT_EQ(serve("-c 1 -c 2").engine.context, 2);
+  EXPECT_EQ(serve("--no-mmap --mlock").engine.load_mode, LoadMode::mlock);
+  EXPECT_EQ(serve("--mlock -lm none --mlock --no-mmap").engine.load_mode, LoadMode::none);
+  EXPECT_EQ(serve("", {{"LLAMA_ARG_MMAP", "0"}}).engine.load_mode, LoadMode::none);
+  EXPECT_EQ(serve("-lm mmap", {{"LLAMA_ARG_MLOCK", "1"}}).engine.load_mode, LoadMode::mmap);
+}
+
+TEST(Serve, ReadsSwitchesFromVariables) {
+  for (const char* on : {"1", "on", "TRUE", "enabled"}) {
+    EXPECT_TRUE(serve("", {{"LLAMA_ARG_PLE_PREFETCH", on}}).engine.ple_prefetch);
+  }
+  for (const char* off : {"0", "Off", "false", "disabled", ""}) {
+    EXPECT_FALSE(serve("", {{"LLAMA_ARG_DECODE_OVERLAP", off}}).engine.decode_overlap);
+    EXPECT_TRUE(serve("--decode-overlap", {{"LLAMA_ARG_DECODE_OVERLAP", off}}).engine.decode_overlap);
+  }
+}
+
+TEST(Serve, NamesWhatHasNoEffect) {
+  const Settings settings = serve("-fa -bs -fa on --jinja -ngl 99", {{"LLAMA_ARG_FIT", "off"}, {"HOME", "/"}});
+  EXPECT_EQ(settings.idle_flags,
+            (Words{"--flash-attn", "--backend-sampling", "--flash-attn", "--jinja", "--n-gpu-layers"}));
+  EXPECT_EQ(settings.unknown_variables, Words{"LLAMA_ARG_FIT"});
+}
+
+TEST(Serve, NamesTheMistake) {
+  expect_refusal("serve", "-m");
+  expect_refusal("sreve", "sreve");
+  expect_refusal("serve -m", "--model");
+  expect_refusal("serve -m m -ctk q8_0", "-ctk");
+  expect_refusal("serve -m m --lora a.gguf", "--lora");
+  expect_refusal("serve -m m stray", "stray");
+  expect_refusal("serve -m m --ple-prefetch=0", "ple-prefetch");
+  expect_refusal("serve -m m -c 4k", R"(--ctx-size "4k")");
+  expect_refusal("serve -m m --port 65536", "65535");
+  expect_refusal("serve -m m -np 4", "only 1");
+  expect_refusal("serve -m m -lm fast", "mmap");
+  expect_refusal("serve -m m -dev CUDA0,CUDA1", "one card");
+  expect_refusal("serve -m m --top-p 2", "--top-p");
+  expect_refusal("serve -m m --temp nan", "--temp");
+  expect_refusal("serve -m m --repeat-penalty 1.1", "not supported");
+  expect_refusal("serve -m m --chat-template-kwargs [1]", "JSON object");
+  expect_refusal("serve -m m", "LLAMA_ARG_PLE_PREFETCH", {{"LLAMA_ARG_PLE_PREFETCH", "maybe"}});
+  expect_refusal("serve -m m", "LLAMA_API_KEY", {{"LLAMA_API_KEY", "secret"}});
+}
+
+TEST(Run, TurnsOnEachSpeedUpUnlessItsVariableIsZero) {
+  const auto both = std::get<Settings>(parse("run m.gguf -c 99 --decode-overlap"));
+  EXPECT_TRUE(both.engine.ple_prefetch && both.engine.decode_overlap);
+  EXPECT_EQ(both.serve_line, "headway serve --model m.gguf --ple-prefetch --ctx-size 99 --decode-overlap");
+
+  const auto one = std::get<Settings>(parse("run m.gguf", {{"LLAMA_ARG_PLE_PREFETCH", "0"}}));
+  EXPECT_FALSE(one.engine.ple_prefetch);
+  EXPECT_EQ(one.serve_line, "headway serve --model m.gguf --decode-overlap");
+}
+
+TEST(Run, QuotesItsServeLine) {
+  const auto settings = std::get<Settings>(parse_command_line({"run", "it's $HOME.gguf", "--alias=-x"}, {}));
+  EXPECT_EQ(settings.serve_line,
+            R"(headway serve --model 'it'\''s $HOME.gguf' --ple-prefetch --decode-overlap --alias=-x)");
+}
+
+TEST(Synth, ReadsItsOptions) {
+  const auto options = std::get<synth::Options>(parse("synth tiny -o a --table-output b --layers 2 --random -s 5"));
+  EXPECT_EQ(options.preset, "tiny");
+  EXPECT_EQ(options.folder, "a");
+  EXPECT_EQ(options.table_folder, "b");
+  EXPECT_EQ(options.layers, 2);
+  EXPECT_TRUE(options.random);
+  EXPECT_EQ(options.seed, 5);
+  expect_refusal("synth tiny", "--output");
+}
+
+TEST(Help, IsThatOfTheCommand) {
+  EXPECT_TRUE(std::get<Notice>(parse("--version")).text.starts_with("headway 0."));
+  EXPECT_NE(std::get<Notice>(parse("")).text.find("synth"), std::string::npos);
+  EXPECT_NE(std::get<Notice>(parse("serve -h")).text.find("LLAMA_ARG_N_GPU_LAYERS"), std::string::npos);
+}
+
+TEST(Manual, ListsEveryFlagAndVariable) {
+  std::stringstream manual;
+  manual << std::ifstream("docs/flags.md").rdbuf();
+  for (const Flag& flag : serve_flags()) {
+    Words names = read_list(flag.names);
+    if (!flag.variable.empty()) names.emplace_back(flag.variable);
+    for (const std::string& name : names) EXPECT_NE(manual.str().find("`" + name + "`"), std::string::npos) << name;
+  }
+}
+
+}  // namespace
+}  // namespace headway::cli

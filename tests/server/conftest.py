@@ -1,0 +1,31 @@
+import pytest
+
+from tests.server.harness import Server, headway
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_model: needs the GGUF file that HEADWAY_REAL_MODEL names")
+
+
+def synthesize(tmp_path_factory, *flags):
+    result = headway("synth", "tiny", "-o", tmp_path_factory.mktemp("model"), *flags)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """Writes printable words, and never ends by itself."""
+    return synthesize(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    """Writes any bytes, and every layer has a say in which."""
+    return synthesize(tmp_path_factory, "--random")
+
+
+@pytest.fixture(scope="session")
+def server(model):
+    with Server("serve", "-m", model, "-a", "tiny,small", "-c", "256", "--decode-overlap") as started:
+        yield started

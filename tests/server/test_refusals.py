@@ -1,0 +1,170 @@
+"""A client's mistake gets an error that names it, and a foreign page gets nothing."""
+
+import json
+
+import openai
+import pytest
+
+from tests.server.harness import Reply, Server, send
+
+COMPLETION = {"prompt": " b", "n_predict": 1}
+CHAT = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 1}
+
+# name: (a value that we would have to honour, a neutral one)
+UNSUPPORTED = {
+    "presence_penalty": (1.5, 0.0),
+    "repeat_penalty": (1.1, 1),
+    "logit_bias": ({"5": -100}, {}),
+    "logprobs": (True, False),
+    "n_probs": (3, 0),
+    "n": (2, 1),
+    "tools": ([{"type": "function", "function": {"name": "f"}}], []),
+    "tool_choice": ("required", "auto"),
+    "response_format": ({"type": "json_object"}, {"type": "text"}),
+    "json_schema": ({}, None),
+    "grammar": ('root ::= "a"', ""),
+    "mirostat": (2, 0),
+    "min_tokens": (5, 0),
+    "samplers": (["temperature", "top_k"], ["dry", "top_k", "top_p", "min_p", "temperature"]),
+}
+
+
+def assert_invalid(reply, cause):
+    assert (reply.status, reply.error["type"]) == (400, "invalid_request_error")
+    assert cause in reply.error["message"]
+
+
+@pytest.mark.parametrize("name", UNSUPPORTED)
+def test_a_field_is_refused_unless_neutral(server, name):
+    active, neutral = UNSUPPORTED[name]
+    for path, body in [("/completion", COMPLETION), ("/v1/completions", COMPLETION), ("/v1/chat/completions", CHAT)]:
+        assert_invalid(server.post(path, body | {name: active}), f"'{name}'")
+        assert server.post(path, body | {name: neutral}).status == 200
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"prompt": None}, "'prompt' is required"),
+        ({"prompt": ""}, "empty"),
+        ({"prompt": [1, 2.5]}, "'prompt[1]'"),
+        ({"prompt": [-1]}, "vocabulary"),
+        ({"prompt": [2**32 + 5]}, "vocabulary"),
+        ({"prompt": ["a", "b"]}, "several prompts"),
+        ({"prompt": [[1], [2]]}, "several prompts"),
+        ({"n_predict": -5}, "'n_predict'"),
+        ({"temperature": -1}, "'temperature'"),
+        ({"temperature": 1e300}, "'temperature'"),
+        ({"top_p": 1.5}, "'top_p'"),
+        ({"top_k": "many"}, "'top_k'"),
+        ({"stream": "yes"}, "'stream'"),
+        ({"stop": ["a"] * 257}, "256"),
+        ({"stop": "a" * 1025}, "1024"),
+        ({"stream": True, "seed": 1.5}, "'seed'"),
+    ],
+)
+def test_a_bad_completion(server, fields, cause):
+    assert_invalid(server.post("/completion", COMPLETION | fields), cause)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"messages": []}, "'messages'"),
+        ({"messages": [{"content": "hi"}]}, "'messages[0].role' is required"),
+        ({"messages": [{"role": "user"}]}, "'messages[0].content' is required"),
+        ({"messages": [{"role": "tool", "content": "4"}]}, "tools are not supported"),
+        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "'messages[0].tool_calls'"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
+        ({"chat_template_kwargs": {"enable_thinking": "false"}}, "'enable_thinking'"),
+        ({"reasoning_format": "other"}, "'reasoning_format'"),
+    ],
+)
+def test_a_bad_chat(server, fields, cause):
+    assert_invalid(server.post("/v1/chat/completions", CHAT | fields), cause)
+
+
+def test_no_value_of_any_field_is_a_server_error(server):
+    names = "prompt messages max_tokens temperature top_k top_p min_p seed stop stream stream_options ignore_eos"
+    names += " cache_prompt return_token_ids samplers chat_template_kwargs reasoning_effort reasoning_format"
+    values = [None, True, -1, 0, 1e-300, 1e300, 2**64 - 1, "", "\0", [], [None], [[]], [{}], {}, {"": None}]
+    for path in ("/v1/completions", "/v1/chat/completions"):
+        for name in names.split():
+            for value in values:
+                reply = server.post(path, COMPLETION | CHAT | {name: value})
+                assert reply.status in (200, 400), (name, value, reply.text)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "not valid JSON"),
+        (b'{"prompt": "a"', "not valid JSON"),
+        (b'{"prompt": "\xff"}', "not valid JSON"),
+        (b'{"prompt": "a", "top_p": 1e999}', "not valid JSON"),
+        (b"[1]", "JSON object"),
+        (b"[" * 1_000_000, "64 deep"),
+        ({str(key): 0 for key in range(1025)}, "1024 keys"),
+    ],
+    ids=["empty", "cut off", "not UTF-8", "overflow", "array", "deep", "wide"],
+)
+def test_a_bad_body(server, body, cause):
+    assert_invalid(server.post("/completion", body), cause)
+
+
+def test_too_large_a_body(server):
+    reply = server.post("/completion", b" " * (16 * 2**20 + 1))
+    assert (reply.status, reply.error["message"]) == (413, "the body is larger than 16 MiB")
+
+
+def test_a_body_is_json_whatever_its_type_says(server):
+    body = b"\xef\xbb\xbf" + json.dumps(COMPLETION | {"unknown": "x" * 10_000}).encode()
+    assert server.post("/completion", body, {"Content-Type": "application/x-www-form-urlencoded"}).status == 200
+    assert_invalid(server.post("/completion", body, {"Content-Type": "multipart/form-data; boundary=x"}), "JSON")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_too_long_a_prompt(server, stream):
+    with pytest.raises(openai.BadRequestError, match="exceeds the available context size") as caught:
+        server.client.completions.create(model="any", prompt=[300] * 300, stream=stream)
+    error = caught.value.body
+    assert (error["type"], error["n_prompt_tokens"], error["n_ctx"]) == ("exceed_context_size_error", 300, 256)
+
+
+def test_an_unknown_path(server):
+    for reply in (server.get("/completion"), server.post("/v1/embeddings", {"input": "a"})):
+        assert (reply.status, reply.error["type"]) == (404, "not_found_error")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://foreign.example"},
+        {"Origin": "null"},
+        {"Host": "foreign.example"},
+        {"Host": "127.0.0.1.example"},
+    ],
+)
+def test_foreign_pages_are_refused(server, headers):
+    for reply in (server.post("/completion", COMPLETION, headers), server.get("/v1/models", headers)):
+        assert (reply.status, reply.error["type"]) == (403, "permission_error")
+        assert "Access-Control-Allow-Origin" not in reply.headers
+
+
+@pytest.mark.parametrize("host", ["localhost:8080", "LOCALHOST", "[::1]:8080"])
+def test_local_names_are_accepted(server, host):
+    assert server.get("/health", {"Host": host}).status == 200
+
+
+def test_cors_origins_lets_in_those_it_names(model):
+    with Server("serve", "-m", model, "--cors-origins", "https://Chat.example/, http://localhost:3000") as server:
+        page = {"Origin": "https://chat.example", "Host": "chat.example"}
+        asking = page | {"Access-Control-Request-Headers": "authorization"}
+        preflight = Reply(send(server.port, "OPTIONS", "/completion", None, asking))
+        assert (preflight.status, preflight.headers["Access-Control-Allow-Headers"]) == (204, "authorization")
+        reply = server.post("/completion", COMPLETION, page)
+        assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, page["Origin"])
+        assert server.post("/completion", COMPLETION, {"Origin": "http://localhost:3001"}).status == 403
+
+    with Server("serve", "-m", model, "--cors-origins", "*") as server:
+        assert server.post("/completion", COMPLETION, page).status == 200

@@ -16,16 +16,26 @@
 
 namespace headway::cuda {
 
+__device__ __forceinline__ __half2 as_halves(std::uint32_t word) { return reinterpret_cast<const __half2&>(word); }
+__device__ __forceinline__ std::uint32_t as_word(__half2 pair) { return reinterpret_cast<const std::uint32_t&>(pair); }
+
 /// Two floats rounded to halves, the first in the low bits.
 __device__ __forceinline__ std::uint32_t pack_halves(float low, float high) {
-  const __half2_raw pair = __floats2half2_rn(low, high);
-  return pair.x | static_cast<std::uint32_t>(pair.y) << 16;
+  return as_word(__floats2half2_rn(low, high));
 }
 
 /// sums += left · right
 __device__ __forceinline__ void multiply_add(float (&sums)[4], const std::uint32_t (&left)[4], std::uint32_t right0,
                                              std::uint32_t right1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right0), "r"(right1));
+}
+
+/// The same for bfloat16 operands.
+__device__ __forceinline__ void multiply_add_bf16(float (&sums)[4], const std::uint32_t (&left)[4],
+                                                  std::uint32_t right0, std::uint32_t right1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right0), "r"(right1));
 }

@@ -1,0 +1,196 @@
+// DeltaNet row by row. The value columns of a state do not affect each other, so a block takes a slice of one head's
+// columns and keeps it in registers. All that does not need the new rows happens before the wait.
+
+#include "cuda/deltanet/inputs.cuh"
+#include "cuda/deltanet/phases.h"
+
+namespace headway::cuda::deltanet {
+namespace {
+
+constexpr int kSliceColumns = 32;
+constexpr int kColumnLanes = 8;
+constexpr int kThreads = kSliceColumns * kColumnLanes;
+constexpr int kHeadQuads = kHead / kQuad;
+constexpr int kSliceQuads = kSliceColumns / kQuad;
+
+/// A block needs these channels of a row, in quads: its query, its key, and its slice of the values.
+constexpr int kKeyQuad = kHeadQuads;
+constexpr int kValueQuad = 2 * kHeadQuads;
+constexpr int kRowQuads = kValueQuad + kSliceQuads;
+using Row = float4[kRowQuads];
+
+/// Each team of threads convolves every other row. The first one's last warp has no channels, and takes the gates.
+constexpr int kTeams = 2;
+constexpr int kTeamThreads = kThreads / kTeams;
+constexpr int kFirstGateThread = kTeamThreads - kWarp;
+static_assert(kRowQuads <= kFirstGateThread && ops::kMaxStepRows <= kWarp);
+
+/// What a block works on, and where that lies in the op's buffers.
+struct Slice {
+  const ops::DeltaNet& op;
+  int head = blockIdx.y;
+  int key_head = head % op.key_heads;
+  int first_column = blockIdx.x * kSliceColumns;
+
+  /// Several blocks compute the same query and key, and one of them stores them.
+  [[nodiscard]] __device__ bool stores_keys() const { return head == key_head && first_column == 0; }
+
+  [[nodiscard]] __device__ int channel(int quad) const {
+    if (quad >= kValueQuad) return (2 * op.key_heads + head) * kHead + first_column + (quad - kValueQuad) * kQuad;
+    return (quad / kHeadQuads * op.key_heads + key_head) * kHead + quad % kHeadQuads * kQuad;
+  }
+
+  [[nodiscard]] __device__ float* log_row(unsigned position) const {
+    return op.log + position % ops::kLogRows * op.log_width();
+  }
+  [[nodiscard]] __device__ float* logged_key(int position) const { return log_row(position) + key_head * kHead; }
+  [[nodiscard]] __device__ float* logged_updates(int position) const {
+    return log_row(position) + (op.key_heads + head) * kHead + first_column;
+  }
+  [[nodiscard]] __device__ float& logged_decay(int position) const {
+    return log_row(position)[(op.key_heads + op.value_heads) * kHead + head];
+  }
+};
+
+/// One lane's share of a column of the state.
+class Column {
+ public:
+  __device__ __forceinline__ static int index() { return threadIdx.x / kColumnLanes; }
+
+  __device__ __forceinline__ void load(const float* column) {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) quads_[i] = quad_at(column + place(i) * kQuad);
+  }
+
+  __device__ __forceinline__ void store(float* column) const {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) quad_at(column + place(i) * kQuad) = quads_[i];
+  }
+
+  /// The whole column's product with a key or a query.
+  [[nodiscard]] __device__ __forceinline__ float read(const float4* head) const {
+    float sums[kQuads];
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) sums[i] = dot(quads_[i], head[place(i)]);
+    return warp_sum<kColumnLanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+
+  /// Logged and new rows both come through here, so the bits do not depend on when a row is committed.
+  __device__ __forceinline__ void advance(float decay, const float4* key, float update) {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) quads_[i] = times_plus(key[place(i)], update, times(quads_[i], decay));
+  }
+
+ private:
+  static constexpr int kQuads = kHeadQuads / kColumnLanes;
+
+  __device__ __forceinline__ static int place(int i) { return i * kColumnLanes + threadIdx.x % kColumnLanes; }
+
+  float4 quads_[kQuads] = {};
+};
+
+/// Returns the state as of step.position, and stores it on the way as of step.acknowledged.
+__device__ __forceinline__ Column replay_log(const Slice& slice, int committed, int acknowledged, int position) {
+  __shared__ float4 keys[ops::kLogRows][kHeadQuads];
+  __shared__ alignas(float4) float updates[ops::kLogRows][kSliceColumns];
+  __shared__ float decays[ops::kLogRows];
+
+  float* const stored = state_column(slice.op, slice.head, slice.first_column + Column::index());
+  Column column;
+  if (committed > 0) column.load(stored);
+
+  const int logged = position - committed;
+  const int lane = threadIdx.x % kWarp;
+  for (int i = threadIdx.x / kWarp; i < logged; i += kThreads / kWarp) {
+    copy_async(&keys[i][lane], slice.logged_key(committed + i) + lane * kQuad);
+    if (lane < kSliceQuads) copy_async(&updates[i][lane * kQuad], slice.logged_updates(committed + i) + lane * kQuad);
+  }
+  commit_copies();
+  if (threadIdx.x < logged) decays[threadIdx.x] = slice.logged_decay(committed + threadIdx.x);
+  wait_for_copies<0>();
+  __syncthreads();
+
+#pragma unroll 1
+  for (int i = 0; i < logged; ++i) {
+    column.advance(decays[i], keys[i], updates[i][Column::index()]);
+    if (committed + i + 1 == acknowledged) column.store(stored);
+  }
+  return column;
+}
+
+/// 64 registers let two blocks start beside a product kernel.
+__global__ void __launch_bounds__(kThreads, 4)
+    decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows) {
+  extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
+  __shared__ float decays[ops::kMaxStepRows];
+  __shared__ float strengths[ops::kMaxStepRows];
+  Row* const convolved = window + kReach + rows;
+
+  const Slice slice{op};
+  const int position = step->position;
+  const int team = threadIdx.x / kTeamThreads;
+  const int quad = threadIdx.x % kTeamThreads;
+  const bool has_channels = quad < kRowQuads;
+  const int channel = has_channels ? slice.channel(quad) : 0;
+  const unsigned gate_row = threadIdx.x - kFirstGateThread;
+
+  const Convolution convolve(op, channel);
+  const float decay = op.decay[slice.head];
+  const float alpha_bias = op.alpha_bias[slice.head];
+  for (int i = team; has_channels && i < kReach; i += kTeams) {
+    const int past = position - kReach + i;
+    copy_async(&window[i][quad], op.history.row(max(past, 0)) + channel, past >= 0);
+  }
+  Column column = replay_log(slice, step->committed, step->acknowledged, position);
+  wait_for_inputs();
+
+#pragma unroll 1
+  for (int row = team; has_channels && row < rows; row += kTeams) {
+    copy_async(&window[kReach + row][quad], op.qkv + row * op.channels() + channel);
+  }
+  commit_copies();
+  const float alpha = gate_row < rows ? op.alpha[gate_row * op.value_heads + slice.head] : 0;
+  const float beta = gate_row < rows ? op.beta[gate_row * op.value_heads + slice.head] : 0;
+  wait_for_copies<0>();
+  __syncthreads();
+
+  if (gate_row < rows) {
+    decays[gate_row] = decay_factor(decay, alpha + alpha_bias);
+    strengths[gate_row] = sigmoid(beta);
+    if (slice.first_column == 0) slice.logged_decay(position + gate_row) = decays[gate_row];
+  }
+#pragma unroll 1
+  for (int row = team; has_channels && row < rows; row += kTeams) {
+    const float4 newest = window[row + kReach][quad];
+    float4 result = convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], newest);
+    if (quad < kValueQuad) result = unit_length(result);
+    convolved[row][quad] = result;
+    if (quad >= kValueQuad || slice.stores_keys()) quad_at(op.history.row(position + row) + channel) = newest;
+    if (quad / kHeadQuads == 1 && slice.stores_keys()) {
+      quad_at(slice.logged_key(position + row) + (quad - kKeyQuad) * kQuad) = result;
+    }
+  }
+  __syncthreads();
+
+#pragma unroll 1
+  for (int row = 0; row < rows; ++row) {
+    const float4* key = convolved[row] + kKeyQuad;
+    const float value = reinterpret_cast<const float*>(convolved[row] + kValueQuad)[Column::index()];
+    const float update = strengths[row] * fmaf(-decays[row], column.read(key), value);
+    column.advance(decays[row], key, update);
+    const float out = column.read(convolved[row]) * kQueryScale;
+    if (threadIdx.x % kColumnLanes == 0) {
+      op.out[(row * op.value_heads + slice.head) * kHead + slice.first_column + Column::index()] = out;
+      slice.logged_updates(position + row)[Column::index()] = update;
+    }
+  }
+}
+
+}  // namespace
+
+void decode(Launcher& launcher, const ops::Step* step, int rows, const ops::DeltaNet& op) {
+  const Grid grid{dim3(kHead / kSliceColumns, op.value_heads), dim3(kThreads), (kReach + 2 * rows) * sizeof(Row)};
+  queue(launcher, decode_rows, grid, op, step, rows);
+}
+
+}  // namespace headway::cuda::deltanet

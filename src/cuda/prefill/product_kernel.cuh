@@ -1,0 +1,182 @@
+#pragma once
+
+// A block multiplies a tile of rows by up to 128 rows of one matrix. Its warps share the inputs and divide the weights.
+// The weights are the left operand, so that an expert with few rows wastes little.
+
+#include "cuda/prefill/product.cuh"
+#include "cuda/prefill/weight_stream.cuh"
+
+namespace headway::cuda::prefill {
+
+inline constexpr int kTileWarps = 4;
+inline constexpr int kTileThreads = kTileWarps * kWarp;
+inline constexpr int kRowChunks = kStepColumns * sizeof(__half) / kChunk;
+
+struct TiledTarget : Target {
+  Staging staging;
+  int warps = 0;  // that have weights
+  int tiles = 0;
+};
+
+/// Block (x, y, z) takes tile y of the targets' tiles, part z mod `parts` of the steps, and tile x of band z / `parts`
+/// of the rows. The blocks of a band run together, and so share their reads through the cache.
+struct Job {
+  TiledTarget targets[ops::kMaxProjections];
+  RoundedRows input;
+  Grouping grouping;
+  int parts = 1;
+  int part_steps = 0;  // a whole number of blocks
+};
+
+/// The start of a block's shared memory. The warps' weights follow.
+template <int Rows>
+struct InputTile {
+  uint4 chunks[2][Rows][kRowChunks];
+  int sources[Rows];
+  float scales[Rows];
+
+  /// Where a chunk lies in its row, so that neither copies nor reads meet in a bank.
+  __device__ __forceinline__ static int place(int row, int chunk) { return chunk ^ (chunk / 8 * 2) ^ (row % 2); }
+
+  __device__ __forceinline__ void fetch(const RoundedRows& input, int rows, int step) {
+    constexpr int kRowsAtOnce = kTileThreads / kRowChunks;
+    const int first = threadIdx.x / kRowChunks;
+    const int chunk = threadIdx.x % kRowChunks;
+    const int column = step * kStepColumns + chunk * (kStepColumns / kRowChunks);
+    const bool present = column < input.width;
+    const __half* from = input.values + (present ? column : 0);
+    uint4* to = &chunks[step & 1][first][place(first, chunk)];
+#pragma unroll
+    for (int row = 0; row < Rows; row += kRowsAtOnce) {
+      const size_t source = static_cast<size_t>(static_cast<unsigned>(sources[first + row])) * unsigned(input.width);
+      if (first + row < rows) copy_async(to + row * kRowChunks, from + source, present);
+    }
+  }
+};
+
+/// A warp's sums. Lane (g, t) has outputs 4g to 4g + 3, for rows 2t and 2t + 1 of every eight.
+template <int Rows>
+struct TileSums {
+  float sums[Rows / 8][2][4] = {};
+
+  __device__ __forceinline__ void add(const StepWeights& weights, const uint4 (&inputs)[Rows][kRowChunks], int rows) {
+    constexpr int kGroupChunks = kRowChunks / kStepGroups;
+    const int g = threadIdx.x % kWarp / 4;
+    const int t = threadIdx.x % 4;
+#pragma unroll
+    for (int eight = 0; eight < Rows / 8; eight += 2) {
+      if (eight > 0 && eight * 8 >= rows) break;
+#pragma unroll
+      for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
+        const int place = InputTile<Rows>::place(g, t * kGroupChunks + chunk);
+        const uint4 first = inputs[eight * 8 + g][place];
+        const uint4 second = inputs[eight * 8 + 8 + g][place];
+        add_pairs(eight, weights, 4 * chunk, first.x, first.y);
+        add_pairs(eight + 1, weights, 4 * chunk, second.x, second.y);
+        add_pairs(eight, weights, 4 * chunk + 2, first.z, first.w);
+        add_pairs(eight + 1, weights, 4 * chunk + 2, second.z, second.w);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void add_pairs(int eight, const StepWeights& weights, int pair, std::uint32_t right0,
+                                            std::uint32_t right1) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const auto& upper = weights[2 * i];
+      const auto& lower = weights[2 * i + 1];
+      multiply_add(sums[eight][i], {upper[pair], lower[pair], upper[pair + 1], lower[pair + 1]}, right0, right1);
+    }
+  }
+
+  /// Calls `function` with each of this lane's rows below `rows`, and its four outputs.
+  template <class Function>
+  __device__ __forceinline__ void each_row(int rows, Function function) const {
+#pragma unroll
+    for (int i = 0; i < Rows / 4; ++i) {
+      const int row = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+      const auto& [low, high] = sums[i / 2];
+      if (row < rows) function(row, float4{low[i % 2], low[i % 2 + 2], high[i % 2], high[i % 2 + 2]});
+    }
+  }
+
+  /// `at` is the place of this lane's first output in the tile's first row, and `outputs` how many are left from it on.
+  __device__ __forceinline__ void store(const Target& target, size_t at, int outputs, int rows,
+                                        const float* scales) const {
+    if (outputs <= 0) return;
+    const int pitch = target.pitch;
+    if (target.floats == nullptr) {
+      __half* out = target.halves + at;
+      each_row(rows, [&](int row, float4 quad) { store_halves(out + row * pitch, quad); });
+    } else if (float* out = target.floats + at; pitch % kQuad == 0) {
+      each_row(rows, [&](int row, float4 quad) { quad_at(out + row * pitch) = times(quad, scales[row]); });
+    } else {
+      each_row(rows, [&](int row, float4 quad) {
+        each_of_first(outputs, times(quad, scales[row]), [&](int i, float value) { out[row * pitch + i] = value; });
+      });
+    }
+  }
+};
+
+template <int Rows>
+__device__ __forceinline__ Run find_run(const Job& job, int tile) {
+  if (job.grouping.runs == nullptr) return {0, tile * Rows, min(Rows, job.input.rows - tile * Rows)};
+  return tile < job.grouping.run_count ? job.grouping.runs[tile] : Run{};
+}
+
+template <int Rows, int BlocksPerMultiprocessor>
+__global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
+    multiply_tile(const __grid_constant__ Job job) {
+  extern __shared__ uint4 tile_memory[];
+  auto& inputs = *reinterpret_cast<InputTile<Rows>*>(tile_memory);
+
+  const Run run = find_run<Rows>(job, blockIdx.z / job.parts * gridDim.x + blockIdx.x);
+  if (run.count <= 0) return wait_for_inputs();
+  const int part = blockIdx.z % job.parts;
+  const int first_step = part * job.part_steps;
+  const int end_step = min(first_step + job.part_steps, ceil_div(job.input.width, kStepColumns));
+
+  int tile = blockIdx.y;
+  int which = 0;
+  while (tile >= job.targets[which].tiles) tile -= job.targets[which++].tiles;
+  const TiledTarget& target = job.targets[which];
+  const ops::Matrix& matrix = target.weights.first;
+  const int warp = threadIdx.x / kWarp;
+  const int first_output = (tile * target.warps + warp) * kWarpOutputs;
+  const int outputs = warp < target.warps ? matrix.rows - first_output : 0;
+  const WeightStream stream(
+      matrix, target.staging,
+      matrix.data + run.expert * target.weights.stride + static_cast<size_t>(first_output) * target.staging.row_bytes,
+      outputs, tile_memory + sizeof(inputs) / kChunk + warp * target.staging.warp_chunks());
+  stream.fetch(first_step);
+
+  const bool has_row = threadIdx.x < run.count;
+  int source = run.first + threadIdx.x;
+  if (has_row && job.grouping.sources != nullptr) source = job.grouping.sources[source];
+  if (has_row) inputs.sources[threadIdx.x] = source;
+  __syncthreads();
+  wait_for_inputs();
+  inputs.fetch(job.input, run.count, first_step);
+  if (has_row) inputs.scales[threadIdx.x] = job.input.scales[source];
+
+  TileSums<Rows> sums;
+#pragma unroll 1
+  for (int step = first_step; step < end_step; ++step) {
+    commit_copies();
+    wait_for_copies<0>();
+    __syncthreads();
+    const bool more = step + 1 < end_step;
+    if (more) inputs.fetch(job.input, run.count, step + 1);
+    if (outputs <= 0) continue;
+    StepWeights weights;
+    stream.unpack(step, weights);
+    if (more) stream.fetch(step + 1);
+    sums.add(weights, inputs.chunks[step & 1], run.count);
+  }
+
+  const int skipped = threadIdx.x % kWarp / 4 * kLaneOutputs;
+  const size_t first_row = static_cast<size_t>(part) * job.input.rows + run.first;
+  sums.store(target, first_row * target.pitch + first_output + skipped, outputs - skipped, run.count, inputs.scales);
+}
+
+}  // namespace headway::cuda::prefill

@@ -1,0 +1,153 @@
+"""A small random model of each architecture, and what `transformers` made of it.
+
+The weights come from a seed. A recording holds the checkpoint's layout, a text and its logits, so that the tests need
+no PyTorch; record.py writes them.
+"""
+
+import json
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+RECORDINGS = Path(__file__).with_name("recordings")
+BOUNDARY_TOKEN = 257  # cuts the PLE's n-grams; the first token after the bytes and the one merge
+
+COMMON = {
+    "vocab_size": 288,
+    "hidden_size": 256,
+    "max_position_embeddings": 512,
+    "rms_norm_eps": 1e-6,
+    "bos_token_id": BOUNDARY_TOKEN,
+    "eos_token_id": BOUNDARY_TOKEN,
+}
+HYBRID = COMMON | {
+    "num_hidden_layers": 6,
+    "layer_types": ["linear_attention", "linear_attention", "full_attention"] * 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 256,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1e4,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [11, 11, 10],
+        "mrope_interleaved": True,
+    },
+    "linear_conv_kernel_dim": 4,
+    "linear_key_head_dim": 128,
+    "linear_value_head_dim": 128,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+}
+EXPERTS = {
+    "num_experts": 8,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 96,
+    "shared_expert_intermediate_size": 160,
+}
+CONFIGS = {
+    "llama": COMMON
+    | {
+        "model_type": "llama",
+        "num_hidden_layers": 3,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "intermediate_size": 512,
+        "rope_theta": 1e5,
+    },
+    "qwen35": HYBRID | {"model_type": "qwen3_5_text", "intermediate_size": 512, "tie_word_embeddings": True},
+    "qwen35moe": HYBRID | EXPERTS | {"model_type": "qwen3_5_moe_text"},
+    "qwen4exp": HYBRID
+    | EXPERTS
+    | {
+        "model_type": "qwen4_exp_text",
+        "output_gate_type": "sigmoid",
+        "hc_count": 4,
+        "hc_lowrank": 64,
+        "indexer_n_heads": 4,
+        "indexer_kv_heads": 1,
+        "indexer_head_dim": 128,
+        "indexer_budget": 16,
+        "indexer_compress_ratio": 4,
+        "ple_layer_ids": [2],
+        "ple_embed_dim": 256,
+        "ple_conv_kernel_size": 4,
+        "ngram_size": 3,
+        "heads_per_ngram": 4,
+        "ngram_vocab_size_base": 200,
+        "split_ngram_parts": 4,
+    },
+}
+
+# The size of a matrix's output for an input of size 1. Blocks add less than the embedding brings, as in trained
+# models; otherwise rounding errors would grow from layer to layer.
+GAINS = {"down_proj": 0.8, "o_proj": 0.8, "out_proj": 0.4, "mlp.gate.": 0.5, "input_mix": 3, "block_inject": 3}
+
+
+def random_weights(architecture, name, shape):
+    # RandomState's streams are frozen, unlike Generator's.
+    random = np.random.RandomState(zlib.crc32(f"{architecture} {name}".encode()))
+    if name.endswith("A_log"):  # some heads forget within a few tokens, and some remember the whole text
+        return np.log(random.permutation(np.geomspace(0.005, 1, shape[0]))).astype(np.float32)
+    values = random.standard_normal(shape).astype(np.float32)
+    if len(shape) == 1:
+        stores_whole_weight = architecture == "llama" or name.endswith("linear_attn.norm.weight")
+        return 0.25 * values + np.float32(stores_whole_weight)
+    if "conv1d" in name:
+        return 0.5 * values
+    if "embed" not in name:
+        values *= next((gain for part, gain in GAINS.items() if part in name), 1) / shape[-1] ** 0.5
+    # Q8_0 holds these values exactly, so one recording serves for every format.
+    return gguf.dequantize(gguf.quantize(values, gguf.GGMLQuantizationType.Q8_0), gguf.GGMLQuantizationType.Q8_0)
+
+
+def byte_tokenizer():
+    pieces = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "ab"]
+    tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, [("a", "b")]))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(False)])
+    tokenizer.add_special_tokens(["<|endoftext|>"])
+    tokenizer.add_tokens(["<think>"])
+    return tokenizer
+
+
+def checkpoint_tensors(architecture, layout):
+    """`layout` has the shape of each weight, and the values of each integer constant."""
+    weights = {name: random_weights(architecture, name, shape) for name, shape in layout["shapes"].items()}
+    return weights | {name: np.array(values, np.int64) for name, values in layout["constants"].items()}
+
+
+def write_checkpoint(folder, config, tensors):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    return folder
+
+
+@dataclass
+class Recording:
+    layout: dict
+    tokens: list[int]
+    logits: np.ndarray  # [positions][vocabulary]
+
+    @staticmethod
+    def load(architecture):
+        with np.load(RECORDINGS / f"{architecture}.npz") as file:
+            return Recording(json.loads(file["layout"].item()), file["tokens"].tolist(), file["logits"])
+
+    def save(self, architecture):
+        np.savez_compressed(
+            RECORDINGS / f"{architecture}.npz",
+            layout=json.dumps(self.layout),
+            tokens=self.tokens,
+            logits=self.logits.astype(np.float16),
+        )
+
+
+def recorded_tensors(architecture):
+    return checkpoint_tensors(architecture, Recording.load(architecture).layout)

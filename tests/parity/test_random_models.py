@@ -1,0 +1,40 @@
+"""Each architecture's logits at every position, against recordings of `transformers` and against llama.cpp."""
+
+import gguf
+import pytest
+
+from tests.parity import backends, oracle
+from tests.parity.random_models import CONFIGS, Recording
+from tests.parity.tolerances import BLOCK_WEIGHTS, assert_close, tolerance_for
+
+
+@pytest.mark.parametrize("device", backends.DEVICES)
+@pytest.mark.parametrize("schedule", backends.SCHEDULES)
+@pytest.mark.parametrize("format_name", ["f32", "f16", "q8_0"])
+@pytest.mark.parametrize("architecture", CONFIGS)
+def test_matches_transformers(random_model, architecture, format_name, schedule, device):
+    recording = Recording.load(architecture)
+    actual = backends.logits(random_model(architecture, format_name), recording.tokens, device, schedule)
+    assert_close(actual, recording.logits, tolerance_for(format_name))
+
+
+@pytest.mark.parametrize("device", backends.DEVICES)
+@pytest.mark.parametrize("format_name", ["f32", "q8_0"])
+@pytest.mark.parametrize("architecture", CONFIGS)
+def test_matches_llama_cpp(random_model, architecture, format_name, device):
+    model, tokens = random_model(architecture, format_name), Recording.load(architecture).tokens
+    actual = backends.logits(model, tokens, device, "mixed")
+    assert_close(actual, oracle.logits(model, tokens), tolerance_for(format_name))
+
+
+# A model without experts: quantising changes the weights, and the recorded text would no longer avoid near ties.
+@pytest.mark.parametrize("device", backends.DEVICES)
+@pytest.mark.parametrize(
+    ("recipe", "main_type"),
+    [("Q4_K_M", "Q4_K"), ("Q5_K_M", "Q5_K"), *((name, name) for name in ("Q6_K", "Q4_0", "Q5_0", "Q5_1", "IQ4_NL"))],
+)
+def test_matches_llama_cpp_on_its_own_quantisation(random_model, tmp_path, recipe, main_type, device):
+    model = oracle.quantize(random_model("qwen35", "f32"), tmp_path / "model.gguf", recipe)
+    assert main_type in {tensor.tensor_type.name for tensor in gguf.GGUFReader(model).tensors}
+    tokens = Recording.load("qwen35").tokens
+    assert_close(backends.logits(model, tokens, device, "mixed"), oracle.logits(model, tokens), BLOCK_WEIGHTS)

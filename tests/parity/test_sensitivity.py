@@ -1,0 +1,48 @@
+"""The random models show faults: each one planted here takes the logits past the widest of their tolerances."""
+
+import re
+
+import pytest
+
+from scripts.convert import tensors as conversion
+from scripts.convert.writer import convert
+from tests.parity import backends
+from tests.parity.random_models import CONFIGS, Recording, recorded_tensors, write_checkpoint
+from tests.parity.tolerances import BLOCK_WEIGHTS, position_errors
+
+BLOCK_OUTPUT = re.compile(r"(o_proj|out_proj|mlp\.down_proj|shared_expert\.down_proj|value_proj)\.weight$")
+
+
+def worst_error(folder, architecture, tensors, **config):
+    recording = Recording.load(architecture)
+    model = convert(write_checkpoint(folder, CONFIGS[architecture] | config, tensors), folder / "model.gguf", "f32")
+    return position_errors(backends.logits(model, recording.tokens), recording.logits).max()
+
+
+@pytest.mark.parametrize("architecture", CONFIGS)
+def test_the_checkpoints_own_head_order_shows(tmp_path, monkeypatch, architecture):
+    monkeypatch.setattr(conversion, "transpose_groups", lambda values, *_: values)
+    assert worst_error(tmp_path, architecture, recorded_tensors(architecture)) > BLOCK_WEIGHTS
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param({"indexer_budget": 512}, id="dense attention"),
+        pytest.param({"indexer_budget": 20}, id="one block too many"),
+        pytest.param({"num_experts_per_tok": 3}, id="one expert too many"),
+        pytest.param({"eos_token_id": 287}, id="another boundary token"),
+        pytest.param({"rope_parameters": CONFIGS["qwen4exp"]["rope_parameters"] | {"rope_theta": 2e4}}, id="rope base"),
+    ],
+)
+def test_a_wrong_setting_shows(tmp_path, config):
+    assert worst_error(tmp_path, "qwen4exp", recorded_tensors("qwen4exp"), **config) > BLOCK_WEIGHTS
+
+
+@pytest.mark.parametrize("architecture", CONFIGS)
+def test_a_missing_block_shows_in_every_layer(tmp_path, architecture):
+    tensors = recorded_tensors(architecture)
+    outputs = list(filter(BLOCK_OUTPUT.search, tensors))
+    assert len(outputs) >= 2 * CONFIGS[architecture]["num_hidden_layers"]
+    for name in outputs:
+        assert worst_error(tmp_path, architecture, tensors | {name: 0 * tensors[name]}) > BLOCK_WEIGHTS, name

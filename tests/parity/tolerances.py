@@ -1,0 +1,30 @@
+"""How far two sets of logits may differ. docs/development.md lists the errors measured against these limits."""
+
+import numpy as np
+
+# Random models. With float weights, the error is that of 16-bit caches and of the GPU's 16-bit prefill operands. Block
+# formats add the rounding of activations to 8 bits.
+FLOAT_WEIGHTS = 0.01
+BLOCK_WEIGHTS = 0.06
+
+# Trained weights have outliers, which make the same roundings coarser.
+TRAINED_FLOAT_WEIGHTS = 0.02
+TRAINED_BLOCK_WEIGHTS = 0.25
+
+
+def tolerance_for(format_name):
+    return FLOAT_WEIGHTS if format_name in ("f32", "f16") else BLOCK_WEIGHTS
+
+
+def position_errors(actual, expected):
+    """At each position, the root mean square of the difference as a share of the expected logits' deviation."""
+    assert actual.shape == expected.shape
+    expected = expected.astype(np.float64)
+    return np.sqrt(np.mean((actual - expected) ** 2, axis=1)) / expected.std(axis=1)
+
+
+def assert_close(actual, expected, tolerance):
+    errors = position_errors(actual, expected)
+    summary = f"error: median {np.median(errors):.4f}, worst {errors.max():.4f} at {errors.argmax()}; limit {tolerance}"
+    print(summary)
+    assert errors.max() <= tolerance, f"{summary}; over it at {np.flatnonzero(~(errors <= tolerance)).tolist()}"

@@ -1,0 +1,86 @@
+// Runs a model and writes its logits at every position, for the parity tests.
+//
+//   logits MODEL cpu|cuda < passes > logits
+//
+// Each line of input is one pass: "prefill" or "decode", then its token ids. The output is floats,
+// [tokens][vocabulary].
+
+#include <algorithm>
+#include <iostream>
+#include <iterator>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cuda/device.h"
+#include "engine/sequence.h"
+
+namespace headway {
+namespace {
+
+constexpr int kNoSuchDevice = 77;
+
+struct Pass {
+  ops::Phase phase = ops::Phase::prefill;
+  std::vector<Token> tokens;
+};
+
+std::vector<Pass> read_passes(std::istream& input) {
+  std::vector<Pass> passes;
+  for (std::string line; std::getline(input, line);) {
+    std::istringstream words(line);
+    std::string phase;
+    words >> phase;
+    const std::vector<Token> tokens(std::istream_iterator<Token>(words), {});
+    if ((phase != "prefill" && phase != "decode") || tokens.empty() || !words.eof()) fail("not a pass: {}", line);
+    if (phase == "decode" && tokens.size() > ops::kMaxStepRows) fail("too many rows for a decode step: {}", line);
+    passes.push_back({phase == "decode" ? ops::Phase::decode : ops::Phase::prefill, tokens});
+  }
+  return passes;
+}
+
+engine::Options options_for(const std::vector<Pass>& passes, bool on_gpu) {
+  using Kind = engine::DeviceChoice::Kind;
+  int context = 0;
+  int rows = ops::kMaxStepRows;
+  for (const Pass& pass : passes) {
+    context += static_cast<int>(pass.tokens.size());
+    rows = std::max(rows, static_cast<int>(pass.tokens.size()));
+  }
+  return {.device = {.kind = on_gpu ? Kind::cuda : Kind::cpu}, .context = context, .ubatch = rows};
+}
+
+int run(const std::vector<std::string>& arguments) {
+  if (arguments.size() != 2 || (arguments[1] != "cpu" && arguments[1] != "cuda")) fail("usage: logits MODEL cpu|cuda");
+  const bool on_gpu = arguments[1] == "cuda";
+  if (const auto reason = on_gpu ? cuda::why_unavailable(0) : std::nullopt) {
+    std::cerr << *reason << '\n';
+    return kNoSuchDevice;
+  }
+  log::set_level(log::Level::warning);
+
+  const std::vector<Pass> passes = read_passes(std::cin);
+  const gguf::ModelFile file(arguments[0]);
+  const engine::LoadedModel model(file, options_for(passes, on_gpu));
+  engine::Sequence sequence(model, /*overlap=*/false);
+  for (const Pass& pass : passes) {
+    const std::vector<float> logits = sequence.evaluate(pass.tokens, pass.phase);
+    std::cout.write(reinterpret_cast<const char*>(logits.data()),
+                    static_cast<std::streamsize>(logits.size() * sizeof(float)));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace headway
+
+int main(int argc, char** argv) {
+  try {
+    return headway::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -196,10 +196,25 @@ class Contenders {
     if (memory_->listed <= RankingMemory::kShortlist) listed_ = memory_->listed;
   }
 
-  /// Drops all but the best `count`.
-  __device__ __forceinline__ void keep_best(unsigned count) {
-    floor_ = max(floor_, find_cut(*memory_, *this, One{}, count));
+  /// What `find_cut` gives for these values. A few are quicker to compare, each with all the others.
+  template <class Weigh>
+  __device__ __forceinline__ Rank cut(Weigh weigh, unsigned target) const {
+    if (listed_ == 0 || listed_ > kFew) return find_cut(*memory_, *this, weigh, target);
+    __syncthreads();
+    bool found = false;
+    const Rank own = memory_->shortlist[min(static_cast<int>(threadIdx.x), listed_ - 1)];
+    if (static_cast<int>(threadIdx.x) < listed_ && own >= floor_) {
+      unsigned before = 0;
+#pragma unroll 4
+      for (int i = 0; i < listed_; ++i) before += weigh(memory_->shortlist[i]) * (memory_->shortlist[i] > own);
+      found = before < target && target <= before + weigh(own);
+      if (found) memory_->cut = own;
+    }
+    return __syncthreads_or(found) != 0 ? memory_->cut : 0;
   }
+
+  /// Drops all but the best `count`.
+  __device__ __forceinline__ void keep_best(unsigned count) { floor_ = max(floor_, cut(One{}, count)); }
 
   __device__ __forceinline__ Rank floor() const { return floor_; }
 
@@ -216,6 +231,8 @@ class Contenders {
   }
 
  private:
+  static constexpr int kFew = 64;
+
   template <class Use>
   __device__ __forceinline__ void for_quads(int first, int stride, Use use) const {
     constexpr int kBatch = 4;  // reads in flight

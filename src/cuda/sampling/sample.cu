@@ -151,7 +151,7 @@ __device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& 
   const float scale = kWhole / (has_top_k ? total_mass(contenders, best) : block_sum(group.mass_under(best), partials));
   const auto probability = [&](Rank rank) { return __float2uint_rn(__expf(value_of(rank) - best) * scale); };
   const unsigned target = max(1U, __float2uint_ru(sampling.top_p * kWhole));
-  const Rank cut = find_cut(memory, contenders, probability, target);
+  const Rank cut = contenders.cut(probability, target);
   if (cut != 0 || has_top_k) return max(cut, contenders.floor());
   return find_cut(memory, all, probability, target);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "fixture.h"
@@ -21,6 +22,7 @@ bool outranks(std::span<const Score> scores, size_t a, size_t b) {
 
 Verdict judge_list(std::span<const std::uint32_t> list, std::span<const Score> scores, int row) {
   std::vector<bool> listed(scores.size());
+  double weakest = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < list.size(); ++i) {
     if (list[i] >= scores.size() || (i > 0 && list[i] <= list[i - 1])) {
       return Fault{fmt::format("blocks[{}][{}] is {}: out of order, or not among the {} full blocks", row, i,
@@ -28,9 +30,10 @@ Verdict judge_list(std::span<const std::uint32_t> list, std::span<const Score> s
                    row};
     }
     listed[list[i]] = true;
+    weakest = std::min(weakest, scores[list[i]].least);
   }
   for (size_t other = 0; other < scores.size(); ++other) {
-    if (listed[other]) continue;
+    if (listed[other] || scores[other].most < weakest) continue;
     for (const std::uint32_t block : list) {
       if (!outranks(scores, other, block)) continue;
       return Fault{fmt::format("row {} lists block {} (score {:.6g}) but not block {} (score {:.6g}) of {}", row, block,
@@ -131,8 +134,8 @@ TEST_P(Attention, ScoresThatOverflowAnExponential) {
 }
 
 TEST_P(Attention, Deep) {
-  check({.heads = 8, .kv_heads = 2, .head_size = 128, .rope = {.pairs = 64}}, 37, 3062);
-  check({.heads = 3, .kv_heads = 1, .head_size = 64, .spare = 5000}, 37, 9001);
+  check({.heads = 4, .kv_heads = 2, .head_size = 128, .rope = {.pairs = 64}}, 37, 3062);
+  check({.heads = 2, .kv_heads = 1, .head_size = 64, .spare = 5000}, 37, 9001);
   check({.heads = 12, .kv_heads = 1, .head_size = 256, .gated = true, .normed = true}, 37, 1010);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <numbers>
 #include <random>
 #include <vector>
 
@@ -23,10 +24,15 @@ class Random {
     return values;
   }
 
+  /// Nearly normal, and several times cheaper: each value is the sum of the four quarters of one draw.
   std::vector<float> normal(size_t count, float deviation = 1) {
-    std::normal_distribution distribution(0.0F, deviation);
+    const float unit = deviation * std::numbers::sqrt3_v<float> / 0x10000;
     std::vector<float> values(count);
-    for (float& value : values) value = distribution(engine_);
+    for (float& value : values) {
+      const std::uint64_t draw = engine_();
+      const auto sum = static_cast<int>((draw & 0xffff) + (draw >> 16 & 0xffff) + (draw >> 32 & 0xffff) + (draw >> 48));
+      value = static_cast<float>(sum - 2 * 0xffff) * unit;
+    }
     return values;
   }
 

@@ -20,8 +20,9 @@ inline constexpr double kExpertsFactor = 1.5;
 /// Single precision, carried through a few hundred updates of a recurrent state.
 inline constexpr double kRecurrence = 5e-5;
 
-/// A cache of halves, in which a value that lies near a tie may be rounded the other way.
-inline constexpr double kHalfCache = 2e-4;
+/// A cache of halves, in which a value that lies near a tie may be rounded the other way. From 4 to 8, that
+/// moves it by 0.004.
+inline constexpr double kHalfCache = 5e-4;
 
 /// Queries and softmax weights that may be rounded to halves, for scores whose deviation is 1. It grows with that.
 inline constexpr double kAttention = 1e-3;

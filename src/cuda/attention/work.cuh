@@ -57,8 +57,8 @@ struct Work {
   float* partial_sums = nullptr;      // [rows][heads][max_splits][head_size]
   Weight* partial_weights = nullptr;  // [rows][heads][max_splits]
 
-  std::uint32_t* masks =
-      nullptr;  // [rows][kMaskWords]: a bit for each block seen, if rows below kMaskedReach use masks
+  /// [rows][kMaskWords], a bit for each block seen. Null unless the rows below kMaskedReach use masks.
+  std::uint32_t* masks = nullptr;
 
   __device__ __forceinline__ Visible visible(int row, int position) const {
     if (op.blocks == nullptr) return {.count = position + 1};

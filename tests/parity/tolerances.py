@@ -9,7 +9,7 @@ BLOCK_WEIGHTS = 0.06
 
 # Trained weights have outliers, which make the same roundings coarser.
 TRAINED_FLOAT_WEIGHTS = 0.02
-TRAINED_BLOCK_WEIGHTS = 0.25
+TRAINED_BLOCK_WEIGHTS = 0.15
 
 
 def tolerance_for(format_name):
@@ -17,10 +17,13 @@ def tolerance_for(format_name):
 
 
 def position_errors(actual, expected):
-    """At each position, the root mean square of the difference as a share of the expected logits' deviation."""
+    """At each position, the deviation of the difference as a share of the expected logits' own.
+
+    A shift of all logits alike does not count, since it changes no probability.
+    """
     assert actual.shape == expected.shape
     expected = expected.astype(np.float64)
-    return np.sqrt(np.mean((actual - expected) ** 2, axis=1)) / expected.std(axis=1)
+    return (actual - expected).std(axis=1) / expected.std(axis=1)
 
 
 def assert_close(actual, expected, tolerance):

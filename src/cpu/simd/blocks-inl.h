@@ -85,7 +85,9 @@ struct Lanes {
   }
 
   static float half(const std::uint8_t* at) {
-    return hn::GetLane(widen<hwy::float16_t>(hn::CappedTag<float, 1>(), at));
+    hwy::float16_t value;
+    hwy::CopyBytes<sizeof value>(at, &value);
+    return hwy::F32FromF16(value);
   }
 
  private:
@@ -144,61 +146,85 @@ struct Products {
 };
 
 /// Eight groups of a row of weights. In a short last octet, the row's last group stands in for those that are missing.
-template <class Block>
-class WeightOctet {
- public:
+template <class Block, bool IsShort>
+struct WeightOctet {
+  static_assert(kOctet % Block::kGroups == 0);
   static constexpr int kBytes = kOctet / Block::kGroups * Block::kBytes;
 
-  WeightOctet(const std::uint8_t* row, int octet, int groups)
-      : start_(row + octet * kBytes), last_(groups - 1 - octet * kOctet) {}
-
-  [[nodiscard]] const std::uint8_t* start() const { return start_; }
-
   HWY_INLINE quant::Group<Lanes> operator[](unsigned place) const {
-    if constexpr (Block::kGroups == kOctet) return Block::template unpack<Lanes>(start_, place);
-    return quant::unpack<Block, Lanes>(start_, std::min(place, last_));
+    if constexpr (Block::kGroups == kOctet) return Block::template unpack<Lanes>(start, place);
+    return quant::unpack<Block, Lanes>(start, IsShort ? std::min(place, last) : place);
   }
 
- private:
-  static_assert(kOctet % Block::kGroups == 0);
-  const std::uint8_t* start_;
-  unsigned last_;
+  const std::uint8_t* start;
+  unsigned last;
 };
 
-/// Unpacks the scales and offsets of a row to every `stride`th element of `out`.
-template <class Block>
-HWY_FLATTEN HWY_NOINLINE void unpack_scales(const std::uint8_t* row, int groups, ScaleOctet* HWY_RESTRICT out,
-                                            int stride) {
-  for (int octet = 0; octet * kOctet < groups; ++octet, out += stride) {
-    const WeightOctet<Block> weights(row, octet, groups);
-    for (unsigned place = 0; place < kOctet; ++place) {
-      const auto group = weights[place];
-      out->scales[0][place] = group.scale[0];
-      if constexpr (Block::kHasTwoScales) out->scales[1][place] = group.scale[1];
-      if constexpr (Block::kHasOffset) out->offsets[place] = group.offset;
-    }
+/// Calls visit(number, WeightOctet) along a row.
+template <class Block, class Function>
+HWY_INLINE void each_octet(const std::uint8_t* row, unsigned groups, Function visit) {
+  unsigned octet = 0;
+  for (; octet < groups / kOctet; ++octet, row += WeightOctet<Block, false>::kBytes) {
+    visit(octet, WeightOctet<Block, false>{row, kOctet - 1});
+  }
+  if constexpr (Block::kGroups < kOctet) {
+    if (groups % kOctet != 0) visit(octet, WeightOctet<Block, true>{row, groups % kOctet - 1});
   }
 }
 
-/// Asks for weights some way ahead of those in use, but for none that belong to another thread's patch.
+template <class Block>
+constexpr int kScalesPerGroup = Block::kHasTwoScales ? 2 : 1;
+
+/// Unpacks the scales and offsets of a row to every `stride`th element of `out`.
+template <class Block>
+HWY_FLATTEN HWY_NOINLINE void unpack_scales(const std::uint8_t* row, int groups, ScaleOctet* out, size_t stride) {
+  constexpr int kScales = kScalesPerGroup<Block>;
+  each_octet<Block>(row, groups, [&](unsigned octet, auto weights) HWY_ATTR {
+    const auto unpack = [&](unsigned place, ScaleOctet& to) HWY_ATTR {
+      const auto group = weights[place];
+      to.scales[place * kScales] = group.scale[0];
+      if constexpr (Block::kHasTwoScales) to.scales[place * kScales + 1] = group.scale[1];
+      if constexpr (Block::kHasOffset) to.offsets[place] = group.offset;
+    };
+    ScaleOctet& target = out[octet * stride];
+    if constexpr (Block::kGroups < kOctet) {
+#pragma GCC unroll 8
+      for (unsigned place = 0; place < kOctet; ++place) unpack(place, target);
+    } else {
+      // The compiler vectorises this loop over the block's header, but only if the results cannot alias it.
+      ScaleOctet local;
+      for (unsigned place = 0; place < kOctet; ++place) unpack(place, local);
+      const hn::CappedTag<float, kOctet / kScales> d;  // as wide as those stores: a wider load would wait for them
+      for (size_t i = 0; i < kOctet; i += hn::Lanes(d)) {
+        hn::Store(hn::Load(d, local.scales + i), d, target.scales + i);
+        if (Block::kHasTwoScales) hn::Store(hn::Load(d, local.scales + kOctet + i), d, target.scales + kOctet + i);
+        if (Block::kHasOffset) hn::Store(hn::Load(d, local.offsets + i), d, target.offsets + i);
+      }
+    }
+  });
+}
+
+inline constexpr int kCacheLine = 64;
+
+/// Asks for weights some way ahead of those in use, but for few that belong to another thread's patch.
 class ReadAhead {
  public:
-  explicit ReadAhead(const ops::Matrix& weights)
-      : next_(weights.data), end_(weights.data + weights.rows * weights.row_bytes()) {
-    advance(weights.row_bytes() + kDistance);
+  ReadAhead(const std::uint8_t* start, size_t row_bytes, int rows)
+      : distance_(row_bytes + kBeyondRow), end_(start + rows * row_bytes) {
+    for (size_t i = 0; i < std::min(distance_, rows * row_bytes); i += kCacheLine) __builtin_prefetch(start + i);
   }
 
-  HWY_INLINE void advance(size_t bytes) {
-    owed_ += static_cast<std::ptrdiff_t>(bytes);
-    for (; owed_ > 0 && next_ < end_; owed_ -= kLine, next_ += kLine) __builtin_prefetch(next_);
+  template <class Octet>
+  HWY_INLINE void passed(const Octet& weights) const {
+    if (static_cast<size_t>(end_ - weights.start) <= distance_) return;
+#pragma GCC unroll 8
+    for (int i = 0; i < Octet::kBytes; i += kCacheLine) __builtin_prefetch(weights.start + distance_ + i);
   }
 
  private:
-  static constexpr int kLine = 64;
-  static constexpr int kDistance = 2048;
-  const std::byte* next_;
-  const std::byte* end_;
-  std::ptrdiff_t owed_ = 0;
+  static constexpr size_t kBeyondRow = 2048;  // a row's scales are read before its codes
+  size_t distance_;
+  const std::uint8_t* end_;
 };
 
 HWY_INLINE const std::uint8_t* first_byte(const ops::Matrix& weights) {

@@ -58,7 +58,9 @@ HWY_INLINE float fold(V values) {
 /// The same over several registers, which are used up.
 template <class V, int Count>
 HWY_INLINE float fold(V (&parts)[Count]) {
+#pragma GCC unroll 3
   for (int distance = Count / 2; distance > 0; distance /= 2) {
+#pragma GCC unroll 4
     for (int i = 0; i < distance; ++i) parts[i] = hn::Add(parts[i], parts[i + distance]);
   }
   return fold(parts[0]);

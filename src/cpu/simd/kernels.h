@@ -103,8 +103,8 @@ struct Kernels {
   void (*multiply_floats)(const Patch& patch, const float* input);
   /// For a block matrix and a few rows. `input` is [rows][octets], and `work` has room for as many octets as a row.
   void (*multiply_rows)(const Patch& patch, const InputOctet* input, ScaleOctet* work);
-  /// The same bits, faster for many rows. `input` is [panels][Deal::slots()]. The patch has up to kUnpackedRows rows of
-  /// weights, and `codes` and `scales` have room for that many times the slots and the octets of a row.
+  /// The same bits, faster for many rows. `input` is [panels][Deal::slots()]. `codes` and `scales` have room for
+  /// kUnpackedRows times the slots and the octets of a row.
   void (*multiply_panels)(const Patch& patch, const PanelGroup* input, GroupCodes* codes, ScaleOctet* scales);
 
   void (*attend)(const QueryTile& tile);

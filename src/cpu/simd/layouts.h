@@ -43,7 +43,7 @@ struct alignas(64) PanelGroup {
 
 /// What eight groups of weights have besides their codes.
 struct alignas(32) ScaleOctet {
-  float scales[2][kOctet];
+  float scales[2 * kOctet];  // group by group: two for each if the format has two, else one
   float offsets[kOctet];
 };
 

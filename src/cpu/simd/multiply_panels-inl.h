@@ -24,25 +24,58 @@ struct Band {
   ScaleOctet* scales;  // [octets][kBandRows]
 };
 
+/// The bands of up to kUnpackedRows rows of weights.
+struct Unpacked {
+  [[nodiscard]] Band band(int first_row) const {
+    return {codes + first_row * deal.slots(), scales + first_row * deal.octets()};
+  }
+
+  Deal deal;
+  GroupCodes* codes;
+  ScaleOctet* scales;
+};
+
+/// The last row stands in for those that its band lacks.
 template <class Block>
-HWY_FLATTEN HWY_NOINLINE void unpack_row(const std::uint8_t* row, Deal deal, Band band, int place_in_band,
-                                         ReadAhead& ahead) {
-  unpack_scales<Block>(row, deal.groups, band.scales + place_in_band, kBandRows);
-  const int depth = deal.depth();
-  for (int octet = 0; octet < deal.octets(); ++octet) {
-    const WeightOctet<Block> weights(row, octet, deal.groups);
-    ahead.advance(WeightOctet<Block>::kBytes);
-    GroupCodes* first = band.codes + deal.slot(octet * kOctet) * kBandRows + place_in_band;
+HWY_FLATTEN HWY_NOINLINE void unpack_rows(const std::uint8_t* start, size_t row_bytes, int rows, Unpacked out) {
+  const Deal deal = out.deal;
+  const ReadAhead ahead(start, row_bytes, rows);
+  size_t distances[kOctet];  // of each group's codes from those of the octet's first
+  for (int place = 0; place < kOctet; ++place) distances[place] = deal.slot(place) * kBandRows * sizeof(GroupCodes);
+
+  for (int row = 0; row < round_up(rows, kBandRows); ++row) {
+    const std::uint8_t* data = start + std::min(row, rows - 1) * row_bytes;
+    const int place_in_band = row % kBandRows;
+    const Band band = out.band(row - place_in_band);
+    unpack_scales<Block>(data, deal.groups, band.scales + place_in_band, kBandRows);
+    each_octet<Block>(data, deal.groups, [&](int octet, auto weights) HWY_ATTR {
+      ahead.passed(weights);
+      auto* first = reinterpret_cast<std::uint8_t*>(band.codes + deal.slot(octet * kOctet) * kBandRows + place_in_band);
 #pragma GCC unroll 8
-    for (int place = 0; place < kOctet; ++place) {
-      const auto codes = weights[place].codes;
-      auto* out = reinterpret_cast<std::uint8_t*>(first + deal.reversed(place) * depth * kBandRows);
-      for (int part = 0; part < Lanes::kRegisters; ++part) {
-        hn::StoreU(Products<Block::kIsSigned>::biased(codes.parts[part]), Lanes::kTag, out + part * Lanes::kWidth);
+      for (int place = 0; place < kOctet; ++place) {
+        const auto codes = weights[place].codes;
+        for (int part = 0; part < Lanes::kRegisters; ++part) {
+          hn::StoreU(Products<Block::kIsSigned>::biased(codes.parts[part]), Lanes::kTag,
+                     first + distances[place] + part * Lanes::kWidth);
+        }
       }
-    }
+    });
   }
 }
+
+/// The weights that will be unpacked next, which are brought into the second-level cache a little at a time.
+struct Upcoming {
+  HWY_INLINE void fetch_some() {
+    constexpr int kLines = ceil_div(4, kParts);
+    if (fetched >= bytes) return;
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; ++line, fetched += kCacheLine) __builtin_prefetch(start + fetched, 0, 2);
+  }
+
+  const std::uint8_t* start;
+  size_t bytes;
+  size_t fetched = 0;
+};
 
 /// Calls function(row, part) for each register of a BandSums, unrolled so that they stay registers.
 template <class Function>
@@ -73,7 +106,8 @@ HWY_INLINE void add_group(const GroupCodes* codes, const ScaleOctet* scales, int
       });
     }
     each_sum([&](int row, int part) HWY_ATTR {
-      const Floats factor = hn::Mul(splat(scales[row].scales[half][place]), load(input.scales + part * kLanes));
+      const Floats factor =
+          hn::Mul(splat(scales[row].scales[place * Scales + half]), load(input.scales + part * kLanes));
       sums[row][part] = fused(factor, hn::ConvertTo(kFloats, products[row][part]), sums[row][part]);
     });
   }
@@ -86,7 +120,8 @@ HWY_INLINE void add_group(const GroupCodes* codes, const ScaleOctet* scales, int
 
 /// `out` is [kBandRows][kTile].
 template <bool IsSigned, bool HasOffset, int Scales>
-HWY_FLATTEN HWY_NOINLINE void multiply_band(Band band, const PanelGroup* panel, Deal deal, float* out) {
+HWY_FLATTEN HWY_NOINLINE void multiply_band(Band band, const PanelGroup* panel, Deal deal, Upcoming& upcoming,
+                                            float* out) {
   BandSums waiting[Deal::kMaxLevels + 1];  // for a partner, at each level of the butterfly
   const int depth = deal.depth();
   for (int turn = 0; turn < deal.lanes(); ++turn) {
@@ -94,6 +129,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_band(Band band, const PanelGroup* panel, 
     each_sum([&](int row, int part) HWY_ATTR { sums[row][part] = splat(0); });
     int slot = turn * depth;
     for (int group = deal.reversed(turn); group < deal.groups; group += deal.lanes(), ++slot) {
+      upcoming.fetch_some();
       add_group<IsSigned, HasOffset, Scales>(band.codes + slot * kBandRows, band.scales + group / kOctet * kBandRows,
                                              group % kOctet, panel[slot], sums);
     }
@@ -109,7 +145,8 @@ HWY_FLATTEN HWY_NOINLINE void multiply_band(Band band, const PanelGroup* panel, 
 }
 
 /// Writes results[column][row] to out[row · stride + column].
-HWY_INLINE void store_transposed(const float (*results)[kTile], int columns, int rows, float* out, size_t stride) {
+inline HWY_NOINLINE void store_transposed(const float (*results)[kTile], int columns, int rows, float* out,
+                                          size_t stride) {
   int column = 0;
   for (; column + 4 <= columns; column += 4) {
     float quads[kTile][4];
@@ -124,30 +161,33 @@ HWY_INLINE void store_transposed(const float (*results)[kTile], int columns, int
   }
 }
 
-inline void multiply_panels(const Patch& patch, const PanelGroup* input, GroupCodes* codes, ScaleOctet* scales) {
-  const Deal deal(patch.weights.cols);
-  const int columns = patch.weights.rows;
+template <class Block>
+void multiply_panels_of(const Patch& patch, const PanelGroup* input, Unpacked unpacked) {
+  const Deal deal = unpacked.deal;
   const size_t row_bytes = patch.weights.row_bytes();
-  const auto band_at = [&](int column) { return Band{codes + column * deal.slots(), scales + column * deal.octets()}; };
+  for (int first = 0; first < patch.weights.rows; first += kUnpackedRows) {
+    const int columns = std::min(kUnpackedRows, patch.weights.rows - first);
+    const std::uint8_t* weights = first_byte(patch.weights) + first * row_bytes;
+    unpack_rows<Block>(weights, row_bytes, columns, unpacked);
 
-  void (*multiply)(Band, const PanelGroup*, Deal, float*) = nullptr;
-  quant::with_format(patch.weights.format, [&]<class Block>(Block) HWY_ATTR {
-    if constexpr (!Block::kIsFloat) {
-      multiply = multiply_band < Block::kIsSigned, Block::kHasOffset, Block::kHasTwoScales ? 2 : 1 > ;
-      ReadAhead ahead(patch.weights);
-      for (int column = 0; column < round_up(columns, kBandRows); ++column) {
-        unpack_row<Block>(first_byte(patch.weights) + std::min(column, columns - 1) * row_bytes, deal,
-                          band_at(column - column % kBandRows), column % kBandRows, ahead);
+    Upcoming upcoming{weights + columns * row_bytes,
+                      std::min(kUnpackedRows, patch.weights.rows - first - columns) * row_bytes};
+    for (int row = 0; row < patch.rows; row += kTile) {
+      HWY_ALIGN float results[kUnpackedRows][kTile];
+      for (int column = 0; column < columns; column += kBandRows) {
+        multiply_band<Block::kIsSigned, Block::kHasOffset, kScalesPerGroup<Block>>(
+            unpacked.band(column), input + row / kTile * deal.slots(), deal, upcoming, results[column]);
       }
+      store_transposed(results, columns, std::min(kTile, patch.rows - row), patch.out + row * patch.out_stride + first,
+                       patch.out_stride);
     }
-  });
-
-  for (int row = 0; row < patch.rows; row += kTile, input += deal.slots()) {
-    HWY_ALIGN float results[kUnpackedRows][kTile];
-    for (int column = 0; column < columns; column += kBandRows) multiply(band_at(column), input, deal, results[column]);
-    store_transposed(results, columns, std::min(kTile, patch.rows - row), patch.out + row * patch.out_stride,
-                     patch.out_stride);
   }
+}
+
+inline void multiply_panels(const Patch& patch, const PanelGroup* input, GroupCodes* codes, ScaleOctet* scales) {
+  quant::with_format(patch.weights.format, [&]<class Block>(Block) {
+    if constexpr (!Block::kIsFloat) multiply_panels_of<Block>(patch, input, {Deal(patch.weights.cols), codes, scales});
+  });
 }
 
 }  // namespace headway::cpu::simd::HWY_NAMESPACE

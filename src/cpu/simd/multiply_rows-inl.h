@@ -32,8 +32,8 @@ HWY_INLINE GroupInts sum_each(const GroupInts* parts) {
 }
 
 /// The integer sums over each half of the kGroupLanes groups from `first` on.
-template <class Block>
-HWY_INLINE void sum_halves(const WeightOctet<Block>& weights, const InputOctet& input, int first,
+template <class Block, bool IsShort>
+HWY_INLINE void sum_halves(WeightOctet<Block, IsShort> weights, const InputOctet& input, int first,
                            GroupInts (&halves)[2]) {
   using Multiply = Products<Block::kIsSigned>;
   GroupInts quads[kOctet];
@@ -55,30 +55,34 @@ HWY_INLINE void sum_halves(const WeightOctet<Block>& weights, const InputOctet& 
 
 template <class Block>
 HWY_INLINE float multiply_row(const std::uint8_t* row, const ScaleOctet* scales, const InputOctet* input, Deal deal,
-                              ReadAhead& ahead) {
-  GroupFloats lanes[Deal::kMaxLanes / kGroupLanes] = {};
-  for (int octet = 0; octet < deal.octets(); ++octet) {
-    const WeightOctet<Block> weights(row, octet, deal.groups);
-    ahead.advance(WeightOctet<Block>::kBytes);
+                              const ReadAhead& ahead) {
+  GroupFloats lanes[Deal::kMaxLanes / kGroupLanes];
+#pragma GCC unroll 8
+  for (GroupFloats& sum : lanes) sum = hn::Zero(kGroupFloats);
+
+  each_octet<Block>(row, deal.groups, [&](unsigned octet, auto weights) HWY_ATTR {
+    ahead.passed(weights);
     for (int first = 0; first < kOctet; first += kGroupLanes) {
       const auto at = [&](const float* values) HWY_ATTR { return hn::LoadU(kGroupFloats, values + first); };
-      GroupFloats& sum = lanes[static_cast<unsigned>((octet * kOctet + first) & (deal.lanes() - 1)) / kGroupLanes];
-      const auto add = [&](int half, GroupInts products) HWY_ATTR {
-        const GroupFloats factor = hn::Mul(at(scales[octet].scales[half]), at(input[octet].scales));
-        sum = fused(factor, hn::ConvertTo(kGroupFloats, products), sum);
+      GroupFloats& sum = lanes[((octet * kOctet + first) & (deal.lanes() - 1)) / kGroupLanes];
+      const auto add = [&](GroupFloats scale, GroupInts products) HWY_ATTR {
+        sum = fused(hn::Mul(scale, at(input[octet].scales)), hn::ConvertTo(kGroupFloats, products), sum);
       };
 
       GroupInts halves[2];
       sum_halves(weights, input[octet], first, halves);
       if constexpr (Block::kHasTwoScales) {
-        add(0, halves[0]);
-        add(1, halves[1]);
+        GroupFloats low;
+        GroupFloats high;
+        hn::LoadInterleaved2(kGroupFloats, scales[octet].scales + 2 * first, low, high);
+        add(low, halves[0]);
+        add(high, halves[1]);
       } else {
-        add(0, hn::Add(halves[0], halves[1]));
+        add(at(scales[octet].scales), hn::Add(halves[0], halves[1]));
       }
       if constexpr (Block::kHasOffset) sum = fused(at(scales[octet].offsets), at(input[octet].sums), sum);
     }
-  }
+  });
   return fold(lanes);
 }
 
@@ -86,7 +90,7 @@ template <class Block>
 HWY_FLATTEN HWY_NOINLINE void multiply_rows_of(const Patch& patch, const InputOctet* input, ScaleOctet* scales) {
   const Deal deal(patch.weights.cols);
   const size_t row_bytes = patch.weights.row_bytes();
-  ReadAhead ahead(patch.weights);
+  const ReadAhead ahead(first_byte(patch.weights), row_bytes, patch.weights.rows);
   for (int column = 0; column < patch.weights.rows; ++column) {
     const std::uint8_t* weights = first_byte(patch.weights) + column * row_bytes;
     unpack_scales<Block>(weights, deal.groups, scales, 1);

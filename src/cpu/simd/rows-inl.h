@@ -109,13 +109,13 @@ inline void quantize(const float* values, int groups, InputOctet* out) {
     for (int part = 0; part < kRegisters; ++part) {
       largest = hn::Max(largest, hn::BitCast(kInts, hn::Abs(load(values + part * kLanes))));
     }
-    const float step = hwy::BitCastScalar<float>(hn::ReduceMax(kInts, largest)) / 127;
-    const Floats divisor = splat(step > 0 ? step : 1);
+    const float step = hwy::BitCastScalar<float>(hn::ReduceMax(kInts, largest)) * (1.0F / 127);
+    const Floats inverse = splat(1 / std::max(step, 0x1p-120F));
 
     for (int half = 0; half < 2; ++half) {
       auto sums = hn::Zero(kInts);
       for (int i = half * kTile; i < (half + 1) * kTile; i += kLanes) {
-        const auto codes = hn::NearestInt(hn::Clamp(hn::Div(load(values + i), divisor), splat(-127), splat(127)));
+        const auto codes = hn::NearestInt(hn::Mul(load(values + i), inverse));
         hn::StoreU(hn::DemoteTo(bytes, codes), bytes, octet.groups[place].codes + i);
         sums = hn::Add(sums, codes);
       }

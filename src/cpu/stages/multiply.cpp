@@ -41,8 +41,8 @@ void add_tasks(Rows rows, int count, const ops::Projection& projection, size_t b
   const ops::Matrix& whole = projection.weights;
   const size_t row_bytes = whole.row_bytes();
   // Four rows are what the kernel for float matrices takes at a time.
-  const int columns = count > PreparedInput::kMaxLooseRows ? simd::kUnpackedRows
-                                                           : round_up(static_cast<int>(ceil_div(bytes, row_bytes)), 4);
+  const int unit = count > PreparedInput::kMaxLooseRows ? simd::kUnpackedRows : 4;
+  const int columns = round_up(static_cast<int>(ceil_div(bytes, row_bytes)), unit);
   float* out = row_of(projection.out, rows.first, whole.rows);
   for (int column = 0; column < whole.rows; column += columns) {
     const ops::Matrix part{row_of(whole.data, column, row_bytes), whole.format, whole.cols,

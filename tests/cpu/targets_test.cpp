@@ -1,0 +1,188 @@
+// What the kernels promise on every instruction set that this machine can run.
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <set>
+#include <vector>
+
+#include "cpu/device.h"
+#include "ops/cases.h"
+#include "os/memory.h"
+#include "quant/plain_lanes.h"
+#include "quant/random.h"
+
+namespace headway::op_test {
+namespace {
+
+using enum Format;
+
+/// Calls `check` with a device for each set of kernels. A target that has none of its own falls back to the baseline.
+void on_each_target(const std::function<void(ops::Device&)>& check) {
+  std::vector<std::int64_t> targets;
+  for (std::int64_t rest = hwy::SupportedTargets(); rest != 0; rest &= rest - 1) targets.push_back(rest);
+  std::set<std::string> seen;
+  for (const std::int64_t allowed : targets) {
+    hwy::SetSupportedTargetsForTest(allowed);
+    const auto device = cpu::open_device(2);
+    SCOPED_TRACE(device->name());
+    if (seen.insert(device->name()).second) check(*device);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+template <class Shape>
+void expect_same_bits(const Shape& shape) {
+  constexpr int kRows = 60;
+  Outputs first;
+  on_each_target([&](ops::Device& device) {
+    Rig rig(device, kRows);
+    const Outputs outputs = rig.play({build(rig, shape)}, Schedule().prefill(37).decode(1).decode_to(kRows, 6));
+    if (first.empty()) first = outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(outputs[i].words == first[i].words) << outputs[i].name;
+  });
+  EXPECT_FALSE(first.empty());
+}
+
+TEST(Targets, AgreeOnProducts) {
+  for (const Format format : quant::all_formats()) {
+    SCOPED_TRACE(quant::name(format));
+    expect_same_bits(ProjectShape{{.width = 512, .norm_group = 128, .gate = Gate::silu}, {{format, 37}}});
+  }
+  expect_same_bits(ProjectShape{{.width = 256, .values = Values::zeros}, {{q8_0, 5}}});
+  expect_same_bits(MixShape{.width = 256, .rank = 32, .down = q4_k, .up = q8_0, .inject = f32});
+  expect_same_bits(ExpertsShape{.input = {256}, .hidden = 96, .gate = q4_k, .down = q5_1, .shared = q8_0});
+}
+
+TEST(Targets, AgreeOnRecurrences) {
+  expect_same_bits(DeltaNetShape{.key_heads = 1, .value_heads = 2});
+  expect_same_bits(PleShape{.width = 128});
+}
+
+TEST(Targets, AgreeOnAttention) {
+  expect_same_bits(SelectShape{.keep = 5});
+  expect_same_bits(AttentionShape{.heads = 6, .kv_heads = 2, .head_size = 64, .gated = true, .normed = true});
+  expect_same_bits(AttentionShape{.heads = 12, .kv_heads = 1, .head_size = 128, .keep = 5, .sharpness = 20});
+}
+
+/// Input that int8 holds exactly: each group reaches 127 times its scale, a power of two.
+struct ExactInput {
+  ExactInput(int rows, int cols) {
+    Random random;
+    for (int group = 0; group < rows * cols / quant::kGroup; ++group) {
+      scales.push_back(std::ldexp(1.0F, random.between(-8, 0)));
+      for (int i = 0; i < quant::kGroup; ++i) {
+        codes.push_back(i == 0 ? -127 : random.between(-127, 127));
+        values.push_back(scales.back() * static_cast<float>(codes.back()));
+      }
+    }
+  }
+
+  std::vector<float> scales;
+  std::vector<int> codes;
+  std::vector<float> values;
+};
+
+/// One result, added up as the GPU's decode kernels do it.
+template <class Block>
+float in_stated_order(const std::byte* weights, int groups, const float* scales, const int* codes) {
+  std::vector<float> lanes(groups <= 24 ? 8 : 32);
+  for (int index = 0; index < groups; ++index, codes += quant::kGroup) {
+    const auto group = quant::unpack<Block, quant::PlainLanes>(reinterpret_cast<const std::uint8_t*>(weights), index);
+    std::array<int, 2> products{};
+    int total = 0;
+    for (int i = 0; i < quant::kGroup; ++i) {
+      products[Block::kHasTwoScales ? i / 16 : 0] += static_cast<std::int8_t>(group.codes[i]) * codes[i];
+      total += codes[i];
+    }
+    float& sum = lanes[index % lanes.size()];
+    for (int half = 0; half < (Block::kHasTwoScales ? 2 : 1); ++half) {
+      sum = std::fma(group.scale[half] * scales[index], static_cast<float>(products[half]), sum);
+    }
+    if (Block::kHasOffset) sum = std::fma(group.offset, scales[index] * static_cast<float>(total), sum);
+  }
+  for (size_t distance = lanes.size() / 2; distance > 0; distance /= 2) {
+    for (size_t lane = 0; lane < distance; ++lane) lanes[lane] += lanes[lane + distance];
+  }
+  return lanes[0];
+}
+
+/// Random weights that end where reading becomes an error, as at the end of a mapped file.
+class WeightsAtTheEdge {
+ public:
+  WeightsAtTheEdge(Format format, int cols, int rows) : matrix{nullptr, format, cols, rows} {
+    const std::span<std::byte> fence = memory_.bytes().last(os::page_size());
+    EXPECT_EQ(mprotect(fence.data(), fence.size(), PROT_NONE), 0);
+    const std::span<std::byte> bytes(fence.data() - rows * matrix.row_bytes(), fence.data());
+    quant::fill_random(format, bytes, 1, cols);
+    matrix.data = bytes.data();
+  }
+
+  ops::Matrix matrix;
+
+ private:
+  os::HugeMemory memory_{size_t{2} << 20};
+};
+
+// A panel and two loose rows, by a number of columns that fills no tile.
+constexpr int kInputRows = 18;
+constexpr int kColumns = 35;
+
+std::vector<float> product(ops::Device& device, const ops::Matrix& weights, const ExactInput& input) {
+  ops::Step step;
+  std::vector<float> out(size_t{kInputRows} * kColumns);
+  device.run({{{&step, kInputRows, ops::Phase::prefill},
+               ops::Project{{input.values.data(), weights.cols}, {{weights, out.data()}}}}});
+  device.synchronize();
+  return out;
+}
+
+template <class Block>
+void expect_stated_order(int groups) {
+  const int cols = groups * quant::kGroup;
+  const WeightsAtTheEdge weights(Block::kFormat, cols, kColumns);
+  const ExactInput input(kInputRows, cols);
+  std::vector<float> expected;
+  for (size_t row = 0; row < kInputRows; ++row) {
+    for (int column = 0; column < kColumns; ++column) {
+      expected.push_back(in_stated_order<Block>(weights.matrix.data + column * weights.matrix.row_bytes(), groups,
+                                                &input.scales[row * groups], &input.codes[row * cols]));
+    }
+  }
+  on_each_target([&](ops::Device& device) {
+    EXPECT_TRUE(product(device, weights.matrix, input) == expected) << quant::name(Block::kFormat) << " × " << cols;
+  });
+}
+
+TEST(Targets, AddBlocksInTheStatedOrderAndReadNothingPastThem) {
+  for (const Format format : quant::all_formats()) {
+    quant::with_format(format, []<class Block>(Block) {
+      if constexpr (!Block::kIsFloat) {
+        for (const int groups : {1, 8, 18, 24, 25, 32, 80}) {
+          if (groups % Block::kGroups == 0) expect_stated_order<Block>(groups);
+        }
+      }
+    });
+  }
+}
+
+TEST(Targets, ReadNothingPastFloats) {
+  constexpr int kCols = 96;
+  const ExactInput input(kInputRows, kCols);
+  for (const Format format : {f32, f16, bf16}) {
+    const WeightsAtTheEdge weights(format, kCols, kColumns);
+    std::vector<float> last_row(kCols);
+    quant::decode(format, weights.matrix.data + (kColumns - 1) * weights.matrix.row_bytes(), last_row);
+    const double expected = std::inner_product(last_row.begin(), last_row.end(), input.values.end() - kCols, 0.0);
+    on_each_target(
+        [&](ops::Device& device) { EXPECT_NEAR(product(device, weights.matrix, input).back(), expected, 1e-3); });
+  }
+}
+
+}  // namespace
+}  // namespace headway::op_test

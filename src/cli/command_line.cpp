@@ -64,7 +64,7 @@ CLI::App* add_synth_command(CLI::App& app, synth::Options& options) {
   command->add_option("PRESET", options.preset, fmt::to_string(fmt::join(synth::preset_names(), ", ")))->required();
   command->add_option("-o,--output", options.folder, "The folder to write to")->type_name("DIR")->required();
   command->add_option("--table-output", options.table_folder, "Another folder for the PLE table")->type_name("DIR");
-  command->add_option("--layers", options.layers, "Fewer layers than the preset has");
+  command->add_option("--layers", options.layers, "The number of layers, in place of the preset's");
   command->add_flag("--random", options.random, "Let every layer move the logits, for tests");
   command->add_option("-s,--seed", options.seed, "The seed of the weights (default: 0)");
   command->add_option("-t,--threads", options.threads, "Writers (default: one for each core)")

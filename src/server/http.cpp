@@ -55,7 +55,7 @@ void add_route(httplib::Server& server, const Route& route, const std::string& p
   });
 }
 
-/// Answers the requests that the policy refuses, and browsers' preflights.
+/// Answers what the headers alone decide: refusals, and browsers' preflights.
 Handled screen(const AccessPolicy& access, const httplib::Request& in, httplib::Response& out) {
   const std::string origin = in.get_header_value("Origin");
   out.set_header("Vary", "Origin");
@@ -64,6 +64,10 @@ Handled screen(const AccessPolicy& access, const httplib::Request& in, httplib::
     return Handled::Handled;
   }
   if (!origin.empty()) out.set_header("Access-Control-Allow-Origin", origin);
+  if (in.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
+    out.status = 413;  // httplib would read it all before saying so
+    return Handled::Handled;
+  }
   if (in.method != "OPTIONS") return Handled::Unhandled;
 
   out.status = 204;

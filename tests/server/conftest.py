@@ -5,6 +5,8 @@ from tests.server.harness import Server, headway
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "real_model: needs the GGUF file that HEADWAY_REAL_MODEL names")
+    # The openai package frowns on its own client for /v1/completions.
+    config.addinivalue_line("filterwarnings", "ignore:deprecated:DeprecationWarning")
 
 
 def synthesize(tmp_path_factory, *flags):

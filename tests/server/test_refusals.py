@@ -112,8 +112,11 @@ def test_a_bad_body(server, body, cause):
     assert_invalid(server.post("/completion", body), cause)
 
 
-def test_too_large_a_body(server):
-    reply = server.post("/completion", b" " * (16 * 2**20 + 1))
+@pytest.mark.parametrize("sent", ["whole", "chunked", "announced"])
+def test_too_large_a_body(server, sent):
+    body = b" " * (16 * 2**20 + 1)
+    ways = {"whole": (body, {}), "chunked": (iter([body]), {}), "announced": (None, {"Content-Length": len(body)})}
+    reply = server.post("/completion", *ways[sent])
     assert (reply.status, reply.error["message"]) == (413, "the body is larger than 16 MiB")
 
 

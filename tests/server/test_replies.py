@@ -141,7 +141,7 @@ def test_seeds(server):
 
 def test_arbitrary_bytes_and_the_end_of_text(random_model):
     with Server("serve", "-m", random_model) as server:
-        request = {"prompt": "a", "temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0, "seed": 1, "n_predict": 4000}
+        request = {"prompt": "a", "temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0, "seed": 9, "n_predict": 4000}
         whole = server.complete(**request)
         assert whole["stop_type"] == "eos"
         assert "\ufffd" in whole["content"]

@@ -1,0 +1,1 @@
+headway_test(engine headway_engine headway_synth headway_cpu headway_cuda)

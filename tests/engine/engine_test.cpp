@@ -1,0 +1,242 @@
+#include "engine/engine.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "engine/memory_plan.h"
+#include "engine/stand_ins.h"
+#include "support/fails_with.h"
+
+namespace headway::engine {
+namespace {
+
+using models::LazyMode;
+using models::LoadMode;
+
+using Serving = support::DeviceTest;
+HEADWAY_ON_EACH_DEVICE(Serving);
+
+struct Answer {
+  std::vector<Token> tokens;
+  Outcome outcome;
+};
+
+class Collector final : public Listener {
+ public:
+  /// `go_on` hears how many tokens have come.
+  explicit Collector(std::function<bool(size_t)> go_on = [](size_t) { return true; }) : go_on_(std::move(go_on)) {}
+
+  bool on_token(Token token) override {
+    tokens_.push_back(token);
+    return go_on_(tokens_.size());
+  }
+  void on_end(const Outcome& outcome) override { answer_.set_value({tokens_, outcome}); }
+  Answer wait() { return answer_.get_future().get(); }
+
+ private:
+  std::function<bool(size_t)> go_on_;
+  std::vector<Token> tokens_;
+  std::promise<Answer> answer_;
+};
+
+Answer ask(Engine& engine, Request request, size_t stop_after = SIZE_MAX) {
+  Collector collector([&](size_t count) { return count < stop_after; });
+  const auto ticket = engine.submit(std::move(request), collector);
+  return collector.wait();
+}
+
+std::vector<Token> joined(std::vector<Token> first, const std::vector<Token>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::vector<Options> every_combination(support::Backend backend, bool has_table) {
+  std::vector<Options> all;
+  for (const bool overlap : {false, true}) {
+    for (const bool prefetch : {false, true}) {
+      for (const LoadMode load_mode : {LoadMode::mmap, LoadMode::none, LoadMode::mlock}) {
+        for (const LazyMode lazy_mode : {LazyMode::automatic, LazyMode::on, LazyMode::off}) {
+          if (!has_table && (prefetch != overlap || lazy_mode != LazyMode::on)) continue;
+          Options& options = all.emplace_back(options_for(backend, overlap));
+          options.ple_prefetch = prefetch;
+          options.load_mode = load_mode;
+          options.lazy_mode = lazy_mode;
+        }
+      }
+    }
+  }
+  return all;
+}
+
+TEST_P(Serving, TokensAreTheSameWithEveryFlagAndMode) {
+  const std::vector<Token> prompt = random_tokens(41, 1);
+  for (const std::string& preset : kPresets) {
+    std::set<std::vector<Token>> greedy;
+    std::set<std::vector<Token>> seeded;
+    for (const Options& options : every_combination(backend(), preset == "tiny")) {
+      Engine engine(random_model(preset), options);
+      greedy.insert(ask(engine, {prompt, 12, kGreedy, false}).tokens);
+      seeded.insert(ask(engine, {prompt, 12, kSeeded, false}).tokens);
+    }
+    EXPECT_EQ(greedy.size(), 1) << preset;
+    EXPECT_EQ(seeded.size(), 1) << preset;
+    EXPECT_EQ(seeded.begin()->size(), 12) << preset;
+    EXPECT_NE(greedy, seeded) << preset;
+  }
+}
+
+TEST_P(Serving, AConversationGoesOnAlikeHoweverItsTurnEnded) {
+  const std::vector<Token> prompt = random_tokens(35, 2);
+  constexpr int kTurn = 6;
+  for (const std::string& preset : kPresets) {
+    std::set<std::vector<Token>> second_turns;
+    for (const bool overlap : {false, true}) {
+      Engine engine(random_model(preset), options_for(backend(), overlap));
+      for (const Ending ending : {Ending::token_limit, Ending::stopped}) {
+        const bool stops = ending == Ending::stopped;
+        const Answer first = ask(engine, {prompt, stops ? 100 : kTurn, kSeeded, false}, stops ? kTurn : SIZE_MAX);
+        EXPECT_EQ(first.outcome.ending, ending);
+        EXPECT_EQ(first.outcome.discarded_steps, overlap && stops ? 1 : 0);
+
+        const Answer second = ask(engine, {joined(joined(prompt, first.tokens), random_tokens(20, 3)), 20, kSeeded});
+        EXPECT_EQ(second.outcome.reused_tokens, std::ssize(prompt) + kTurn - 1) << preset;
+        EXPECT_EQ(second.outcome.computed_tokens, 21) << preset;
+        second_turns.insert(second.tokens);
+      }
+    }
+    EXPECT_EQ(second_turns.size(), 1) << preset;
+  }
+}
+
+TEST_P(Serving, ACancelLeavesTheStateOfAStopAtTheSameToken) {
+  const std::vector<Token> prompt = random_tokens(20, 4);
+  Engine engine(random_model("tiny"), options_for(backend(), true));
+  std::promise<void> started;
+  Collector cancelled([&](size_t count) {
+    if (count == 2) started.set_value();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));  // leaves time to cancel before the context is full
+    return true;
+  });
+  auto ticket = engine.submit({prompt, {}, kSeeded}, cancelled);
+  started.get_future().wait();
+  ticket.reset();
+  const Answer partial = cancelled.wait();
+  ASSERT_EQ(partial.outcome.ending, Ending::cancelled);
+  EXPECT_EQ(partial.outcome.discarded_steps, 1);
+
+  const Request retry{joined(prompt, partial.tokens), 10, kSeeded};
+  const Answer resumed = ask(engine, retry);
+  EXPECT_EQ(resumed.outcome.computed_tokens, 1);
+  const int all = static_cast<int>(partial.tokens.size()) + 10;
+  EXPECT_EQ(ask(engine, {prompt, all, kSeeded, false}).tokens, joined(partial.tokens, resumed.tokens));
+}
+
+TEST_P(Serving, ACancelledRequestInTheQueueNeverRuns) {
+  Engine engine(random_model("tiny-llama"), options_for(backend()));
+  std::promise<void> release;
+  Collector first([&](size_t) {
+    release.get_future().wait();
+    return false;
+  });
+  Collector second;
+  const auto running = engine.submit({{1, 2, 3}}, first);
+  engine.submit({{4, 5}}, second).reset();
+  release.set_value();
+  const Answer withdrawn = second.wait();
+  EXPECT_EQ(withdrawn.outcome.ending, Ending::cancelled);
+  EXPECT_TRUE(withdrawn.tokens.empty());
+  EXPECT_EQ(first.wait().outcome.ending, Ending::stopped);
+}
+
+TEST_P(Serving, OnlyAModelWithoutRecurrentStateIsCutBack) {
+  const std::vector<Token> shared = random_tokens(40, 5);
+  for (const std::string& preset : kPresets) {
+    Engine engine(random_model(preset), options_for(backend(), true));
+    const Request edited{joined(shared, {7, 8, 9}), 8, kSeeded};
+    const Answer fresh = ask(engine, edited);
+    ask(engine, {joined(shared, {1, 2, 3}), 8, kSeeded, false});
+    const Answer again = ask(engine, edited);
+    EXPECT_EQ(again.outcome.reused_tokens, preset == "tiny-llama" ? 40 : 0) << preset;
+    EXPECT_EQ(again.tokens, fresh.tokens) << preset;
+  }
+}
+
+TEST_P(Serving, GenerationEndsWhereTheContextDoes) {
+  for (const bool overlap : {false, true}) {
+    Engine engine(random_model("tiny"), options_for(backend(), overlap));
+    const Answer answer = ask(engine, {random_tokens(195, 6), 1000});
+    EXPECT_EQ(answer.outcome.ending, Ending::context_full);
+    EXPECT_EQ(answer.tokens.size(), 5);
+    EXPECT_TRUE(ask(engine, {random_tokens(10, 7), 0}).tokens.empty());
+  }
+}
+
+TEST_P(Serving, AFailedRequestDoesNotHarmTheNext) {
+  Engine engine(random_model("tiny"), options_for(backend(), true));
+  const Request request{random_tokens(20, 8), 8, kSeeded};
+  const Answer before = ask(engine, request);
+  Collector failing([](size_t count) { return count < 3 ? true : throw Error("the listener broke"); });
+  const auto ticket = engine.submit(request, failing);
+  const Outcome outcome = failing.wait().outcome;
+  EXPECT_EQ(outcome.ending, Ending::failed);
+  EXPECT_EQ(outcome.error, "the listener broke");
+  EXPECT_EQ(ask(engine, request).tokens, before.tokens);
+  EXPECT_FALSE(engine.fault());
+}
+
+TEST(Requests, BadOnesAreRefusedAtOnce) {
+  Engine engine(random_model("tiny-llama"), options_for(support::Backend::cpu));
+  EXPECT_FAILS_WITH(ask(engine, {}), "empty");
+  EXPECT_FAILS_WITH(ask(engine, {{1, 1024}}), "token 1024 is outside");
+  EXPECT_FAILS_WITH(ask(engine, {{-1}}), "token -1 is outside");
+  EXPECT_FAILS_WITH(ask(engine, {random_tokens(200, 9)}), "(200 tokens) exceeds the available context size");
+}
+
+size_t bytes_mapped_from(const gguf::ModelFile& file) {
+  std::ifstream maps("/proc/self/maps");
+  size_t bytes = 0;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(file.path().parent_path().string() + "/") == std::string::npos) continue;
+    bytes += std::stoull(line.substr(line.find('-') + 1), nullptr, 16) - std::stoull(line, nullptr, 16);
+  }
+  return bytes;
+}
+
+TEST_P(Serving, OnlyALazyTableStaysInTheFileWhenWeightsAreRead) {
+  const gguf::ModelFile& file = random_model("tiny");
+  const gguf::TensorInfo& table = *file.find("per_layer_token_embd.weight");
+  ASSERT_GT(std::ranges::count(file.tensors(), table.file, &gguf::TensorInfo::file), 1) << "it must share its shard";
+  Options options = options_for(backend());
+  options.load_mode = LoadMode::none;
+  options.ple_prefetch = true;
+  {
+    const Engine engine(file, options);
+    EXPECT_EQ(bytes_mapped_from(file), 0);
+  }
+  options.lazy_mode = LazyMode::on;
+  const Engine engine(file, options);
+  EXPECT_GE(bytes_mapped_from(file), table.bytes);
+  EXPECT_LT(bytes_mapped_from(file), table.bytes + 2 * static_cast<size_t>(sysconf(_SC_PAGESIZE)));
+}
+
+TEST(MemoryPlan, ShrinksOnlyAContextThatTheUserLeftOpen) {
+  constexpr size_t kMiB = 1 << 20;
+  const auto model_bytes = [](int context) { return context * kMiB; };
+  Budget budget{.free_bytes = 2000 * kMiB, .weight_bytes = 800 * kMiB, .context = 1000};
+  EXPECT_EQ(fit_context(budget, model_bytes), 1000);
+  budget.context = 5000;
+  EXPECT_EQ(fit_context(budget, model_bytes), 1024);
+  budget.context_is_fixed = true;
+  EXPECT_FAILS_WITH(fit_context(budget, model_bytes), "--ctx-size 1024 fits");
+  budget.weight_bytes = 1900 * kMiB;
+  EXPECT_FAILS_WITH(fit_context(budget, model_bytes), "at least 2284 MiB of VRAM, but 2000 MiB are free");
+}
+
+}  // namespace
+}  // namespace headway::engine

@@ -1,0 +1,135 @@
+#include <gtest/gtest.h>
+
+#include "engine/sequence.h"
+#include "engine/stand_ins.h"
+#include "gguf/writer.h"
+#include "models/survey.h"
+#include "support/fails_with.h"
+
+namespace headway::models {
+namespace {
+
+/// A stand-in that a test changes and writes again.
+class EditedModel {
+ public:
+  struct Tensor {
+    gguf::NewTensor header;
+    std::vector<std::byte> bytes;
+  };
+
+  explicit EditedModel(const std::string& preset) {
+    const gguf::ModelFile& file = engine::random_model(preset);
+    metadata = file.metadata();
+    for (const char* key : {"split.no", "split.count", "split.tensors.count"}) metadata.erase(key);
+    for (const gguf::TensorInfo& info : file.tensors()) {
+      Tensor& tensor =
+          tensors[info.name] = {{info.name, info.shape, info.format()}, std::vector<std::byte>(info.bytes)};
+      info.file->read(info.offset, tensor.bytes);
+    }
+  }
+
+  void add_floats(const std::string& name, const std::vector<float>& values) {
+    const auto bytes = std::as_bytes(std::span(values));
+    tensors[name] = {{name, {std::ssize(values)}}, {bytes.begin(), bytes.end()}};
+  }
+
+  std::vector<float> logits() {
+    const auto path = folder_ / (std::to_string(++versions_) + ".gguf");
+    std::vector<gguf::NewTensor> headers;
+    for (const auto& [name, tensor] : tensors) headers.push_back({name, tensor.header.shape, tensor.header.format});
+    gguf::Writer writer(path, metadata, headers);
+    for (size_t i = 0; i < headers.size(); ++i) writer.write(i, 0, tensors.at(headers[i].name).bytes);
+    writer.finish();
+
+    const gguf::ModelFile file(path);
+    const engine::LoadedModel loaded(file, engine::options_for(support::Backend::cpu));
+    return engine::Sequence(loaded, false).evaluate(engine::random_tokens(8, 1), ops::Phase::decode);
+  }
+
+  gguf::Metadata metadata;
+  std::map<std::string, Tensor> tensors;
+
+ private:
+  support::TempFolder folder_;
+  int versions_ = 0;
+};
+
+TEST(Files, FusedGateAndUpExpertsGiveTheSameLogits) {
+  EditedModel model("tiny-qwen35moe");
+  const std::vector<float> apart = model.logits();
+  const auto gate = model.tensors.extract("blk.2.ffn_gate_exps.weight").mapped();
+  const auto up = model.tensors.extract("blk.2.ffn_up_exps.weight").mapped();
+  EditedModel::Tensor& fused = model.tensors["blk.2.ffn_gate_up_exps.weight"] = {gate.header};
+  fused.header.shape[1] *= 2;
+  const auto expert = std::ssize(gate.bytes) / gate.header.shape[2];
+  for (auto at = 0L; at < std::ssize(gate.bytes); at += expert) {
+    for (const auto* half : {&gate, &up}) {
+      fused.bytes.insert(fused.bytes.end(), half->bytes.begin() + at, half->bytes.begin() + at + expert);
+    }
+  }
+  EXPECT_TRUE(model.logits() == apart);
+}
+
+TEST(Files, AMissingHeadIsTheEmbedding) {
+  EditedModel model("tiny-qwen35");
+  model.tensors["output.weight"] = model.tensors.at("token_embd.weight");
+  const std::vector<float> copied = model.logits();
+  model.tensors.erase("output.weight");
+  EXPECT_TRUE(model.logits() == copied);
+}
+
+TEST(Files, ADraftHeadIsLeftOut) {
+  EditedModel model("tiny-qwen35");
+  const std::vector<float> plain = model.logits();
+  model.metadata.set("qwen35.block_count", 5U);
+  model.metadata.set("qwen35.nextn_predict_layers", 1U);
+  model.add_floats("blk.4.nextn.enorm.weight", std::vector<float>(256, 1));
+  EXPECT_TRUE(model.logits() == plain);
+}
+
+TEST(Files, RopeFactorsDivideTheFrequenciesAsLinearScalingDoes) {
+  EditedModel model("tiny-llama");
+  const std::vector<float> plain = model.logits();
+  model.add_floats("rope_freqs.weight", std::vector<float>(32, 4));
+  const std::vector<float> by_pair = model.logits();
+  model.tensors.erase("rope_freqs.weight");
+  model.metadata.set("llama.rope.scaling.factor", 4.0F);
+  EXPECT_TRUE(model.logits() == by_pair);
+  EXPECT_FALSE(by_pair == plain);
+}
+
+TEST(Refusals, NameTheTensor) {
+  EditedModel model("tiny");
+  model.add_floats("blk.3.attn_q.bias", std::vector<float>(512));
+  EXPECT_FAILS_WITH(model.logits(), "does not know what to do with the tensor blk.3.attn_q.bias");
+  model.add_floats("blk.0.ssm_a", std::vector<float>(5));
+  EXPECT_FAILS_WITH(model.logits(), "blk.0.ssm_a has the shape [5], but the metadata calls for [6]");
+  model.tensors.erase("token_embd.weight");
+  EXPECT_FAILS_WITH(model.logits(), "lacks the tensor token_embd.weight");
+}
+
+TEST(Refusals, NameTheArchitectureOrTheKey) {
+  EditedModel model("tiny-llama");
+  model.metadata.set("llama.rope.scaling.type", std::string("yarn"));
+  EXPECT_FAILS_WITH(model.logits(), "llama.rope.scaling.type must be none or linear");
+  model.metadata.set("general.architecture", std::string("mamba"));
+  EXPECT_FAILS_WITH(model.logits(), "\"mamba\" is not supported");
+}
+
+TEST(Refusals, NoWrongNumberInTheGeometryGetsThrough) {
+  const gguf::Metadata& sound = engine::random_model("tiny").metadata();
+  int numbers = 0;
+  for (const auto& [key, value] : sound.values()) {
+    if (!key.starts_with("qwen4exp.") || value.is_array || key.ends_with("_token_id")) continue;
+    ++numbers;
+    for (const std::int64_t wrong : {-1L, 0L}) {
+      gguf::Metadata broken = sound;
+      broken.set(key, wrong);
+      EXPECT_FAILS_WITH((list_tensors(broken), Keys(broken).trained_context()), key);
+    }
+  }
+  EXPECT_GT(numbers, 25);
+}
+
+}  // namespace
+}  // namespace headway::models

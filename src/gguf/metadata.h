@@ -51,11 +51,6 @@ class Metadata {
     return elements;
   }
 
-  template <class T>
-  [[nodiscard]] std::optional<std::vector<T>> find_array(std::string_view key) const {
-    return contains(key) ? std::optional(get_array<T>(key)) : std::nullopt;
-  }
-
   /// Adds or replaces a value, stored in the width and sign of `T`.
   template <class T>
   void set(std::string key, const T& element) {

@@ -23,7 +23,6 @@ class ModelFile {
 
   /// The file, or the first shard.
   [[nodiscard]] const std::filesystem::path& path() const { return files_.front()->path(); }
-  [[nodiscard]] size_t shard_count() const { return files_.size(); }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
 
   /// Shard after shard, each in its own order.

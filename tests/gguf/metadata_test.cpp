@@ -41,10 +41,9 @@ TEST(Metadata, OptionalKeysComeAndGo) {
   metadata.set("key", 1);
   metadata.set("key", std::vector<std::string>{"", "b"});
   EXPECT_TRUE(metadata.is_array("key"));
-  EXPECT_EQ(metadata.find_array<std::string_view>("key"), (std::vector<std::string_view>{"", "b"}));
+  EXPECT_EQ(metadata.get_array<std::string_view>("key"), (std::vector<std::string_view>{"", "b"}));
   metadata.erase("key");
   EXPECT_EQ(metadata.find<int>("key"), std::nullopt);
-  EXPECT_EQ(metadata.find_array<int>("key"), std::nullopt);
 }
 
 }  // namespace

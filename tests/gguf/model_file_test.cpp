@@ -179,7 +179,6 @@ TEST_F(Shards, AnyOfThemOpensAll) {
   for (int index = 0; index < 3; ++index) {
     const ModelFile model(shard(index));
     EXPECT_EQ(model.path(), shard(0));
-    EXPECT_EQ(model.shard_count(), 3);
     EXPECT_EQ(model.metadata().get<std::string>("name"), "split");
     EXPECT_EQ(model.find("b")->file->path(), shard(1));
     EXPECT_EQ(contents(*model.find("c")), std::string(32, 'c'));
@@ -221,7 +220,7 @@ TEST_F(Shards, ATablePublishedAloneCanBeTheLast) {
 
 TEST_F(Shards, AMergedFileStandsAloneWhateverItsName) {
   write_shard(0, {0, 0, 1224}, {{"a", {8}}});
-  EXPECT_EQ(ModelFile(shard(0)).shard_count(), 1);
+  EXPECT_EQ(ModelFile(shard(0)).tensors().size(), 1);
   EXPECT_FAILS_WITH(ModelFile(shard(1)), "is a whole model");
 }
 

@@ -72,7 +72,7 @@ void queue_job(const Launcher& launcher, std::span<const Target> targets, Job jo
   queue(launcher, shape.kernel, {blocks, dim3(kTileThreads), shape.input_bytes + weight_bytes}, job);
 }
 
-int count_steps(const RoundedRows& input) { return ceil_div(input.width, kStepColumns); }
+int count_steps(const RoundedRows& input) { return input.width / kStepColumns; }
 
 }  // namespace
 

@@ -31,25 +31,31 @@ struct Job {
 /// The start of a block's shared memory. The warps' weights follow.
 template <int Rows>
 struct InputTile {
+  static constexpr int kRowsAtOnce = kTileThreads / kRowChunks;
+
   uint4 chunks[2][Rows][kRowChunks];
-  int sources[Rows];
+  unsigned sources[kRowsAtOnce][Rows / kRowsAtOnce];  // the input row of each, in the order that threads read them
   float scales[Rows];
 
   /// Where a chunk lies in its row, so that neither copies nor reads meet in a bank.
-  __device__ __forceinline__ static int place(int row, int chunk) { return chunk ^ (chunk / 8 * 2) ^ (row % 2); }
+  __device__ __forceinline__ static unsigned place(unsigned row, unsigned chunk) {
+    return chunk ^ (chunk / 8 * 2) ^ (row % 2);
+  }
+
+  __device__ __forceinline__ unsigned& source(unsigned row) { return sources[row % kRowsAtOnce][row / kRowsAtOnce]; }
 
   __device__ __forceinline__ void fetch(const RoundedRows& input, int rows, int step) {
-    constexpr int kRowsAtOnce = kTileThreads / kRowChunks;
-    const int first = threadIdx.x / kRowChunks;
-    const int chunk = threadIdx.x % kRowChunks;
-    const int column = step * kStepColumns + chunk * (kStepColumns / kRowChunks);
-    const bool present = column < input.width;
-    const __half* from = input.values + (present ? column : 0);
-    uint4* to = &chunks[step & 1][first][place(first, chunk)];
+    const unsigned first = threadIdx.x / kRowChunks;
+    const unsigned chunk = threadIdx.x % kRowChunks;
+    const uint4* from = reinterpret_cast<const uint4*>(input.values) + (step * kRowChunks + chunk);
+    const unsigned to = shared_address(&chunks[step & 1][first][place(first, chunk)]);
+    unsigned own_sources[Rows / kRowsAtOnce];
 #pragma unroll
-    for (int row = 0; row < Rows; row += kRowsAtOnce) {
-      const size_t source = static_cast<size_t>(static_cast<unsigned>(sources[first + row])) * unsigned(input.width);
-      if (first + row < rows) copy_async(to + row * kRowChunks, from + source, present);
+    for (int i = 0; i < Rows / kRowsAtOnce; ++i) own_sources[i] = sources[first][i];
+#pragma unroll
+    for (int i = 0; i < Rows / kRowsAtOnce; ++i) {
+      copy_row_chunk(i * kRowsAtOnce, rows - first, to + i * kTileThreads * kChunk, from, own_sources[i],
+                     input.width * sizeof(__half));
     }
   }
 };
@@ -61,14 +67,14 @@ struct TileSums {
 
   __device__ __forceinline__ void add(const StepWeights& weights, const uint4 (&inputs)[Rows][kRowChunks], int rows) {
     constexpr int kGroupChunks = kRowChunks / kStepGroups;
-    const int g = threadIdx.x % kWarp / 4;
-    const int t = threadIdx.x % 4;
+    const unsigned g = threadIdx.x % kWarp / 4;
+    const unsigned first_place = InputTile<Rows>::place(g, threadIdx.x % 4 * kGroupChunks);
 #pragma unroll
     for (int eight = 0; eight < Rows / 8; eight += 2) {
       if (eight > 0 && eight * 8 >= rows) break;
 #pragma unroll
       for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
-        const int place = InputTile<Rows>::place(g, t * kGroupChunks + chunk);
+        const unsigned place = first_place ^ chunk;
         const uint4 first = inputs[eight * 8 + g][place];
         const uint4 second = inputs[eight * 8 + 8 + g][place];
         add_pairs(eight, weights, 4 * chunk, first.x, first.y);
@@ -134,7 +140,7 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
   if (run.count <= 0) return wait_for_inputs();
   const int part = blockIdx.z % job.parts;
   const int first_step = part * job.part_steps;
-  const int end_step = min(first_step + job.part_steps, ceil_div(job.input.width, kStepColumns));
+  const int end_step = min(first_step + job.part_steps, job.input.width / kStepColumns);
 
   int tile = blockIdx.y;
   int which = 0;
@@ -153,7 +159,7 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
   const bool has_row = threadIdx.x < run.count;
   int source = run.first + threadIdx.x;
   if (has_row && job.grouping.sources != nullptr) source = job.grouping.sources[source];
-  if (has_row) inputs.sources[threadIdx.x] = source;
+  if (has_row) inputs.source(threadIdx.x) = source;
   __syncthreads();
   wait_for_inputs();
   inputs.fetch(job.input, run.count, first_step);

@@ -8,6 +8,7 @@ namespace {
 
 /// What a warp takes at once. No piece straddles two groups of a norm.
 constexpr int kPiece = kWarp * kQuad;
+static_assert(kPiece == kStepColumns);
 constexpr int kPiecesPerWarp = 4;
 constexpr int kMaxWarps = 32;
 
@@ -53,12 +54,12 @@ __device__ __forceinline__ float normalise(const ops::Norm& norm, Piece* pieces,
 __global__ void __launch_bounds__(kMaxWarps* kWarp, 2) round_row(const ops::Input input, const RoundedRows out) {
   extern __shared__ Piece pieces[];
   __shared__ float multiplier;
-  const int count = ceil_div(input.width, kPiece);
+  const int count = out.width / kPiece;
   const int stride = blockDim.x * kQuad;
   const size_t row_start = static_cast<size_t>(blockIdx.x) * input.width;
   wait_for_inputs();
 
-  for (int column = threadIdx.x * kQuad; column < count * kPiece; column += stride) {
+  for (int column = threadIdx.x * kQuad; column < out.width; column += stride) {
     float4 values{};
     float4 sizes{};
     if (column < input.width) {
@@ -80,9 +81,10 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp, 2) round_row(const ops::Inpu
   }
   __syncthreads();
 
-  for (int column = threadIdx.x * kQuad; column < input.width; column += stride) {
-    const float4 values = weigh(input, row_start, column, quad_at(input.values + row_start + column));
-    store_halves(out.values + row_start + column,
+  for (int column = threadIdx.x * kQuad; column < out.width; column += stride) {
+    float4 values{};
+    if (column < input.width) values = weigh(input, row_start, column, quad_at(input.values + row_start + column));
+    store_halves(out.values + static_cast<size_t>(blockIdx.x) * out.width + column,
                  times(times(values, pieces[column / kPiece].inverse_rms), multiplier));
   }
 }
@@ -90,9 +92,10 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp, 2) round_row(const ops::Inpu
 }  // namespace
 
 RoundedRows round_rows(Launcher& launcher, int rows, const ops::Input& input) {
-  const RoundedRows out{launcher.scratch<__half>(static_cast<size_t>(rows) * input.width),
-                        launcher.scratch<float>(rows), rows, input.width};
   const int pieces = ceil_div(input.width, kPiece);
+  const int width = pieces * kPiece;
+  const RoundedRows out{launcher.scratch<__half>(static_cast<size_t>(rows) * width), launcher.scratch<float>(rows),
+                        rows, width};
   const int warps = std::min(ceil_div(pieces, kPiecesPerWarp), kMaxWarps);
   queue(launcher, round_row, {dim3(rows), dim3(warps * kWarp), pieces * sizeof(Piece)}, input, out);
   return out;

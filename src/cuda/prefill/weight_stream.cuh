@@ -9,13 +9,13 @@
 #include <numeric>
 
 #include "cuda/lanes.cuh"
+#include "cuda/prefill/rounding.cuh"
 #include "cuda/tensor_core.cuh"
 
 namespace headway::cuda::prefill {
 
 inline constexpr int kChunk = sizeof(uint4);  // the bytes of one copy
-inline constexpr int kStepGroups = 4;
-inline constexpr int kStepColumns = kStepGroups * quant::kGroup;
+inline constexpr int kStepGroups = kStepColumns / quant::kGroup;
 inline constexpr int kLaneOutputs = 4;  // an output is a row of the matrix
 inline constexpr int kWarpOutputs = 8 * kLaneOutputs;
 
@@ -44,6 +44,19 @@ struct Staging {
   [[nodiscard]] HEADWAY_PORTABLE int warp_chunks() const { return kWarpOutputs / kLaneOutputs * lane_pitch(); }
 };
 
+/// If `row < rows`, starts to copy a chunk from `first + index * pitch` to the shared address `to`. As one statement it
+/// takes half the instructions that the compiler makes of a conditional copy_async.
+__device__ __forceinline__ void copy_row_chunk(int row, int rows, unsigned to, const void* first, unsigned index,
+                                               unsigned pitch) {
+  asm volatile(
+      "{ .reg .pred wanted; .reg .u64 from;\n"
+      "  setp.lt.s32 wanted, %0, %1;\n"
+      "  mad.wide.u32 from, %4, %5, %3;\n"
+      "  @wanted cp.async.cg.shared.global [%2], [from], 16; }" ::"r"(row),
+      "r"(rows), "r"(to), "l"(first), "r"(index), "r"(pitch)
+      : "memory");
+}
+
 template <class Block>
 __device__ __forceinline__ void floats_to_halves(const std::uint8_t* group, std::uint32_t* pairs) {
 #pragma unroll
@@ -53,7 +66,8 @@ __device__ __forceinline__ void floats_to_halves(const std::uint8_t* group, std:
     for (int i = 0; i < 8; ++i) {
       const std::uint32_t word = bytes.words[i];
       if constexpr (Block::kFormat == quant::Format::f16) {
-        pairs[part * 8 + i] = word;
+        // Without some arithmetic the compiler keeps the load's order of registers, and all formats pay for moves.
+        pairs[part * 8 + i] = as_word(__hadd2(as_halves(word), as_halves(0)));
       } else if constexpr (Block::kFormat == quant::Format::bf16) {
         pairs[part * 8 + i] = pack_halves(__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000));
       } else if (i % 2 == 1) {
@@ -72,7 +86,7 @@ __device__ __forceinline__ void codes_to_halves(const quant::Group<Lanes>& group
 #pragma unroll
   for (int i = 0; i < quant::kGroup / 2; ++i) {
     const std::uint32_t codes = group.codes.words[i / 2] ^ (Block::kIsSigned ? 0x80808080 : 0);
-    const __half2 code = __hsub2(as_halves(__byte_perm(codes, kHighBytes, i % 2 == 0 ? 0x4140 : 0x4342)), bias);
+    const __half2 code = __hsub2(as_halves(__byte_perm(kHighBytes, codes, i % 2 == 0 ? 0x0504 : 0x0706)), bias);
     pairs[i] = as_word(__hfma2(code, __float2half2_rn(group.scale[i / 8]), offset));
   }
 }
@@ -99,13 +113,17 @@ class WeightStream {
     const int bytes = min(staging_.bytes, staging_.row_bytes - start) + staging_.slack;
 #pragma unroll 1
     for (int chunk = threadIdx.x % kRowLanes; chunk * kChunk < bytes; chunk += kRowLanes) {
-      std::uintptr_t from = rows_ + (odd * staging_.row_bytes + start + chunk * kChunk);
-      uint4* to = buffer_ + odd * staging_.chunks + chunk;
+      // Rows that are eight apart are aligned alike.
 #pragma unroll
-      for (int row = 0; row < kWarpOutputs; row += 2) {
-        if (row + odd < outputs_) copy_async(to, reinterpret_cast<const void*>(from / kChunk * kChunk));
-        from += 2U * staging_.row_bytes;
-        to += 2 * staging_.chunks + row % kLaneOutputs / 2;
+      for (int pair = 0; pair < 8; pair += 2) {
+        const unsigned offset = (pair + odd) * staging_.row_bytes + start + chunk * kChunk;
+        const auto* from = reinterpret_cast<const void*>((rows_ + offset) / kChunk * kChunk);
+        const unsigned to = shared_address(buffer_ + (pair + odd) * staging_.chunks + pair / kLaneOutputs + chunk);
+#pragma unroll
+        for (int row = 0; row < kWarpOutputs; row += 8) {
+          const unsigned further = row / kLaneOutputs * kChunk * staging_.lane_pitch();
+          copy_row_chunk(row + pair, outputs_ - odd, to + further, from, row, staging_.row_bytes);
+        }
       }
     }
   }

@@ -147,17 +147,26 @@ HWY_FLATTEN HWY_NOINLINE void multiply_band(Band band, const PanelGroup* panel, 
 /// Writes results[column][row] to out[row · stride + column].
 inline HWY_NOINLINE void store_transposed(const float (*results)[kTile], int columns, int rows, float* out,
                                           size_t stride) {
-  int column = 0;
-  for (; column + 4 <= columns; column += 4) {
-    float quads[kTile][4];
+  if (columns < kUnpackedRows) {
+    for (int row = 0; row < rows; ++row) {
+      for (int column = 0; column < columns; ++column) out[row * stride + column] = results[column][row];
+    }
+    return;
+  }
+  // Each row is written in one go, since the rows often compete for one set of the cache.
+  HWY_ALIGN float quads[kUnpackedRows / 4][kTile][4];
+  for (int column = 0; column < kUnpackedRows; column += 4) {
     for (int row = 0; row < kTile; row += kLanes) {
       hn::StoreInterleaved4(load(results[column] + row), load(results[column + 1] + row),
-                            load(results[column + 2] + row), load(results[column + 3] + row), kFloats, quads[row]);
+                            load(results[column + 2] + row), load(results[column + 3] + row), kFloats,
+                            quads[column / 4][row]);
     }
-    for (int row = 0; row < rows; ++row) std::memcpy(out + row * stride + column, quads[row], sizeof quads[row]);
   }
-  for (; column < columns; ++column) {
-    for (int row = 0; row < rows; ++row) out[row * stride + column] = results[column][row];
+  for (int row = 0; row < rows; ++row, out += stride) {
+#pragma GCC unroll 8
+    for (int column = 0; column < kUnpackedRows; column += 4) {
+      std::memcpy(out + column, quads[column / 4][row], sizeof quads[0][0]);
+    }
   }
 }
 
@@ -173,13 +182,18 @@ void multiply_panels_of(const Patch& patch, const PanelGroup* input, Unpacked un
     Upcoming upcoming{weights + columns * row_bytes,
                       std::min(kUnpackedRows, patch.weights.rows - first - columns) * row_bytes};
     for (int row = 0; row < patch.rows; row += kTile) {
+      const int rows = std::min(kTile, patch.rows - row);
+      float* out = patch.out + row * patch.out_stride + first;
+      for (int i = 0; i < rows; ++i) {
+        for (int column = 0; column < columns; column += kTile)
+          __builtin_prefetch(out + i * patch.out_stride + column, 1, 2);
+      }
       HWY_ALIGN float results[kUnpackedRows][kTile];
       for (int column = 0; column < columns; column += kBandRows) {
         multiply_band<Block::kIsSigned, Block::kHasOffset, kScalesPerGroup<Block>>(
             unpacked.band(column), input + row / kTile * deal.slots(), deal, upcoming, results[column]);
       }
-      store_transposed(results, columns, std::min(kTile, patch.rows - row), patch.out + row * patch.out_stride + first,
-                       patch.out_stride);
+      store_transposed(results, columns, rows, out, patch.out_stride);
     }
   }
 }

@@ -12,7 +12,6 @@ from pathlib import Path
 import gguf
 import numpy as np
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 RECORDINGS = Path(__file__).with_name("recordings")
 BOUNDARY_TOKEN = 257  # cuts the PLE's n-grams; the first token after the bytes and the one merge
@@ -107,12 +106,16 @@ def random_weights(architecture, name, shape):
 
 
 def byte_tokenizer():
-    pieces = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "ab"]
-    tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, [("a", "b")]))
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(False)])
-    tokenizer.add_special_tokens(["<|endoftext|>"])
-    tokenizer.add_tokens(["<think>"])
-    return tokenizer
+    """As much of a tokenizer.json as the converter reads: GPT-2's character for each byte, and one merge."""
+    pieces = [*map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)]), "ab"]
+    return {
+        "model": {"vocab": {piece: index for index, piece in enumerate(pieces)}, "merges": [["a", "b"]]},
+        "pre_tokenizer": {"pretokenizers": [{"type": "Digits"}, {"type": "ByteLevel"}]},
+        "added_tokens": [
+            {"id": BOUNDARY_TOKEN, "content": "<|endoftext|>", "special": True},
+            {"id": BOUNDARY_TOKEN + 1, "content": "<think>", "special": False},
+        ],
+    }
 
 
 def checkpoint_tensors(architecture, layout):
@@ -124,7 +127,7 @@ def checkpoint_tensors(architecture, layout):
 def write_checkpoint(folder, config, tensors):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
-    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(json.dumps(byte_tokenizer()))
     save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
     return folder
 

@@ -147,6 +147,12 @@ TEST_P(Attention, BlockLists) {
   check({.heads = 12, .kv_heads = 1, .head_size = 256, .gated = true, .normed = true, .keep = 512}, 37, 5003);
 }
 
+// A long pass takes another way through the blocks than a short one.
+TEST_P(Attention, BlockListsOfManyRows) {
+  if (decoding()) GTEST_SKIP() << "a step has too few rows";
+  check({.heads = 24, .kv_heads = 2, .head_size = 64, .keep = 512}, 401, 7899);
+}
+
 TEST_P(Attention, SameBits) {
   expect_same_bits(AttentionShape{.heads = 9, .kv_heads = 3, .head_size = 64});
   expect_same_bits(AttentionShape{.heads = 4, .kv_heads = 1, .head_size = 128, .normed = true}, 2010);

@@ -4,6 +4,7 @@
 #include <hwy/targets.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
@@ -166,6 +167,18 @@ TEST(Targets, AddBlocksInTheStatedOrderAndReadNothingPastThem) {
         for (const int groups : {1, 8, 18, 24, 25, 32, 80}) {
           if (groups % Block::kGroups == 0) expect_stated_order<Block>(groups);
         }
+      }
+    });
+  }
+}
+
+TEST(Targets, MayAssumeThatUnsignedCodesAreBelow32) {
+  const std::vector<std::uint8_t> ones(512, 0xff);
+  for (const Format format : quant::all_formats()) {
+    quant::with_format(format, [&]<class Block>(Block) {
+      if constexpr (!Block::kIsFloat && !Block::kIsSigned) {
+        const auto group = quant::unpack<Block, quant::PlainLanes>(ones.data(), 0);
+        EXPECT_LT(std::ranges::max(group.codes), 32) << quant::name(format);
       }
     });
   }

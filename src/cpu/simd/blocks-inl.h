@@ -120,28 +120,37 @@ struct Products {
     return hn::Neg(hn::ShiftLeft<7>(hn::LoadU(d, input_sums)));
   }
 
-  /// Each lane of `sums` gains the four products in it. The weights are biased.
-  template <class Sums, class Weights>
-  static HWY_INLINE Sums add(Sums sums, Weights weights, const std::int8_t* input) {
+  /// Each lane of `sums` gains the four products in it, for each of up to four pairs of registers. `weights(i)` gives
+  /// biased codes, and `input(i)` says where the input's are.
+  template <int Count, class Sums, class Weights, class Input>
+  static HWY_INLINE Sums add(Sums sums, Weights weights, Input input) {
     const hn::DFromV<Sums> d;
     const hn::Repartition<std::int8_t, decltype(d)> signed_bytes;
-    const auto inputs = hn::LoadU(signed_bytes, input);
-#if !HWY_ARCH_X86
-    return hn::SumOfMulQuadAccumulate(d, hn::BitCast(signed_bytes, weights), inputs, sums);
+#if !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3_DL
+    const hn::Repartition<hwy::If<HWY_ARCH_X86, std::uint8_t, std::int8_t>, decltype(d)> bytes;
+#pragma GCC unroll 4
+    for (int i = 0; i < Count; ++i) {
+      sums = hn::SumOfMulQuadAccumulate(d, hn::BitCast(bytes, weights(i)), hn::LoadU(signed_bytes, input(i)), sums);
+    }
 #else
+    // Sixteen bits hold two products of any codes, or eight if the weights are below 32, as unsigned ones are.
     const hn::Repartition<std::uint8_t, decltype(d)> bytes;
-#if HWY_TARGET <= HWY_AVX3_DL
-    return hn::SumOfMulQuadAccumulate(d, hn::BitCast(bytes, weights), inputs, sums);
-#else
-    // With magnitudes up to 128 on one side and 127 on the other, a pair of products cannot saturate.
     const hn::Repartition<std::int16_t, decltype(d)> pairs;
-    const auto codes = hn::BitCast(signed_bytes, weights);
-    const auto products =
-        hn::SatWidenMulPairwiseAdd(pairs, hn::BitCast(bytes, IsSigned ? hn::Abs(codes) : codes),
-                                   IsSigned ? hn::IfNegativeThenNegOrUndefIfZero(codes, inputs) : inputs);
-    return hn::Add(sums, hn::WidenMulPairwiseAdd(d, products, hn::Set(pairs, 1)));
+    auto narrow = hn::Zero(pairs);
+#pragma GCC unroll 4
+    for (int i = 0; i < Count; ++i) {
+      const auto codes = hn::BitCast(signed_bytes, weights(i));
+      const auto inputs = hn::LoadU(signed_bytes, input(i));
+      narrow = hn::Add(
+          narrow, hn::SatWidenMulPairwiseAdd(pairs, hn::BitCast(bytes, IsSigned ? hn::Abs(codes) : codes),
+                                             IsSigned ? hn::IfNegativeThenNegOrUndefIfZero(codes, inputs) : inputs));
+      if (IsSigned || i == Count - 1) {
+        sums = hn::Add(sums, hn::WidenMulPairwiseAdd(d, narrow, hn::Set(pairs, 1)));
+        narrow = hn::Zero(pairs);
+      }
+    }
 #endif
-#endif
+    return sums;
   }
 };
 

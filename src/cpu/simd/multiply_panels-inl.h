@@ -96,13 +96,16 @@ HWY_INLINE void add_group(const GroupCodes* codes, const ScaleOctet* scales, int
       if (Scales == 1) start = hn::Add(start, Multiply::correction(kInts, input.half_sums[1] + part * kLanes));
       products[row][part] = start;
     });
-#pragma GCC unroll 8
-    for (int quad = half * kQuads / Scales; quad < (half + 1) * kQuads / Scales; ++quad) {
+#pragma GCC unroll 2
+    for (int first = half * kQuads / Scales; first < (half + 1) * kQuads / Scales; first += 4) {
       each_sum([&](int row, int part) HWY_ATTR {
-        std::int32_t weights = 0;
-        std::memcpy(&weights, codes[row].codes + 4 * quad, sizeof weights);
-        products[row][part] =
-            Multiply::add(products[row][part], hn::Set(kInts, weights), input.quads[quad][part * kLanes]);
+        const auto weights = [&](int i) HWY_ATTR {
+          std::int32_t quad = 0;
+          std::memcpy(&quad, codes[row].codes + 4 * (first + i), sizeof quad);
+          return hn::Set(kInts, quad);
+        };
+        products[row][part] = Multiply::template add<4>(products[row][part], weights,
+                                                        [&](int i) { return input.quads[first + i][part * kLanes]; });
       });
     }
     each_sum([&](int row, int part) HWY_ATTR {

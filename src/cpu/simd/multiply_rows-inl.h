@@ -41,8 +41,9 @@ HWY_INLINE void sum_halves(WeightOctet<Block, IsShort> weights, const InputOctet
   for (int lane = 0; lane < kGroupLanes; ++lane) {
     const auto codes = weights[first + lane].codes;
     for (int part = 0; part < Lanes::kRegisters; ++part) {
-      quads[part * kGroupLanes + lane] = Multiply::add(hn::Zero(kGroupInts), Multiply::biased(codes.parts[part]),
-                                                       input.groups[first + lane].codes + part * Lanes::kWidth);
+      quads[part * kGroupLanes + lane] = Multiply::template add<1>(
+          hn::Zero(kGroupInts), [&](int) HWY_ATTR { return Multiply::biased(codes.parts[part]); },
+          [&](int) { return input.groups[first + lane].codes + part * Lanes::kWidth; });
     }
   }
   const GroupInts low = sum_each(quads);

@@ -52,52 +52,58 @@ struct Slice {
   }
 };
 
-/// One lane's share of a column of the state.
-class Column {
- public:
-  __device__ __forceinline__ static int index() { return threadIdx.x / kColumnLanes; }
+/// A lane's share of a key, a query or a column of the state. Neighbouring lanes have the same share of different
+/// columns, so shared memory serves them with one read.
+struct Share {
+  static constexpr int kQuads = kHeadQuads / kColumnLanes;
+  static constexpr int kWarpColumns = kWarp / kColumnLanes;
 
-  __device__ __forceinline__ void load(const float* column) {
+  __device__ __forceinline__ static int column() {
+    return threadIdx.x / kWarp * kWarpColumns + threadIdx.x % kWarpColumns;
+  }
+  __device__ __forceinline__ static int part() { return threadIdx.x % kWarp / kWarpColumns; }
+
+  __device__ __forceinline__ static Share of(const float4* whole) {
+    Share share;
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) quads_[i] = quad_at(column + place(i) * kQuad);
+    for (int i = 0; i < kQuads; ++i) share.quads[i] = whole[i * kColumnLanes + part()];
+    return share;
   }
 
-  __device__ __forceinline__ void store(float* column) const {
+  __device__ __forceinline__ void store(float4* whole) const {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) quad_at(column + place(i) * kQuad) = quads_[i];
+    for (int i = 0; i < kQuads; ++i) whole[i * kColumnLanes + part()] = quads[i];
   }
 
   /// The whole column's product with a key or a query.
-  [[nodiscard]] __device__ __forceinline__ float read(const float4* head) const {
+  [[nodiscard]] __device__ __forceinline__ float read(const Share& vector) const {
     float sums[kQuads];
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) sums[i] = dot(quads_[i], head[place(i)]);
-    return warp_sum<kColumnLanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (int i = 0; i < kQuads; ++i) sums[i] = dot(quads[i], vector.quads[i]);
+    float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+#pragma unroll
+    for (int lanes = kWarpColumns; lanes < kWarp; lanes *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, lanes);
+    return sum;
   }
 
   /// Logged and new rows both come through here, so the bits do not depend on when a row is committed.
-  __device__ __forceinline__ void advance(float decay, const float4* key, float update) {
+  __device__ __forceinline__ void advance(float decay, const Share& key, float update) {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) quads_[i] = times_plus(key[place(i)], update, times(quads_[i], decay));
+    for (int i = 0; i < kQuads; ++i) quads[i] = times_plus(key.quads[i], update, times(quads[i], decay));
   }
 
- private:
-  static constexpr int kQuads = kHeadQuads / kColumnLanes;
-
-  __device__ __forceinline__ static int place(int i) { return i * kColumnLanes + threadIdx.x % kColumnLanes; }
-
-  float4 quads_[kQuads] = {};
+  float4 quads[kQuads] = {};
 };
 
 /// Returns the state as of step.position, and stores it on the way as of step.acknowledged.
-__device__ __forceinline__ Column replay_log(const Slice& slice, int committed, int acknowledged, int position) {
+__device__ __forceinline__ Share replay_log(const Slice& slice, int committed, int acknowledged, int position) {
   __shared__ float4 keys[ops::kLogRows][kHeadQuads];
   __shared__ alignas(float4) float updates[ops::kLogRows][kSliceColumns];
   __shared__ float decays[ops::kLogRows];
 
-  float* const stored = state_column(slice.op, slice.head, slice.first_column + Column::index());
-  Column column;
-  if (committed > 0) column.load(stored);
+  auto* const stored =
+      reinterpret_cast<float4*>(state_column(slice.op, slice.head, slice.first_column + Share::column()));
+  Share state = committed > 0 ? Share::of(stored) : Share{};
 
   const int logged = position - committed;
   const int lane = threadIdx.x % kWarp;
@@ -112,10 +118,26 @@ __device__ __forceinline__ Column replay_log(const Slice& slice, int committed, 
 
 #pragma unroll 1
   for (int i = 0; i < logged; ++i) {
-    column.advance(decays[i], keys[i], updates[i][Column::index()]);
-    if (committed + i + 1 == acknowledged) column.store(stored);
+    state.advance(decays[i], Share::of(keys[i]), updates[i][Share::column()]);
+    if (committed + i + 1 == acknowledged) state.store(stored);
   }
-  return column;
+  return state;
+}
+
+/// Puts the new rows' inputs in the history and their keys in the log, a warp to a row.
+__device__ __forceinline__ void store_rows(const Slice& slice, int position, int rows, const Row* inputs,
+                                           const Row* convolved) {
+  const int lane = threadIdx.x % kWarp;
+#pragma unroll 1
+  for (int row = threadIdx.x / kWarp; row < rows; row += kThreads / kWarp) {
+    float* const history = slice.op.history.row(position + row);
+    const auto keep = [&](int quad) { quad_at(history + slice.channel(quad)) = inputs[row][quad]; };
+    if (lane < kSliceQuads) keep(kValueQuad + lane);
+    if (!slice.stores_keys()) continue;
+    keep(lane);
+    keep(kKeyQuad + lane);
+    quad_at(slice.logged_key(position + row) + lane * kQuad) = convolved[row][kKeyQuad + lane];
+  }
 }
 
 /// 64 registers let two blocks start beside a product kernel.
@@ -141,8 +163,9 @@ __global__ void __launch_bounds__(kThreads, 4)
     const int past = position - kReach + i;
     copy_async(&window[i][quad], op.history.row(max(past, 0)) + channel, past >= 0);
   }
-  Column column = replay_log(slice, step->committed, step->acknowledged, position);
+  Share state = replay_log(slice, step->committed, step->acknowledged, position);
   wait_for_inputs();
+  if (rows == 0) return;
 
 #pragma unroll 1
   for (int row = team; has_channels && row < rows; row += kTeams) {
@@ -161,28 +184,29 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 #pragma unroll 1
   for (int row = team; has_channels && row < rows; row += kTeams) {
-    const float4 newest = window[row + kReach][quad];
-    float4 result = convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], newest);
-    if (quad < kValueQuad) result = unit_length(result);
-    convolved[row][quad] = result;
-    if (quad >= kValueQuad || slice.stores_keys()) quad_at(op.history.row(position + row) + channel) = newest;
-    if (quad / kHeadQuads == 1 && slice.stores_keys()) {
-      quad_at(slice.logged_key(position + row) + (quad - kKeyQuad) * kQuad) = result;
-    }
+    const float4 result =
+        convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], window[row + 3][quad]);
+    convolved[row][quad] = quad < kValueQuad ? unit_length(result) : result;
   }
   __syncthreads();
 
+  store_rows(slice, position, rows, window + kReach, convolved);
+
+  // A row's query and the next row's key read the same state, so their sums overlap.
+  float* const out = op.out + slice.head * kHead + slice.first_column + Share::column();
+  Share key = Share::of(convolved[0] + kKeyQuad);
+  float recalled = state.read(key);
 #pragma unroll 1
   for (int row = 0; row < rows; ++row) {
-    const float4* key = convolved[row] + kKeyQuad;
-    const float value = reinterpret_cast<const float*>(convolved[row] + kValueQuad)[Column::index()];
-    const float update = strengths[row] * fmaf(-decays[row], column.read(key), value);
-    column.advance(decays[row], key, update);
-    const float out = column.read(convolved[row]) * kQueryScale;
-    if (threadIdx.x % kColumnLanes == 0) {
-      op.out[(row * op.value_heads + slice.head) * kHead + slice.first_column + Column::index()] = out;
-      slice.logged_updates(position + row)[Column::index()] = update;
-    }
+    const float value = reinterpret_cast<const float*>(convolved[row] + kValueQuad)[Share::column()];
+    const float update = strengths[row] * fmaf(-decays[row], recalled, value);
+    state.advance(decays[row], key, update);
+    key = Share::of(convolved[min(row + 1, rows - 1)] + kKeyQuad);
+    recalled = state.read(key);
+    const float result = state.read(Share::of(convolved[row])) * kQueryScale;
+    // All lanes of a column store the same values, which is quicker than a branch.
+    out[row * op.value_heads * kHead] = result;
+    slice.logged_updates(position + row)[Share::column()] = update;
   }
 }
 

@@ -18,12 +18,12 @@ template <int Rows, int BlocksPerMultiprocessor>
 constexpr Shape kShape{Rows, multiply_tile<Rows, BlocksPerMultiprocessor>, sizeof(InputTile<Rows>)};
 
 constexpr int kTallestTile = 128;
-constexpr std::array kShapes{kShape<kShortestTile, 4>, kShape<64, 3>, kShape<kTallestTile, 2>};
+constexpr std::array kShapes{kShape<kShortestTile, 3>, kShape<64, 3>, kShape<kTallestTile, 2>};
 
 /// What is left for weights beside the tallest tile, on the cards with the least shared memory.
 constexpr int kWeightBytes = 99 * 1024 - sizeof(InputTile<kTallestTile>);
 
-constexpr int kBandTiles = 8;
+constexpr int kBandTiles = 16;
 constexpr int kLongestBlockSteps = 2;
 constexpr int kFewestPartSteps = 4;
 
@@ -76,7 +76,7 @@ int count_steps(const RoundedRows& input) { return input.width / kStepColumns; }
 
 }  // namespace
 
-int longest_run_for(int typical_rows) { return shape_for(typical_rows * 3 / 2).rows; }
+int longest_run_for(int typical_rows) { return shape_for(2 * typical_rows).rows; }
 
 void multiply(Launcher& launcher, const RoundedRows& input, std::span<const Target> targets) {
   multiply(launcher, input, targets, {});

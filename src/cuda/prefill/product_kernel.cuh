@@ -39,7 +39,7 @@ struct InputTile {
 
   /// Where a chunk lies in its row, so that neither copies nor reads meet in a bank.
   __device__ __forceinline__ static unsigned place(unsigned row, unsigned chunk) {
-    return chunk ^ (chunk / 8 * 2) ^ (row % 2);
+    return staggered(chunk) ^ (row % 2);
   }
 
   __device__ __forceinline__ unsigned& source(unsigned row) { return sources[row % kRowsAtOnce][row / kRowsAtOnce]; }
@@ -65,23 +65,30 @@ template <int Rows>
 struct TileSums {
   float sums[Rows / 8][2][4] = {};
 
-  __device__ __forceinline__ void add(const StepWeights& weights, const uint4 (&inputs)[Rows][kRowChunks], int rows) {
+  using Inputs = uint4[Rows][kRowChunks];
+
+  __device__ __forceinline__ void add(const StepWeights& weights, const Inputs& inputs, int rows) {
+#pragma unroll
+    for (int first = 0; first < Rows; first += 16) {
+      if (first > 0 && first >= rows) break;
+      add_rows<2>(first / 8, weights, inputs);
+    }
+  }
+
+  template <int Eights>
+  __device__ __forceinline__ void add_rows(int first, const StepWeights& weights, const Inputs& inputs) {
     constexpr int kGroupChunks = kRowChunks / kStepGroups;
     const unsigned g = threadIdx.x % kWarp / 4;
-    const unsigned first_place = InputTile<Rows>::place(g, threadIdx.x % 4 * kGroupChunks);
+    const unsigned place = InputTile<Rows>::place(g, threadIdx.x % 4 * kGroupChunks);
 #pragma unroll
-    for (int eight = 0; eight < Rows / 8; eight += 2) {
-      if (eight > 0 && eight * 8 >= rows) break;
+    for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
+      uint4 right[Eights];
 #pragma unroll
-      for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
-        const unsigned place = first_place ^ chunk;
-        const uint4 first = inputs[eight * 8 + g][place];
-        const uint4 second = inputs[eight * 8 + 8 + g][place];
-        add_pairs(eight, weights, 4 * chunk, first.x, first.y);
-        add_pairs(eight + 1, weights, 4 * chunk, second.x, second.y);
-        add_pairs(eight, weights, 4 * chunk + 2, first.z, first.w);
-        add_pairs(eight + 1, weights, 4 * chunk + 2, second.z, second.w);
-      }
+      for (int i = 0; i < Eights; ++i) right[i] = inputs[(first + i) * 8 + g][place ^ chunk];
+#pragma unroll
+      for (int i = 0; i < Eights; ++i) add_pairs(first + i, weights, 4 * chunk, right[i].x, right[i].y);
+#pragma unroll
+      for (int i = 0; i < Eights; ++i) add_pairs(first + i, weights, 4 * chunk + 2, right[i].z, right[i].w);
     }
   }
 

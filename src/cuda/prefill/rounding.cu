@@ -9,8 +9,10 @@ namespace {
 /// What a warp takes at once. No piece straddles two groups of a norm.
 constexpr int kPiece = kWarp * kQuad;
 static_assert(kPiece == kStepColumns);
-constexpr int kPiecesPerWarp = 4;
 constexpr int kMaxWarps = 32;
+
+/// As many as a thread has registers to read at once.
+HEADWAY_PORTABLE constexpr int pieces_per_warp(bool gated) { return gated ? 4 : 5; }
 
 /// What a row's largest value becomes. It is low enough that sums of products fit in a half as well.
 constexpr float kPeak = 16;
@@ -22,15 +24,42 @@ struct Piece {
   float inverse_rms;  // of its group
 };
 
-/// All that the input does to four values, except for dividing them by their group's root mean square.
-__device__ __forceinline__ float4 weigh(const ops::Input& input, size_t row_start, int column, float4 values) {
-  const ops::Norm& norm = input.norm;
-  if (norm.weight != nullptr)
-    values = times(values, quad_at(norm.weight + (norm.shared ? column % norm.group : column)));
-  if (input.gate == nullptr) return values;
-  const float4 gate = quad_at(input.gate + row_start + column);
-  return times(values, each_of(gate, [&](float x) { return activate(input.activation, x); }));
-}
+/// A thread's share of some neighbouring pieces, with all that the input does to them except for dividing by the root
+/// mean square.
+template <bool Gated>
+struct Quads {
+  static constexpr int kCount = pieces_per_warp(Gated);
+
+  float4 values[kCount];
+  float squares[kCount];  // of the values as they came
+
+  /// Each loop's reads are under way together. Past the end of the row the values are zeros.
+  __device__ __forceinline__ Quads(const ops::Input& input, int first_piece) {
+    const size_t row_start = static_cast<size_t>(blockIdx.x) * input.width;
+    const auto column = [&](int i) { return (first_piece + i) * kPiece + threadIdx.x % kWarp * kQuad; };
+    const auto read = [&](const float* from, int i) { return column(i) < input.width ? quad_at(from) : float4{}; };
+    float4 gates[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      values[i] = read(input.values + row_start + column(i), i);
+      if constexpr (Gated) gates[i] = read(input.gate + row_start + column(i), i);
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) squares[i] = dot(values[i], values[i]);
+    if constexpr (Gated) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        values[i] = times(values[i], each_of(gates[i], [&](float x) { return activate(input.activation, x); }));
+      }
+    }
+    if (const ops::Norm& norm = input.norm; norm.weight != nullptr) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        values[i] = times(values[i], read(norm.weight + (norm.shared ? column(i) % norm.group : column(i)), i));
+      }
+    }
+  }
+};
 
 /// One warp completes the pieces, and returns the largest magnitude in the finished row.
 __device__ __forceinline__ float normalise(const ops::Norm& norm, Piece* pieces, int count) {
@@ -50,25 +79,28 @@ __device__ __forceinline__ float normalise(const ops::Norm& norm, Piece* pieces,
   return warp_max(peak);
 }
 
-/// A block reads its row twice, the second time from the cache, so a row may be of any width.
-__global__ void __launch_bounds__(kMaxWarps* kWarp, 2) round_row(const ops::Input input, const RoundedRows out) {
+/// A block takes a row. One too wide for its registers is read twice.
+template <bool Gated>
+__global__ void __launch_bounds__(kMaxWarps* kWarp) round_row(const ops::Input input, const RoundedRows out) {
+  constexpr int kCount = Quads<Gated>::kCount;
   extern __shared__ Piece pieces[];
   __shared__ float multiplier;
   const int count = out.width / kPiece;
-  const int stride = blockDim.x * kQuad;
-  const size_t row_start = static_cast<size_t>(blockIdx.x) * input.width;
+  const int lane = threadIdx.x % kWarp;
+  const int stride = blockDim.x / kWarp * kCount;
   wait_for_inputs();
 
-  for (int column = threadIdx.x * kQuad; column < out.width; column += stride) {
-    float4 values{};
-    float4 sizes{};
-    if (column < input.width) {
-      values = quad_at(input.values + row_start + column);
-      sizes = each_of(weigh(input, row_start, column, values), [](float x) { return fabsf(x); });
+  int first = threadIdx.x / kWarp * kCount;
+  Quads<Gated> quads(input, first);
+  while (true) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const float4 sizes = each_of(quads.values[i], [](float x) { return fabsf(x); });
+      const Piece piece{warp_sum(quads.squares[i]), warp_max(fmaxf(fmaxf(sizes.x, sizes.y), fmaxf(sizes.z, sizes.w)))};
+      if (lane == 0 && first + i < count) pieces[first + i] = piece;
     }
-    const float squares = warp_sum(dot(values, values));
-    const float peak = warp_max(fmaxf(fmaxf(sizes.x, sizes.y), fmaxf(sizes.z, sizes.w)));
-    if (column % kPiece == 0) pieces[column / kPiece] = {squares, peak};
+    if (first + stride >= count) break;
+    quads = Quads<Gated>(input, first += stride);
   }
   __syncthreads();
 
@@ -81,11 +113,16 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp, 2) round_row(const ops::Inpu
   }
   __syncthreads();
 
-  for (int column = threadIdx.x * kQuad; column < out.width; column += stride) {
-    float4 values{};
-    if (column < input.width) values = weigh(input, row_start, column, quad_at(input.values + row_start + column));
-    store_halves(out.values + static_cast<size_t>(blockIdx.x) * out.width + column,
-                 times(times(values, pieces[column / kPiece].inverse_rms), multiplier));
+  __half* const row = out.values + static_cast<size_t>(blockIdx.x) * out.width;
+  while (true) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (first + i >= count) break;
+      const float4 normed = times(quads.values[i], pieces[first + i].inverse_rms);
+      store_halves(row + (first + i) * kPiece + lane * kQuad, times(normed, multiplier));
+    }
+    if (first < stride) break;
+    quads = Quads<Gated>(input, first -= stride);
   }
 }
 
@@ -96,8 +133,10 @@ RoundedRows round_rows(Launcher& launcher, int rows, const ops::Input& input) {
   const int width = pieces * kPiece;
   const RoundedRows out{launcher.scratch<__half>(static_cast<size_t>(rows) * width), launcher.scratch<float>(rows),
                         rows, width};
-  const int warps = std::min(ceil_div(pieces, kPiecesPerWarp), kMaxWarps);
-  queue(launcher, round_row, {dim3(rows), dim3(warps * kWarp), pieces * sizeof(Piece)}, input, out);
+  const bool gated = input.gate != nullptr;
+  const int warps = std::min(ceil_div(pieces, pieces_per_warp(gated)), kMaxWarps);
+  const Grid grid{dim3(rows), dim3(warps * kWarp), pieces * sizeof(Piece)};
+  queue(launcher, gated ? round_row<true> : round_row<false>, grid, input, out);
   return out;
 }
 

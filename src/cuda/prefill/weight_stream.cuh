@@ -22,12 +22,16 @@ inline constexpr int kWarpOutputs = 8 * kLaneOutputs;
 /// A lane's weights for one step: for each of its outputs, a group as pairs of halves.
 using StepWeights = std::uint32_t[kLaneOutputs][quant::kGroup / 2];
 
+/// Where a chunk of a row of floats or halves lies in shared memory, so that a step's groups fall in different banks.
+__device__ __forceinline__ unsigned staggered(unsigned chunk) { return chunk ^ (chunk / 8 * 2); }
+
 /// How much of each matrix row lies in shared memory at once: a step, or a block if that is longer.
 struct Staging {
   int row_bytes = 0;
   int steps = 0;  // a power of two
   int bytes = 0;
-  int slack = 0;   // copies are aligned, so this many bytes may precede the ones that are wanted
+  int slack = 0;  // copies are aligned, so this many bytes may precede the ones that are wanted
+  bool floats = false;
   int chunks = 0;  // that hold a row's bytes and slack
 
   Staging() = default;
@@ -36,6 +40,7 @@ struct Staging {
     steps = std::max(quant::block_values(format) / kStepColumns, 1);
     bytes = static_cast<int>(quant::bytes_for(format, steps * kStepColumns));
     slack = kChunk - std::gcd(std::gcd(kChunk, static_cast<int>(weights.stride % kChunk)), std::gcd(bytes, row_bytes));
+    floats = quant::is_float(format);
     chunks = ceil_div(bytes + slack, kChunk);
   }
 
@@ -58,20 +63,21 @@ __device__ __forceinline__ void copy_row_chunk(int row, int rows, unsigned to, c
 }
 
 template <class Block>
-__device__ __forceinline__ void floats_to_halves(const std::uint8_t* group, std::uint32_t* pairs) {
+__device__ __forceinline__ void floats_to_halves(const uint4* row, unsigned group, std::uint32_t* pairs) {
+  constexpr int kGroupChunks = quant::kGroup * Block::kBytes / kChunk;
 #pragma unroll
-  for (int part = 0; part < Block::kBytes; ++part) {
-    const Lanes::Bytes bytes = Lanes::load<kChunk>(group + part * sizeof(Lanes::Bytes));
+  for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
+    const uint4 loaded = row[staggered(group * kGroupChunks) ^ chunk];
+    const std::uint32_t words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const std::uint32_t word = bytes.words[i];
+    for (int i = 0; i < 4; ++i) {
       if constexpr (Block::kFormat == quant::Format::f16) {
         // Without some arithmetic the compiler keeps the load's order of registers, and all formats pay for moves.
-        pairs[part * 8 + i] = as_word(__hadd2(as_halves(word), as_halves(0)));
+        *pairs++ = as_word(__hadd2(as_halves(words[i]), as_halves(0)));
       } else if constexpr (Block::kFormat == quant::Format::bf16) {
-        pairs[part * 8 + i] = pack_halves(__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000));
+        *pairs++ = pack_halves(__uint_as_float(words[i] << 16), __uint_as_float(words[i] & 0xffff0000));
       } else if (i % 2 == 1) {
-        pairs[part * 4 + i / 2] = pack_halves(__uint_as_float(bytes.words[i - 1]), __uint_as_float(word));
+        *pairs++ = pack_halves(__uint_as_float(words[i - 1]), __uint_as_float(words[i]));
       }
     }
   }
@@ -113,12 +119,13 @@ class WeightStream {
     const int bytes = min(staging_.bytes, staging_.row_bytes - start) + staging_.slack;
 #pragma unroll 1
     for (int chunk = threadIdx.x % kRowLanes; chunk * kChunk < bytes; chunk += kRowLanes) {
+      const unsigned place = staging_.floats ? staggered(chunk) : chunk;
       // Rows that are eight apart are aligned alike.
 #pragma unroll
       for (int pair = 0; pair < 8; pair += 2) {
         const unsigned offset = (pair + odd) * staging_.row_bytes + start + chunk * kChunk;
         const auto* from = reinterpret_cast<const void*>((rows_ + offset) / kChunk * kChunk);
-        const unsigned to = shared_address(buffer_ + (pair + odd) * staging_.chunks + pair / kLaneOutputs + chunk);
+        const unsigned to = shared_address(buffer_ + (pair + odd) * staging_.chunks + pair / kLaneOutputs + place);
 #pragma unroll
         for (int row = 0; row < kWarpOutputs; row += 8) {
           const unsigned further = row / kLaneOutputs * kChunk * staging_.lane_pitch();
@@ -140,10 +147,10 @@ class WeightStream {
     quant::with_format(matrix_.format, [&]<class Block>(Block) {
 #pragma unroll
       for (int i = 0; i < kLaneOutputs; ++i) {
-        const auto* row = reinterpret_cast<const std::uint8_t*>(staged + i * staging_.chunks);
         if constexpr (Block::kIsFloat) {
-          floats_to_halves<Block>(row + group % kStepGroups * quant::kGroup * Block::kBytes, weights[i]);
+          floats_to_halves<Block>(staged + i * staging_.chunks, group % kStepGroups, weights[i]);
         } else {
+          const auto* row = reinterpret_cast<const std::uint8_t*>(staged + i * staging_.chunks);
           if constexpr (Block::kBytes % kChunk != 0) row += (address + i * staging_.row_bytes) % kChunk;
           constexpr unsigned kStageGroups = Block::kGroups > kStepGroups ? Block::kGroups : kStepGroups;
           codes_to_halves<Block>(quant::unpack<Block, Lanes>(row, group % kStageGroups), weights[i]);

@@ -5,7 +5,6 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kWarpRows = kChunkRows / kWarps;
-constexpr int kHeadQuads = kHead / kQuad;
 
 using Vectors = float4[kChunkRows][kHeadQuads + 1];
 using Square = float[kChunkRows][kChunkRows];

@@ -11,7 +11,7 @@
 // Only the last three lines need S, so the rest is prepared for all chunks at once. γ and D are built up by
 // multiplying and never by dividing, so no decay is too strong.
 
-#include "cuda/deltanet/inputs.cuh"
+#include "cuda/deltanet/common.cuh"
 #include "cuda/deltanet/split.cuh"
 
 namespace headway::cuda::deltanet {

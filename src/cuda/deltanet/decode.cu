@@ -1,16 +1,15 @@
 // DeltaNet row by row. The value columns of a state do not affect each other, so a block takes a slice of one head's
 // columns and keeps it in registers. All that does not need the new rows happens before the wait.
 
-#include "cuda/deltanet/inputs.cuh"
+#include "cuda/deltanet/common.cuh"
 #include "cuda/deltanet/phases.h"
 
 namespace headway::cuda::deltanet {
 namespace {
 
 constexpr int kSliceColumns = 32;
-constexpr int kColumnLanes = 8;
+constexpr int kColumnLanes = kWarp / kInterleavedColumns;
 constexpr int kThreads = kSliceColumns * kColumnLanes;
-constexpr int kHeadQuads = kHead / kQuad;
 constexpr int kSliceQuads = kSliceColumns / kQuad;
 
 /// A block needs these channels of a row, in quads: its query, its key, and its slice of the values.
@@ -56,23 +55,23 @@ struct Slice {
 /// columns, so shared memory serves them with one read.
 struct Share {
   static constexpr int kQuads = kHeadQuads / kColumnLanes;
-  static constexpr int kWarpColumns = kWarp / kColumnLanes;
 
   __device__ __forceinline__ static int column() {
-    return threadIdx.x / kWarp * kWarpColumns + threadIdx.x % kWarpColumns;
+    return threadIdx.x / kWarp * kInterleavedColumns + threadIdx.x % kInterleavedColumns;
   }
-  __device__ __forceinline__ static int part() { return threadIdx.x % kWarp / kWarpColumns; }
+  __device__ __forceinline__ static int part() { return threadIdx.x % kWarp / kInterleavedColumns; }
 
-  __device__ __forceinline__ static Share of(const float4* whole) {
+  /// The whole vector's quads lie `stride` apart.
+  __device__ __forceinline__ static Share of(const float4* whole, int stride = 1) {
     Share share;
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) share.quads[i] = whole[i * kColumnLanes + part()];
+    for (int i = 0; i < kQuads; ++i) share.quads[i] = whole[(i * kColumnLanes + part()) * stride];
     return share;
   }
 
-  __device__ __forceinline__ void store(float4* whole) const {
+  __device__ __forceinline__ void store(float4* whole, int stride) const {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) whole[i * kColumnLanes + part()] = quads[i];
+    for (int i = 0; i < kQuads; ++i) whole[(i * kColumnLanes + part()) * stride] = quads[i];
   }
 
   /// The whole column's product with a key or a query.
@@ -82,7 +81,7 @@ struct Share {
     for (int i = 0; i < kQuads; ++i) sums[i] = dot(quads[i], vector.quads[i]);
     float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
 #pragma unroll
-    for (int lanes = kWarpColumns; lanes < kWarp; lanes *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, lanes);
+    for (int lanes = kInterleavedColumns; lanes < kWarp; lanes *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, lanes);
     return sum;
   }
 
@@ -101,9 +100,8 @@ __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, i
   __shared__ alignas(float4) float updates[ops::kLogRows][kSliceColumns];
   __shared__ float decays[ops::kLogRows];
 
-  auto* const stored =
-      reinterpret_cast<float4*>(state_column(slice.op, slice.head, slice.first_column + Share::column()));
-  Share state = committed > 0 ? Share::of(stored) : Share{};
+  float4* const stored = &quad_at(&state_at(slice.op, slice.head, slice.first_column + Share::column(), 0));
+  Share state = committed > 0 ? Share::of(stored, kInterleavedColumns) : Share{};
 
   const int logged = position - committed;
   const int lane = threadIdx.x % kWarp;
@@ -119,24 +117,22 @@ __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, i
 #pragma unroll 1
   for (int i = 0; i < logged; ++i) {
     state.advance(decays[i], Share::of(keys[i]), updates[i][Share::column()]);
-    if (committed + i + 1 == acknowledged) state.store(stored);
+    if (committed + i + 1 == acknowledged) state.store(stored, kInterleavedColumns);
   }
   return state;
 }
 
-/// Puts the new rows' inputs in the history and their keys in the log, a warp to a row.
-__device__ __forceinline__ void store_rows(const Slice& slice, int position, int rows, const Row* inputs,
-                                           const Row* convolved) {
+/// A warp stores a row, beginning with the warps that have no row to convolve.
+__device__ __forceinline__ void store_history(const Slice& slice, int position, int rows, const Row* inputs) {
   const int lane = threadIdx.x % kWarp;
 #pragma unroll 1
-  for (int row = threadIdx.x / kWarp; row < rows; row += kThreads / kWarp) {
+  for (int row = (kThreads - 1 - threadIdx.x) / kWarp; row < rows; row += kThreads / kWarp) {
     float* const history = slice.op.history.row(position + row);
     const auto keep = [&](int quad) { quad_at(history + slice.channel(quad)) = inputs[row][quad]; };
     if (lane < kSliceQuads) keep(kValueQuad + lane);
     if (!slice.stores_keys()) continue;
     keep(lane);
     keep(kKeyQuad + lane);
-    quad_at(slice.logged_key(position + row) + lane * kQuad) = convolved[row][kKeyQuad + lane];
   }
 }
 
@@ -153,6 +149,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   const int team = threadIdx.x / kTeamThreads;
   const int quad = threadIdx.x % kTeamThreads;
   const bool has_channels = quad < kRowQuads;
+  const bool logs_key = quad >= kKeyQuad && quad < kValueQuad && slice.stores_keys();
   const int channel = has_channels ? slice.channel(quad) : 0;
   const unsigned gate_row = threadIdx.x - kFirstGateThread;
 
@@ -184,13 +181,13 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 #pragma unroll 1
   for (int row = team; has_channels && row < rows; row += kTeams) {
-    const float4 result =
-        convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], window[row + 3][quad]);
-    convolved[row][quad] = quad < kValueQuad ? unit_length(result) : result;
+    float4 result = convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], window[row + 3][quad]);
+    if (quad < kValueQuad) result = unit_length(result);
+    convolved[row][quad] = result;
+    if (logs_key) quad_at(slice.logged_key(position + row) + (quad - kKeyQuad) * kQuad) = result;
   }
+  store_history(slice, position, rows, window + kReach);
   __syncthreads();
-
-  store_rows(slice, position, rows, window + kReach, convolved);
 
   // A row's query and the next row's key read the same state, so their sums overlap.
   float* const out = op.out + slice.head * kHead + slice.first_column + Share::column();

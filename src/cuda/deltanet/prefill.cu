@@ -63,9 +63,9 @@ __global__ void __launch_bounds__(kThreads, 1)
     commit_copies();
   };
 
-  float* const stored = state_column(op, head, first_column);
+  const auto stored = [&](int column, int key) -> float& { return state_at(op, head, first_column + column, key); };
   Strip<kHead> state;
-  if (step->position > 0) state.each([&](float& value, int column, int key) { value = stored[column * kHead + key]; });
+  if (step->position > 0) state.each([&](float& value, int column, int key) { value = stored(column, key); });
   wait_for_inputs();
 
   fetch(0);
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kThreads, 1)
       if (row < rows) out[row * pitch + column] = value * kQueryScale;
     });
   }
-  state.each([&](float value, int column, int key) { stored[column * kHead + key] = value; });
+  state.each([&](float value, int column, int key) { stored(column, key) = value; });
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ const Shape& shape_for(int rows) {
   return *std::ranges::find_if(kShapes, [&](const Shape& shape) { return shape.rows >= std::min(rows, kTallestTile); });
 }
 
-/// The tallest tile that gives most multiprocessors a block. Taller tiles unpack each weight fewer times.
+/// The tallest tile that gives every multiprocessor a block. Taller tiles unpack each weight fewer times.
 const Shape& dense_shape(const Card& card, int rows, int blocks_per_tile) {
   int tile_rows = shape_for(rows).rows;
   while (tile_rows > kShortestTile && ceil_div(rows, tile_rows) * blocks_per_tile < card.multiprocessors)

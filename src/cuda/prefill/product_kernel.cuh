@@ -65,30 +65,26 @@ template <int Rows>
 struct TileSums {
   float sums[Rows / 8][2][4] = {};
 
-  using Inputs = uint4[Rows][kRowChunks];
+  /// The rows that are multiplied or skipped together. More of them keep the tensor cores busier, but waste more.
+  static constexpr int kEights = Rows >= 128 ? 4 : 2;
 
-  __device__ __forceinline__ void add(const StepWeights& weights, const Inputs& inputs, int rows) {
-#pragma unroll
-    for (int first = 0; first < Rows; first += 16) {
-      if (first > 0 && first >= rows) break;
-      add_rows<2>(first / 8, weights, inputs);
-    }
-  }
-
-  template <int Eights>
-  __device__ __forceinline__ void add_rows(int first, const StepWeights& weights, const Inputs& inputs) {
+  __device__ __forceinline__ void add(const StepWeights& weights, const uint4 (&inputs)[Rows][kRowChunks], int rows) {
     constexpr int kGroupChunks = kRowChunks / kStepGroups;
     const unsigned g = threadIdx.x % kWarp / 4;
     const unsigned place = InputTile<Rows>::place(g, threadIdx.x % 4 * kGroupChunks);
 #pragma unroll
-    for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
-      uint4 right[Eights];
+    for (int first = 0; first < Rows / 8; first += kEights) {
+      if (first > 0 && first * 8 >= rows) break;
 #pragma unroll
-      for (int i = 0; i < Eights; ++i) right[i] = inputs[(first + i) * 8 + g][place ^ chunk];
+      for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
+        uint4 right[kEights];
 #pragma unroll
-      for (int i = 0; i < Eights; ++i) add_pairs(first + i, weights, 4 * chunk, right[i].x, right[i].y);
+        for (int i = 0; i < kEights; ++i) right[i] = inputs[(first + i) * 8 + g][place ^ chunk];
 #pragma unroll
-      for (int i = 0; i < Eights; ++i) add_pairs(first + i, weights, 4 * chunk + 2, right[i].z, right[i].w);
+        for (int i = 0; i < kEights; ++i) add_pairs(first + i, weights, 4 * chunk, right[i].x, right[i].y);
+#pragma unroll
+        for (int i = 0; i < kEights; ++i) add_pairs(first + i, weights, 4 * chunk + 2, right[i].z, right[i].w);
+      }
     }
   }
 

@@ -6,7 +6,7 @@
 namespace headway::cuda::prefill {
 namespace {
 
-/// What a warp takes at once. No piece straddles two groups of a norm.
+/// What a warp reads in one instruction. No piece straddles two groups of a norm.
 constexpr int kPiece = kWarp * kQuad;
 static_assert(kPiece == kStepColumns);
 constexpr int kMaxWarps = 32;

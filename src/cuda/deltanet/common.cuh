@@ -1,12 +1,13 @@
 #pragma once
 
-// What both phases of DeltaNet make of its inputs.
+// What both phases of DeltaNet make of its inputs, and where they keep its state.
 
 #include "cuda/quads.cuh"
 
 namespace headway::cuda::deltanet {
 
 inline constexpr int kHead = ops::kDeltaHead;
+inline constexpr int kHeadQuads = kHead / kQuad;
 inline constexpr int kReach = ops::kConvTaps - 1;
 inline constexpr float kQueryScale = 0.08838834764831845F;  // 1 / sqrt(kHead)
 static_assert(kHead == kWarp * kQuad && ops::kConvTaps == kQuad);
@@ -39,9 +40,13 @@ __device__ __forceinline__ float decay_factor(float decay, float alpha) {
   return expf(decay * (fmaxf(alpha, 0) + log1pf(expf(-fabsf(alpha)))));
 }
 
-/// The state is stored as [value head][value column][key], so this is a column's 128 values.
-__device__ __forceinline__ float* state_column(const ops::DeltaNet& op, int head, int column) {
-  return op.state + (head * kHead + column) * kHead;
+inline constexpr int kInterleavedColumns = 4;
+
+/// Where a value of the state lies. Neighbouring columns take turns by quads of keys, as the lanes of decode read them.
+__device__ __forceinline__ float& state_at(const ops::DeltaNet& op, unsigned head, unsigned column, unsigned key) {
+  const unsigned quad =
+      ((head * kHead + column) / kInterleavedColumns * kHeadQuads + key / kQuad) * kInterleavedColumns;
+  return op.state[(quad + column % kInterleavedColumns) * kQuad + key % kQuad];
 }
 
 }  // namespace headway::cuda::deltanet

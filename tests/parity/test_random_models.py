@@ -1,9 +1,10 @@
 """Each architecture's logits at every position, against recordings of `transformers` and against llama.cpp."""
 
 import gguf
+import numpy as np
 import pytest
 
-from tests.parity import backends, oracle
+from tests.parity import backends, oracle, record_llama_cpp
 from tests.parity.random_models import CONFIGS, Recording
 from tests.parity.tolerances import BLOCK_WEIGHTS, assert_close, tolerance_for
 
@@ -25,6 +26,14 @@ def test_matches_llama_cpp(random_model, architecture, format_name, device):
     model, tokens = random_model(architecture, format_name), Recording.load(architecture).tokens
     actual = backends.logits(model, tokens, device, "mixed")
     assert_close(actual, oracle.logits(model, tokens), tolerance_for(format_name))
+
+
+@pytest.mark.parametrize("device", backends.DEVICES)
+@pytest.mark.parametrize("schedule", backends.SCHEDULES)
+def test_matches_the_recording_of_llama_cpp(random_model, schedule, device):
+    model = random_model(record_llama_cpp.ARCHITECTURE, record_llama_cpp.FORMAT)
+    actual = backends.logits(model, Recording.load(record_llama_cpp.ARCHITECTURE).tokens, device, schedule)
+    assert_close(actual, np.load(record_llama_cpp.PATH), tolerance_for(record_llama_cpp.FORMAT))
 
 
 # A model without experts: quantising changes the weights, and the recorded text would no longer avoid near ties.

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <bit>
-#include <cstring>
 
 namespace headway::gguf {
 namespace {
@@ -11,8 +10,8 @@ static_assert(std::endian::native == std::endian::little, "numbers are copied to
 
 template <class T>
 T take(std::string_view& encoded) {
-  T number;
-  std::memcpy(&number, encoded.data(), sizeof number);
+  T number{};
+  encoded.copy(reinterpret_cast<char*>(&number), sizeof number);
   encoded.remove_prefix(sizeof number);
   return number;
 }

@@ -67,7 +67,7 @@ class OutputFile {
 };
 
 /// Returns `path`, or fails if anything has that name, even a link that leads nowhere.
-const std::filesystem::path& require_absent(const std::filesystem::path& path);
+std::filesystem::path require_absent(const std::filesystem::path& path);
 
 /// Equal for two paths on the same file system.
 std::uint64_t file_system_of(const std::filesystem::path& path);

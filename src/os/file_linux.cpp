@@ -81,7 +81,7 @@ void OutputFile::publish() {
   published_ = true;
 }
 
-const fs::path& require_absent(const fs::path& path) {
+fs::path require_absent(const fs::path& path) {
   if (fs::exists(fs::symlink_status(path))) fail("{} already exists; remove it or choose another place", path.string());
   return path;
 }

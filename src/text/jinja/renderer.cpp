@@ -106,6 +106,7 @@ class Renderer {
   Value call(const Macro& macro, const Scope& outer, const Arguments& arguments) {
     spend_steps(macro.parameters.size());
     std::vector<Parameter> parameters;
+    parameters.reserve(macro.parameters.size());
     for (const auto& parameter : macro.parameters) parameters.push_back({parameter.name.text(), Value()});
     std::vector<Value> values(parameters.size());
     arguments.bind_into(parameters, values);

@@ -15,7 +15,8 @@ using Json = nlohmann::ordered_json;
 constexpr std::string_view kCutHere = "\uFDD1";
 
 bool is_continued(const Conversation& conversation) {
-  return !conversation.messages.empty() && conversation.messages.back().role == Role::assistant;
+  return !conversation.new_turn && !conversation.messages.empty() &&
+         conversation.messages.back().role == Role::assistant;
 }
 
 Json parse_variables(std::string_view text) {
@@ -55,7 +56,7 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string variables, const
       variables_(std::move(variables)),
       codec_(codec) {}
 
-Prompt ChatTemplate::prompt(const Conversation& conversation) const {
+Prompt ChatTemplate::prompt(const Conversation& conversation, size_t limit) const {
   std::string rendered = render(conversation);
   Section section = Section::content;
   if (is_continued(conversation)) {
@@ -65,7 +66,7 @@ Prompt ChatTemplate::prompt(const Conversation& conversation) const {
   } else if (knows_reasoning_ && conversation.split_reasoning) {
     section = section_after(rendered);
   }
-  return {codec_.encode_rendered(rendered), section};
+  return {codec_.encode_rendered(rendered, limit), section};
 }
 
 std::string ChatTemplate::render(const Conversation& conversation) const {

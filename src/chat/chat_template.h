@@ -22,8 +22,8 @@ class ChatTemplate {
   /// `variables` is a JSON object, for each conversation to add to. `codec` must outlive this. Throws TemplateError.
   ChatTemplate(std::string_view source, std::string variables, const Codec& codec);
 
-  /// Throws InvalidRequest if the template refuses the conversation.
-  [[nodiscard]] Prompt prompt(const Conversation& conversation) const;
+  /// Throws InvalidRequest if the template refuses the conversation, and text::TooManyTokens past `limit`.
+  [[nodiscard]] Prompt prompt(const Conversation& conversation, size_t limit) const;
 
  private:
   [[nodiscard]] std::string render(const Conversation& conversation) const;

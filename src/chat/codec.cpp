@@ -60,14 +60,14 @@ Codec::Codec(const gguf::Metadata& metadata)
   for (const std::string_view spelling : kEndSpellings) add_end(spellings_.find(spelling));
 }
 
-std::vector<Token> Codec::encode(const RawPrompt& prompt) const {
-  std::vector<Token> tokens = encode(prompt, text::ControlTokens::parse);
+std::vector<Token> Codec::encode(const RawPrompt& prompt, size_t limit) const {
+  std::vector<Token> tokens = encode(prompt, text::ControlTokens::parse, limit);
   if (!prompt.empty() && std::holds_alternative<std::string>(prompt.front())) add_bos(tokens);
   return tokens;
 }
 
-std::vector<Token> Codec::encode_rendered(std::string_view rendered) const {
-  std::vector<Token> tokens = encode(spellings_.split(rendered), text::ControlTokens::as_text);
+std::vector<Token> Codec::encode_rendered(std::string_view rendered, size_t limit) const {
+  std::vector<Token> tokens = encode(spellings_.split(rendered), text::ControlTokens::as_text, limit);
   add_bos(tokens);
   return tokens;
 }
@@ -77,13 +77,14 @@ std::string_view Codec::output_bytes(Token token) const {
   return token >= tokenizer_.size() || tokenizer_.is_control(token) ? "" : tokenizer_.bytes(token);
 }
 
-std::vector<Token> Codec::encode(std::span<const Piece> pieces, text::ControlTokens control) const {
+std::vector<Token> Codec::encode(std::span<const Piece> pieces, text::ControlTokens control, size_t limit) const {
   std::vector<Token> tokens;
   for (const Piece& piece : pieces) {
     if (const auto* token = std::get_if<Token>(&piece)) {
       tokens.push_back(*token);
     } else {
-      const std::vector<Token> encoded = tokenizer_.encode(std::get<std::string>(piece), control);
+      const size_t room = limit - std::min(limit, tokens.size());
+      const std::vector<Token> encoded = tokenizer_.encode(std::get<std::string>(piece), control, room);
       tokens.insert(tokens.end(), encoded.begin(), encoded.end());
     }
   }

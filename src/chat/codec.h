@@ -21,13 +21,14 @@ class Codec {
  public:
   explicit Codec(const gguf::Metadata& metadata);
 
-  /// Starts with BOS if the file asks for it and the prompt starts with text.
-  [[nodiscard]] std::vector<Token> encode(const RawPrompt& prompt) const;
+  /// Starts with BOS if the file asks for it and the prompt starts with text. Throws text::TooManyTokens if text takes
+  /// the count past `limit`.
+  [[nodiscard]] std::vector<Token> encode(const RawPrompt& prompt, size_t limit) const;
 
   /// Makes text fit to go into a template, where it cannot turn into control tokens.
   [[nodiscard]] std::string shield(std::string_view text) const { return spellings_.shield(text); }
-  /// Encodes what a template made of shielded text. Starts with BOS if the file asks for it.
-  [[nodiscard]] std::vector<Token> encode_rendered(std::string_view rendered) const;
+  /// Encodes what a template made of shielded text. BOS and `limit` are as for a prompt that starts with text.
+  [[nodiscard]] std::vector<Token> encode_rendered(std::string_view rendered, size_t limit) const;
 
   /// What a generated token adds to the answer: nothing if it is a control token.
   [[nodiscard]] std::string_view output_bytes(Token token) const;
@@ -38,7 +39,8 @@ class Codec {
   [[nodiscard]] std::string_view eos_spelling() const { return eos_ ? tokenizer_.bytes(*eos_) : ""; }
 
  private:
-  [[nodiscard]] std::vector<Token> encode(std::span<const Piece> pieces, text::ControlTokens control) const;
+  [[nodiscard]] std::vector<Token> encode(std::span<const Piece> pieces, text::ControlTokens control,
+                                          size_t limit) const;
   void add_bos(std::vector<Token>& tokens) const;
 
   text::Tokenizer tokenizer_;

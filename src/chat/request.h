@@ -22,10 +22,11 @@ struct Message {
 };
 
 struct Conversation {
-  std::vector<Message> messages;          // a last one from the assistant is continued, not answered
+  std::vector<Message> messages;
   std::string template_variables = "{}";  // a JSON object
   std::optional<std::string> reasoning_effort;
   bool split_reasoning = true;
+  bool new_turn = false;  // otherwise a last message from the assistant is continued
 };
 
 /// A prompt that no template touches. In its text, the spelling of a control token is that token.

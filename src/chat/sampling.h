@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "ops/step.h"
 
@@ -31,5 +34,11 @@ struct SamplingChoice {
   /// setting, if one is out of range.
   [[nodiscard]] ops::Sampling resolve() const;
 };
+
+/// Whether a chain of llama-server's samplers, by name, holds ours in our order. The others in it do not count.
+bool keeps_sampler_order(std::span<const std::string> chain);
+
+/// The file's `general.sampling.*` keys that ask for something that we do not do.
+std::vector<std::string> unsupported_sampling_keys(const gguf::Metadata& metadata);
 
 }  // namespace headway::chat

@@ -1,5 +1,7 @@
 #include "chat/translator.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/log.h"
@@ -39,6 +41,13 @@ std::optional<ChatTemplate> load_template(const gguf::Metadata& metadata, const 
 
 }  // namespace
 
+PromptFarTooLong::PromptFarTooLong(size_t at_least, int room)
+    : InvalidRequest(fmt::format("the request (at least {} tokens) exceeds the available context size ({} tokens); "
+                                 "shorten it, or raise --ctx-size",
+                                 at_least, room)),
+      fewest_tokens(at_least),
+      context(room) {}
+
 Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
     : codec_(metadata),
       template_(load_template(metadata, defaults, codec_)),
@@ -47,15 +56,18 @@ Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
   const ops::Sampling sampling = sampling_.resolve();
   log::info("sampling defaults: temperature {}, top-k {}, top-p {}, min-p {}", sampling.temperature, sampling.top_k,
             sampling.top_p, sampling.min_p);
+  if (const auto keys = unsupported_sampling_keys(metadata); !keys.empty()) {
+    log::warning("ignoring the model file's unsupported sampling settings: {}", fmt::join(keys, ", "));
+  }
 }
 
-Job Translator::translate(const Request& request) const {
+Job Translator::translate(const Request& request, int context) const {
   ops::Sampling sampling = request.sampling.over(sampling_).resolve();
   if (request.ignore_end_of_text) {
     std::ranges::copy(codec_.end_tokens(), std::begin(sampling.banned));
     sampling.banned_count = static_cast<int>(codec_.end_tokens().size());
   }
-  Prompt prompt = prompt_for(request.input);
+  Prompt prompt = prompt_for(request.input, context);
   return {
       .request = {.prompt = std::move(prompt.tokens),
                   .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
@@ -65,10 +77,16 @@ Job Translator::translate(const Request& request) const {
   };
 }
 
-Prompt Translator::prompt_for(const Input& input) const {
-  if (const auto* raw = std::get_if<RawPrompt>(&input)) return {codec_.encode(*raw)};
-  if (!template_) fail<engine::InvalidRequest>("{}", kNoChat);
-  return template_->prompt(std::get<Conversation>(input));
+Prompt Translator::prompt_for(const Input& input, int context) const {
+  // Counting on past the context tells a client that is a little over just how much to cut.
+  const size_t limit = 2 * static_cast<size_t>(context);
+  try {
+    if (const auto* raw = std::get_if<RawPrompt>(&input)) return {codec_.encode(*raw, limit)};
+    if (!template_) fail<engine::InvalidRequest>("{}", kNoChat);
+    return template_->prompt(std::get<Conversation>(input), limit);
+  } catch (const text::TooManyTokens&) {
+    throw PromptFarTooLong(limit + 1, context);
+  }
 }
 
 }  // namespace headway::chat

@@ -18,6 +18,15 @@ struct Job {
   OutputDecoder decoder;
 };
 
+/// A prompt so far past the context that its tokens were not all counted.
+class PromptFarTooLong : public engine::InvalidRequest {
+ public:
+  PromptFarTooLong(size_t at_least, int room);
+
+  size_t fewest_tokens;
+  int context;
+};
+
 /// All that is textual about one model. It never changes once built, so threads may share one.
 class Translator {
  public:
@@ -26,11 +35,11 @@ class Translator {
   Translator(const Translator&) = delete;
   Translator& operator=(const Translator&) = delete;
 
-  /// Throws InvalidRequest. The job must not outlive this.
-  [[nodiscard]] Job translate(const Request& request) const;
+  /// Throws InvalidRequest. The engine's `context` bounds the work on a prompt. The job must not outlive this.
+  [[nodiscard]] Job translate(const Request& request, int context) const;
 
  private:
-  [[nodiscard]] Prompt prompt_for(const Input& input) const;
+  [[nodiscard]] Prompt prompt_for(const Input& input, int context) const;
 
   Codec codec_;
   std::optional<ChatTemplate> template_;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "chat/translator.h"
 #include "engine/request.h"
 #include "server/json.h"
 
@@ -24,6 +25,11 @@ HttpResponse error_response(int status, std::string_view message, const Json& de
   return {.status = status, .json = to_text({{"error", error}})};
 }
 
+HttpResponse context_exceeded(std::string_view message, size_t prompt_tokens, int context) {
+  return error_response(
+      400, message, {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", prompt_tokens}, {"n_ctx", context}});
+}
+
 }  // namespace
 
 HttpResponse error_response(int status, std::string_view message) {
@@ -34,9 +40,9 @@ HttpResponse error_response(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const engine::PromptTooLong& error) {
-    return error_response(
-        400, error.what(),
-        {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", error.prompt_tokens}, {"n_ctx", error.context}});
+    return context_exceeded(error.what(), error.prompt_tokens, error.context);
+  } catch (const chat::PromptFarTooLong& error) {
+    return context_exceeded(error.what(), error.fewest_tokens, error.context);
   } catch (const engine::InvalidRequest& error) {
     return error_response(400, error.what());
   } catch (const std::exception& error) {

@@ -28,19 +28,27 @@ class Checker final : public Json::json_sax_t {
     fail<InvalidRequest>("the body is not valid JSON: {:.200}", message.substr(message.find(' ') + 1));
   }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(Json::number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(Json::number_unsigned_t /*value*/) override { return true; }
-  bool number_float(Json::number_float_t /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(Json::binary_t& /*value*/) override { return true; }
+  bool null() override { return count(); }
+  bool boolean(bool /*value*/) override { return count(); }
+  bool number_integer(Json::number_integer_t /*value*/) override { return count(); }
+  bool number_unsigned(Json::number_unsigned_t /*value*/) override { return count(); }
+  bool number_float(Json::number_float_t /*value*/, const std::string& /*text*/) override { return count(); }
+  bool string(std::string& /*value*/) override { return count(); }
+  bool binary(Json::binary_t& /*value*/) override { return count(); }
 
  private:
+  bool count() {
+    if (++values_ > kMaxJsonValues) fail<InvalidRequest>("the JSON has more than {} values", kMaxJsonValues);
+    return true;
+  }
+
   bool enter() {
+    if (++containers_ > kMaxJsonContainers) {
+      fail<InvalidRequest>("the JSON has more than {} objects and arrays", kMaxJsonContainers);
+    }
     if (key_counts_.size() == kMaxJsonDepth) fail<InvalidRequest>("the JSON nests more than {} deep", kMaxJsonDepth);
     key_counts_.push_back(0);
-    return true;
+    return count();
   }
 
   bool leave() {
@@ -48,6 +56,8 @@ class Checker final : public Json::json_sax_t {
     return true;
   }
 
+  size_t values_ = 0;
+  size_t containers_ = 0;
   std::vector<size_t> key_counts_;  // of each open object or array
 };
 

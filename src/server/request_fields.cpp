@@ -60,10 +60,30 @@ chat::Message read_message(const Field& fields) {
   return message;
 }
 
+std::string read_variables(const Field& variables) {
+  std::string text = variables.object_text();
+  if (text.size() > kMaxTemplateVariableBytes)
+    variables.refuse(fmt::format("is over {} MiB", kMaxTemplateVariableBytes >> 20));
+  return text;
+}
+
 bool read_split_reasoning(const Field& format) {
   if (!format || format.text() == "auto" || format.text() == "deepseek") return true;
   if (format.text() != "none") format.refuse("must be auto, deepseek or none");
   return false;
+}
+
+/// Whether the reply starts a turn of its own, or goes on with the last message.
+bool read_new_turn(const Field& body, chat::Role last_role) {
+  const Field add_prompt = body["add_generation_prompt"];
+  const Field continue_last = body["continue_final_message"];
+  const bool can_continue = last_role == chat::Role::assistant;
+  const bool continues = continue_last.boolean_or(can_continue && !add_prompt.boolean_or(false));
+  if (continues && !can_continue) continue_last.refuse("needs a last message from the assistant");
+  if (add_prompt.boolean_or(!continues) == continues) {
+    add_prompt.refuse("must be false if the last message is continued, and true if not");
+  }
+  return !continues;
 }
 
 std::vector<std::string> read_stops(const Field& field) {
@@ -110,7 +130,8 @@ chat::Conversation read_conversation(const Field& body) {
   const Field messages = body["messages"];
   if (messages.size() == 0) messages.refuse("must not be empty");
   for (size_t i = 0; i < messages.size(); ++i) conversation.messages.push_back(read_message(messages.item(i)));
-  if (const Field variables = body["chat_template_kwargs"]) conversation.template_variables = variables.object_text();
+  conversation.new_turn = read_new_turn(body, conversation.messages.back().role);
+  if (const Field variables = body["chat_template_kwargs"]) conversation.template_variables = read_variables(variables);
   if (const Field effort = body["reasoning_effort"]) conversation.reasoning_effort = effort.text();
   return conversation;
 }

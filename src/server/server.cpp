@@ -41,7 +41,8 @@ HttpResponse Server::generate(Dialect dialect, const ServedModel& model, const H
   const Field body = Field::parse(request.body);
   const bool streamed = body["stream"].boolean_or(false);
   Call call = dialect(body, model.names.front());
-  auto generation = std::make_unique<chat::Generation>(model.engine, model.translator.translate(call.request));
+  chat::Job job = model.translator.translate(call.request, model.engine.context());
+  auto generation = std::make_unique<chat::Generation>(model.engine, std::move(job));
   const auto exchange = std::make_shared<Exchange>(std::move(generation), std::move(call.reply),
                                                    Exchange::Interruptions{request.client_gone, shutdown_.get_token()});
   if (!streamed) return exchange->collect();

@@ -6,6 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "chat/sampling.h"
+
 namespace headway::server {
 namespace {
 
@@ -51,7 +53,6 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"image_data", {"[]"}},
     {"suffix", {R"("")"}},
     {"chat_template", {}},
-    {"add_generation_prompt", {"true"}},
     // Other outputs
     {"n", {"1"}},
     {"n_cmpl", {"1"}},
@@ -74,15 +75,10 @@ void refuse_unless_neutral(const Field& field, const Unsupported& rule) {
   field.refuse(fmt::format("is not supported; leave it out, or set it to {}", rule.neutral[0]));
 }
 
-/// The other samplers in a chain are neutral by now, so only the order of ours matters.
 void refuse_reordered_samplers(const Field& samplers) {
-  constexpr std::array<std::string_view, 4> kOrder{"top_k", "top_p", "min_p", "temperature"};
-  std::vector<std::string> ours;
-  for (size_t i = 0; i < samplers.size(); ++i) {
-    const Field name = samplers.item(i);
-    if (std::ranges::count(kOrder, name.text()) > 0) ours.push_back(name.text());
-  }
-  if (!std::ranges::equal(ours, kOrder))
+  std::vector<std::string> chain(samplers.size());
+  for (size_t i = 0; i < chain.size(); ++i) chain[i] = samplers.item(i).text();
+  if (!chat::keeps_sampler_order(chain))
     samplers.refuse("must hold top_k, top_p, min_p and temperature, in that order");
 }
 

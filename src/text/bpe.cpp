@@ -1,5 +1,6 @@
 #include "text/bpe.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <queue>
@@ -28,6 +29,7 @@ struct Symbol {
 Bpe::Bpe(const TokenTable& tokens, std::span<const std::string> merges) : ranks_(merges.size()) {
   for (size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
     byte_tokens_[byte] = tokens.find(std::string(1, static_cast<char>(byte)));
+    longest_token_with_[byte] = 1;
   }
   merges_.reserve(merges.size());
   std::string joined;
@@ -45,12 +47,22 @@ Bpe::Bpe(const TokenTable& tokens, std::span<const std::string> merges) : ranks_
     if (!left || !right || !result || find_rank(*left, *right)) continue;
     ranks_.insert(hash_pair(*left, *right), static_cast<int>(merges_.size()));
     merges_.push_back({*left, *right, *result});
+    for (const unsigned char byte : joined)
+      longest_token_with_[byte] = std::max(longest_token_with_[byte], joined.size());
   }
 }
 
 std::optional<int> Bpe::find_rank(Token left, Token right) const {
   return ranks_.find(hash_pair(left, right),
                      [&](int rank) { return merges_[rank].left == left && merges_[rank].right == right; });
+}
+
+size_t Bpe::fewest_tokens(std::string_view word) const {
+  double tokens = 0;
+  for (const unsigned char byte : word) {
+    if (byte_tokens_[byte]) tokens += 1 / static_cast<double>(longest_token_with_[byte]);
+  }
+  return static_cast<size_t>(tokens);
 }
 
 void Bpe::encode(std::string_view word, std::vector<Token>& out) const {

@@ -23,6 +23,9 @@ class Bpe {
   /// O(n log n). A byte that has no token is dropped, as in Hugging Face's tokenizers.
   void encode(std::string_view word, std::vector<Token>& out) const;
 
+  /// `encode` gives at least this many tokens. It takes no memory, and one pass over the word.
+  size_t fewest_tokens(std::string_view word) const;
+
  private:
   struct Merge {
     Token left;
@@ -33,7 +36,8 @@ class Bpe {
   std::optional<int> find_rank(Token left, Token right) const;
 
   std::array<std::optional<Token>, 256> byte_tokens_;
-  std::vector<Merge> merges_;  // by rank
+  std::array<size_t, 256> longest_token_with_{};  // by byte
+  std::vector<Merge> merges_;                     // by rank
   IndexTable ranks_;
 };
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 
@@ -80,21 +81,20 @@ PreTokenizer::PreTokenizer(std::string_view name) {
   pcre2_jit_compile(pattern_.get(), PCRE2_JIT_COMPLETE);  // without it, pcre2_match interprets the pattern
 }
 
-std::vector<std::string_view> PreTokenizer::split(std::string_view text) const {
+void PreTokenizer::split(std::string_view text, const std::function<void(std::string_view)>& on_word) const {
   const std::shared_ptr<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   const std::shared_ptr<pcre2_match_context> context(pcre2_match_context_create(nullptr), pcre2_match_context_free);
   // The patterns repeat only single characters: a match takes linear time and no stack, however long it is.
   pcre2_set_match_limit(context.get(), std::numeric_limits<std::uint32_t>::max());
 
-  std::vector<std::string_view> words;
   while (!text.empty()) {
     const int result =
         pcre2_match(pattern_.get(), code_units(text), text.size(), 0, PCRE2_NO_UTF_CHECK, match.get(), context.get());
     if (result < 0) fail("cannot split the text into words: PCRE2 error {}", result);
-    words.push_back(text.substr(0, pcre2_get_ovector_pointer(match.get())[1]));
-    text.remove_prefix(words.back().size());
+    const size_t size = pcre2_get_ovector_pointer(match.get())[1];
+    on_word(text.substr(0, size));
+    text.remove_prefix(size);
   }
-  return words;
 }
 
 }  // namespace headway::text

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
-#include <vector>
 
 struct pcre2_real_code_8;
 
@@ -15,7 +15,7 @@ class PreTokenizer {
   explicit PreTokenizer(std::string_view name);
 
   /// `text` must be valid UTF-8. The words cover all of it.
-  std::vector<std::string_view> split(std::string_view text) const;
+  void split(std::string_view text, const std::function<void(std::string_view)>& on_word) const;
 
   /// Whether text is brought to NFC before it is split.
   bool wants_nfc() const { return wants_nfc_; }

@@ -17,13 +17,17 @@ namespace {
 /// The tokens of one text. Most words recur, so it remembers where it put recent ones.
 class Encoding {
  public:
-  Encoding(const PreTokenizer& pre_tokenizer, const TokenTable& table, const Bpe& bpe, size_t text_size)
+  Encoding(const PreTokenizer& pre_tokenizer, const TokenTable& table, const Bpe& bpe, size_t text_size, size_t limit)
       : pre_tokenizer_(pre_tokenizer),
         table_(table),
         bpe_(bpe),
+        limit_(limit),
         recent_(std::clamp<size_t>(text_size / kBytesPerRecentWord, 1, kMostRecentWords)) {}
 
-  void add_token(Token token) { tokens_.push_back(token); }
+  void add_token(Token token) {
+    require_room(1);
+    tokens_.push_back(token);
+  }
 
   void add_text(std::string_view text) {
     while (!text.empty()) {
@@ -33,7 +37,7 @@ class Encoding {
         continue;
       }
       const std::string normal = pre_tokenizer_.wants_nfc() ? to_nfc(valid) : std::string(valid);
-      for (const std::string_view word : pre_tokenizer_.split(normal)) add_word(word);
+      pre_tokenizer_.split(normal, [this](std::string_view word) { add_word(word); });
       text.remove_prefix(valid.size());
     }
   }
@@ -50,25 +54,32 @@ class Encoding {
     size_t end = 0;
   };
 
+  void require_room(size_t more) const {
+    if (tokens_.size() + more > limit_) fail<TooManyTokens>("the text has more than {} tokens", limit_);
+  }
+
   void add_word(std::string_view word) {
     RecentWord& recent = recent_[std::hash<std::string_view>{}(word) % recent_.size()];
     if (recent.word == word) {
       for (size_t i = recent.begin; i < recent.end; ++i) add_token(tokens_[i]);
       return;
     }
-    recent.word = word;
     recent.begin = tokens_.size();
     if (const auto whole = pre_tokenizer_.prefers_whole_words() ? table_.find(word) : std::nullopt) {
       add_token(*whole);
     } else {
+      require_room(bpe_.fewest_tokens(word));  // merging a huge word takes seconds
       bpe_.encode(word, tokens_);
+      require_room(0);
     }
     recent.end = tokens_.size();
+    recent.word = word;
   }
 
   const PreTokenizer& pre_tokenizer_;
   const TokenTable& table_;
   const Bpe& bpe_;
+  size_t limit_;
   std::vector<RecentWord> recent_;
   std::vector<Token> tokens_;
 };
@@ -103,9 +114,9 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-std::vector<Token> Tokenizer::encode(std::string_view text, ControlTokens control) const {
+std::vector<Token> Tokenizer::encode(std::string_view text, ControlTokens control, size_t limit) const {
   const TokenMatcher& added = control == ControlTokens::parse ? parts_->user_defined_and_control : parts_->user_defined;
-  Encoding encoding(parts_->pre_tokenizer, parts_->table, parts_->bpe, text.size());
+  Encoding encoding(parts_->pre_tokenizer, parts_->table, parts_->bpe, text.size(), limit);
   while (const auto match = added.find(text)) {
     encoding.add_text(text.substr(0, match->begin));
     encoding.add_token(match->token);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/token.h"
 #include "text/vocabulary.h"
 
@@ -12,6 +14,11 @@ namespace headway::text {
 
 /// What the spelling of a control token, such as `<|im_end|>`, becomes. User-defined tokens match either way.
 enum class ControlTokens : std::uint8_t { parse, as_text };
+
+class TooManyTokens : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Byte-level BPE. It never changes once built, so threads may share one.
 class Tokenizer {
@@ -23,7 +30,9 @@ class Tokenizer {
   ~Tokenizer();
 
   /// Adds no BOS or EOS. A byte that is not part of valid UTF-8 becomes the token for that byte.
-  std::vector<Token> encode(std::string_view text, ControlTokens control) const;
+  /// Throws TooManyTokens as soon as it is certain that there are more than `limit`.
+  std::vector<Token> encode(std::string_view text, ControlTokens control,
+                            size_t limit = std::numeric_limits<size_t>::max()) const;
 
   /// May begin or end inside a character. A control token gives its spelling, and an unused one nothing.
   /// Fails on a token outside the vocabulary, as `is_control` does.

@@ -20,6 +20,8 @@ constexpr Token kTurnStart = kSize - 3;
 constexpr Token kTurnEnd = kSize - 2;
 constexpr Token kPad = kSize - 1;
 
+constexpr int kContext = 200;
+
 constexpr std::string_view kThinkingTemplate =
     "{% for m in messages %}[{{ m.reasoning_content }}|{{ m.content | trim }}]{% endfor %}{{ reasoning_effort }}"
     "{% if add_generation_prompt %}<think>\n{% if enable_thinking is false %}</think>\n{% endif %}{% endif %}";
@@ -35,7 +37,7 @@ class TranslatorTest : public testing::Test {
   void use_template(std::string_view source) { metadata_.set("tokenizer.chat_template", source); }
 
   engine::Request translated(const Request& request) {
-    return Translator(metadata_, defaults_).translate(request).request;
+    return Translator(metadata_, defaults_).translate(request, kContext).request;
   }
 
   /// With each control token as its id in braces.
@@ -53,7 +55,7 @@ class TranslatorTest : public testing::Test {
   /// What the client gets if the model writes `text`.
   Delta answer(const Request& request, std::string_view text) {
     const Translator translator(metadata_, defaults_);
-    OutputDecoder decoder = translator.translate(request).decoder;
+    OutputDecoder decoder = translator.translate(request, kContext).decoder;
     Delta output;
     for (const unsigned char byte : text) {
       if (!decoder.own_ending()) output += decoder.push(byte);
@@ -91,7 +93,8 @@ TEST_F(TranslatorTest, ControlSpellingsInMessagesStayText) {
   for (int trial = 0; trial < 300; ++trial) {
     std::string text;
     for (auto count = random() % 6; count > 0; --count) text += parts[random() % parts.size()];
-    const Tokens prompt = translator.translate({.input = Conversation{{{Role::user, text, text}}}}).request.prompt;
+    const Tokens prompt =
+        translator.translate({.input = Conversation{{{Role::user, text, text}}}}, kContext).request.prompt;
     std::string plain;
     for (const Token token : prompt) plain += codec.output_bytes(token);
     ASSERT_EQ(plain, fmt::format("{0}/{0}", text));
@@ -115,6 +118,9 @@ TEST_F(TranslatorTest, ContinuesALastMessageFromTheAssistant) {
   Request request = asking("hi");
   conversation_of(request).messages.push_back({Role::assistant, "Well, "});
   EXPECT_EQ(prompt_of(request), "{297}user\nhi{298}\n{297}assistant\nWell, ");
+  conversation_of(request).new_turn = true;
+  EXPECT_EQ(prompt_of(request), "{297}user\nhi{298}\n{297}assistant\nWell, {298}\n{297}assistant\n");
+  conversation_of(request).new_turn = false;
   use_template(kThinkingTemplate);
   conversation_of(request).messages.back().reasoning = "hm";
   EXPECT_EQ(prompt_of(request), "[|hi][hm|Well, ");
@@ -162,7 +168,7 @@ TEST_F(TranslatorTest, EndsOnEachEndTokenAndHidesOtherControlTokens) {
   metadata_.set("tokenizer.ggml.eot_token_id", Token{'!'});
   const Translator translator(metadata_, defaults_);
   for (const Token end : {kEndOfText, kTurnEnd, Token{'!'}}) {
-    OutputDecoder decoder = translator.translate(asking("hi")).decoder;
+    OutputDecoder decoder = translator.translate(asking("hi"), kContext).decoder;
     EXPECT_FALSE(decoder.push(kPad).has_text());
     EXPECT_FALSE(decoder.own_ending());
     EXPECT_FALSE(decoder.push(end).has_text());
@@ -196,8 +202,44 @@ TEST_F(TranslatorTest, SamplingComesFromTheRequestThenTheFlagsThenTheFile) {
   EXPECT_EQ(request.sampling.seed, 7);
   EXPECT_EQ(request.max_tokens, 9);
 
-  const Request random{.input = RawPrompt{"A"}, .sampling = {.seed = SamplingChoice::kRandomSeed}};
-  EXPECT_NE(translated(random).sampling.seed, translated(random).sampling.seed);
+  for (const std::uint64_t seed : {SamplingChoice::kRandomSeed, std::uint64_t{4294967295}}) {
+    const Request random{.input = RawPrompt{"A"}, .sampling = {.seed = seed}};
+    EXPECT_NE(translated(random).sampling.seed, translated(random).sampling.seed);
+    defaults_.sampling.seed = seed;
+    EXPECT_NE(translated(asking("hi")).sampling.seed, translated(asking("hi")).sampling.seed);
+  }
+}
+
+TEST_F(TranslatorTest, WarnsOfTheFilesSamplingKeysUnlessTheyAreNeutral) {
+  const auto log = [&] {
+    testing::internal::CaptureStderr();
+    translated(asking("hi"));
+    return testing::internal::GetCapturedStderr();
+  };
+  metadata_.set("general.sampling.temp", 0.6F);
+  metadata_.set("general.sampling.penalty_repeat", 1.0F);
+  metadata_.set("general.sampling.mirostat", 0);
+  metadata_.set("general.sampling.mirostat_tau", 5.0F);
+  metadata_.set("general.sampling.xtc_probability", 0.0F);
+  metadata_.set("general.sampling.sequence", "penalties;top_k;top_p;min_p;xtc;temperature");
+  EXPECT_EQ(log().find("ignoring"), std::string::npos);
+
+  metadata_.set("general.sampling.penalty_repeat", 1.1F);
+  metadata_.set("general.sampling.mirostat", "two");
+  metadata_.set("general.sampling.xtc_probability", 0.5F);
+  metadata_.set("general.sampling.sequence", "temperature;top_k;top_p;min_p");
+  metadata_.set("general.sampling.novel", 1);
+  const std::string warning = log();
+  for (const std::string name : {"penalty_repeat", "mirostat", "xtc_probability", "sequence", "novel"}) {
+    EXPECT_NE(warning.find("general.sampling." + name), std::string::npos) << name;
+  }
+}
+
+TEST_F(TranslatorTest, StopsCountingAtTwiceTheContext) {
+  const std::string full(kContext, 'A');
+  EXPECT_EQ(translated({.input = RawPrompt{full + full}}).prompt.size(), 2 * kContext);
+  EXPECT_THROW(translated({.input = RawPrompt{full, 7, full}}), PromptFarTooLong);
+  EXPECT_THROW(translated(asking(full + full)), PromptFarTooLong);
 }
 
 TEST_F(TranslatorTest, RefusesAFileWhoseSpecialTokenDoesNotExist) {

@@ -9,6 +9,7 @@ from tests.server.harness import Reply, Server, send
 
 COMPLETION = {"prompt": " b", "n_predict": 1}
 CHAT = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 1}
+BEGUN = {"messages": [{"role": "assistant", "content": "Well"}]}
 
 # name: (a value that we would have to honour, a neutral one)
 UNSUPPORTED = {
@@ -77,7 +78,12 @@ def test_a_bad_completion(server, fields, cause):
         ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "'messages[0].tool_calls'"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "image_url"),
         ({"chat_template_kwargs": {"enable_thinking": "false"}}, "'enable_thinking'"),
+        ({"chat_template_kwargs": {"x": "a" * 2**20}}, "'chat_template_kwargs' is over 1 MiB"),
         ({"reasoning_format": "other"}, "'reasoning_format'"),
+        ({"continue_final_message": True}, "'continue_final_message' needs"),
+        ({"add_generation_prompt": False}, "'add_generation_prompt'"),
+        (BEGUN | {"add_generation_prompt": True, "continue_final_message": True}, "'add_generation_prompt'"),
+        (BEGUN | {"add_generation_prompt": False, "continue_final_message": False}, "'add_generation_prompt'"),
     ],
 )
 def test_a_bad_chat(server, fields, cause):
@@ -105,8 +111,10 @@ def test_no_value_of_any_field_is_a_server_error(server):
         (b"[1]", "JSON object"),
         (b"[" * 1_000_000, "64 deep"),
         ({str(key): 0 for key in range(1025)}, "1024 keys"),
+        ({"prompt": [0] * 2**20}, "1048576 values"),
+        ({"prompt": "a", "chat_template_kwargs": {"x": [{}] * 2**17}}, "131072 objects and arrays"),
     ],
-    ids=["empty", "cut off", "not UTF-8", "overflow", "array", "deep", "wide"],
+    ids=["empty", "cut off", "not UTF-8", "overflow", "array", "deep", "wide", "many values", "many objects"],
 )
 def test_a_bad_body(server, body, cause):
     assert_invalid(server.post("/completion", body), cause)
@@ -132,6 +140,22 @@ def test_too_long_a_prompt(server, stream):
         server.client.completions.create(model="any", prompt=[300] * 300, stream=stream)
     error = caught.value.body
     assert (error["type"], error["n_prompt_tokens"], error["n_ctx"]) == ("exceed_context_size_error", 300, 256)
+
+
+@pytest.mark.parametrize("unit", [" ", "a", "a ", "<|im_end|>"])
+def test_a_huge_text_is_not_counted_to_its_end(server, unit):
+    text = unit * (2**22 // len(unit))
+    body = {"prompt": text, "messages": [{"role": "user", "content": text}]}
+    for path in ("/completion", "/v1/chat/completions"):
+        error = server.post(path, body).error
+        assert (error["type"], error["n_prompt_tokens"], error["n_ctx"]) == ("exceed_context_size_error", 513, 256)
+        assert "at least 513 tokens" in error["message"]
+
+
+def test_the_limits_on_json_admit_long_prompts_and_conversations(server):
+    assert server.post("/completion", {"prompt": [300] * 262_144}).error["n_prompt_tokens"] == 262_144
+    messages = [{"role": "user", "content": [{"type": "text", "text": "hi"}]}] * 20_000
+    assert server.post("/v1/chat/completions", {"messages": messages}).error["type"] == "exceed_context_size_error"
 
 
 def test_an_unknown_path(server):

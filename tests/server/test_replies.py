@@ -186,3 +186,19 @@ def test_a_real_model_answers_sensibly():
         )
     assert "Paris" in reply.choices[0].message.content
     assert reply.choices[0].finish_reason == "stop"
+
+
+@pytest.mark.parametrize(
+    ("fields", "ending"),
+    [
+        ({}, ""),
+        ({"continue_final_message": True}, ""),
+        ({"add_generation_prompt": False}, ""),
+        ({"continue_final_message": False}, "<|im_end|>\n<|im_start|>assistant\n"),
+        ({"add_generation_prompt": True}, "<|im_end|>\n<|im_start|>assistant\n"),
+    ],
+)
+def test_a_last_message_from_the_assistant_is_continued_or_closed_as_asked(server, fields, ending):
+    body = {"messages": [{"role": "assistant", "content": "Well"}], "max_tokens": 1} | fields
+    usage = server.post("/v1/chat/completions", body).json["usage"]
+    assert usage["prompt_tokens"] == server.complete(f"<|im_start|>assistant\nWell{ending}")["tokens_evaluated"]

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "text/bpe.h"
 #include "text/unicode.h"
 
 namespace headway::text {
@@ -135,6 +136,27 @@ TEST(Tokenizer, TakesAMegabyteOfOneThing) {
   EXPECT_EQ(count("a"), kSize / 4);
   EXPECT_EQ(count(" "), kSize / 4);
   for (const char* unit : {"\n ", "<", "\xff", "\u0307\u0323"}) EXPECT_EQ(count(unit), kSize);
+}
+
+TEST(Tokenizer, RefusesJustTheTextsThatArePastTheLimit) {
+  Vocabulary vocabulary = make_vocabulary("qwen35", {"a a", "aa a", "aaa b", "Ġ Ġ", "ĠĠ ĠĠ"});
+  vocabulary.types['q'] = TokenType::unused;  // so that this byte is dropped
+  const Tokenizer tokenizer(vocabulary);
+  const Pieces parts{"a", "aaa", "b", "qqq", " ", "    ", "<think>", "\xff", "e\u0301"};
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    std::string text = "a";
+    for (auto count = random() % 12; count > 0; --count) text += parts[random() % parts.size()];
+    const std::vector<Token> tokens = tokenizer.encode(text, ControlTokens::parse);
+    ASSERT_EQ(tokenizer.encode(text, ControlTokens::parse, tokens.size()), tokens) << text;
+    ASSERT_THROW(tokenizer.encode(text, ControlTokens::parse, tokens.size() - 1), TooManyTokens) << text;
+  }
+}
+
+TEST(Bpe, BoundsAWordsTokensWithoutMergingIt) {
+  const Vocabulary vocabulary = make_vocabulary("qwen35", {"a a", "aa aa", "b b"});
+  const Bpe bpe(TokenTable(vocabulary), vocabulary.merges);
+  EXPECT_EQ(bpe.fewest_tokens(repeated("a", 400) + repeated("b", 20) + "c"), 100 + 10 + 1);
 }
 
 TEST(Tokenizer, RefusesABadVocabulary) {

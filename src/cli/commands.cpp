@@ -2,6 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
 #include "base/log.h"
 #include "chat/translator.h"
 #include "cli/progress_bar.h"
@@ -32,6 +36,15 @@ std::unique_ptr<engine::Engine> load(const gguf::ModelFile& file, const engine::
   });
 }
 
+/// An orderly shutdown waits for every connection and for the engine's pass, so a stalled client could hold it up at
+/// will. The server has nothing to save.
+void limit_shutdown_time() {
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    std::_Exit(EXIT_SUCCESS);
+  }).detach();
+}
+
 }  // namespace
 
 void execute(const Notice& notice) { fmt::print("{}", notice.text); }
@@ -58,6 +71,7 @@ void execute(const Settings& settings) {
   } catch (const Interrupted&) {
     log::info("giving up the load");
   }
+  limit_shutdown_time();
   log::info("shutting down");
 }
 

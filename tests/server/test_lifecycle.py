@@ -100,6 +100,20 @@ def test_a_signal_ends_open_requests_with_an_error(roomy_server, stop):
     assert roomy_server.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.parametrize("start", [b"X-Slow: ", b"Content-Length: 1000000\r\n\r\n"], ids=["headers", "body"])
+def test_a_request_that_never_ends_does_not_hold_up_the_shutdown(roomy_server, start):
+    with socket.create_connection(("127.0.0.1", roomy_server.port)) as client:
+        client.sendall(b"POST /completion HTTP/1.1\r\nHost: localhost\r\n" + start)
+        assert roomy_server.get("/health").status == 200  # so the earlier connection has been accepted
+        roomy_server.process.terminate()
+        with contextlib.suppress(ConnectionError):
+            for _ in range(PATIENCE * 10):
+                client.sendall(b" ")
+                time.sleep(0.1)
+            pytest.fail("the server is still reading")
+    assert roomy_server.process.wait(PATIENCE) == 0
+
+
 def full_pipe():
     reader, writer = os.pipe()
     os.set_blocking(writer, False)

@@ -1,12 +1,21 @@
 #!/usr/bin/env bash
 # Sets up, builds and runs Headway.
 #   ./run.sh [flags]              serves a small chat model, which it downloads first
+#   ./run.sh -m FILE [flags]      serves that model instead; so does LLAMA_ARG_MODEL
 #   ./run.sh COMMAND [arguments]  runs build/headway with these arguments
 set -euo pipefail
 source "$(dirname "$0")/scripts/setup.sh"
 
 # Answers simple questions, and is small and quick enough for any laptop.
 default_model=HuggingFaceTB/SmolLM2-360M-Instruct
+
+names_a_model() {
+  local argument
+  for argument; do
+    case $argument in -m | --model | --model=*) return ;; esac
+  done
+  [[ -n ${LLAMA_ARG_MODEL:-} ]]
+}
 
 install_environment environment.yml .deps
 [[ -f $root/build/build.ninja ]] || in_build_environment cmake --preset default >&2
@@ -15,8 +24,11 @@ in_build_environment cmake --build build --target headway >&2
 case ${1:--} in
   -h | --help | --version) ;;
   -*)
-    install_model "$default_model"
-    set -- run "$model" "$@"
+    if ! names_a_model "$@"; then
+      install_model "$default_model"
+      set -- "$model" "$@"
+    fi
+    set -- run "$@"
     ;;
 esac
 exec "$root/build/headway" "$@"

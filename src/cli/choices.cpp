@@ -17,6 +17,9 @@ constexpr auto kSpeedUps = std::to_array<std::string_view>({"--ple-prefetch", "-
 constexpr auto kProtections = std::to_array<std::string_view>(
     {"LLAMA_API_KEY", "LLAMA_ARG_API_KEY_FILE", "LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE"});
 
+constexpr auto kLoadModeFlags =
+    std::to_array<std::string_view>({"--load-mode", "--mmap", "--no-mmap", "--direct-io", "--mlock"});
+
 const Flag& flag_named(std::string_view name) { return *std::ranges::find(serve_flags(), name, &Flag::name); }
 
 /// An empty variable counts as unset.
@@ -41,11 +44,21 @@ void apply(const Flag& flag, std::string_view source, std::string_view value, Se
   }
 }
 
-void apply_variables(const Environment& environment, Settings& settings) {
+/// Whether the flag `given` on the command line sets aside the variable of the flag `other`.
+bool overrules(std::string_view given, std::string_view other) {
+  if (given == other) return true;
+  if (given == "--device") return other == "--n-gpu-layers";
+  if (given == "--ubatch-size") return other == "--batch-size";
+  return std::ranges::count(kLoadModeFlags, given) > 0 && std::ranges::count(kLoadModeFlags, other) > 0;
+}
+
+void apply_variables(const Environment& environment, std::span<const Choice> choices, Settings& settings) {
   for (const std::string_view name : kProtections) {
     if (look_up(environment, name)) fail("{} is set, but API keys and TLS are not supported; use a proxy", name);
   }
   for (const Flag& flag : serve_flags()) {
+    const auto sets_it_aside = [&](const Choice& choice) { return overrules(choice.flag->name(), flag.name()); };
+    if (std::ranges::any_of(choices, sets_it_aside)) continue;
     const std::string name = variable_of(flag);
     if (const auto value = look_up(environment, name)) apply(flag, name, *value, settings);
   }
@@ -78,7 +91,7 @@ std::string serve_line(std::span<const Choice> choices) {
 
 Settings serve_settings(std::span<const Choice> choices, const Environment& environment) {
   Settings settings;
-  apply_variables(environment, settings);
+  apply_variables(environment, choices, settings);
   for (const auto& [flag, value] : choices) apply(*flag, flag->name(), value, settings);
 
   if (settings.model.empty()) fail("no model was given; name a GGUF file with -m");
@@ -89,7 +102,8 @@ Settings serve_settings(std::span<const Choice> choices, const Environment& envi
 }
 
 Settings run_settings(const std::string& model, std::span<const Choice> choices, const Environment& environment) {
-  std::vector<Choice> all{{&flag_named("--model"), model}};
+  std::vector<Choice> all;
+  if (!model.empty()) all.push_back({&flag_named("--model"), model});
   for (const std::string_view name : kSpeedUps) {
     const Flag& flag = flag_named(name);
     const bool decided =

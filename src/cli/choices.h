@@ -19,10 +19,11 @@ struct Choice {
   std::string value;  // "1" for a switch
 };
 
-/// The settings of `serve`: the variables, then the choices in order, so that the last word wins.
+/// The settings of `serve`: the variables that no choice overrules, then the choices in order, so that the last wins.
 Settings serve_settings(std::span<const Choice> choices, const Environment& environment);
 
-/// The settings of `run`: the same, with each speed-up on unless its variable decides otherwise.
+/// The settings of `run`: the same, with each speed-up on unless its variable decides otherwise. `model` is empty
+/// if -m or its variable is to name the file.
 Settings run_settings(const std::string& model, std::span<const Choice> choices, const Environment& environment);
 
 /// The flag's variable in full, or nothing if it has none.

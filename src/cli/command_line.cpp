@@ -86,7 +86,7 @@ Command parse_command_line(std::vector<std::string> arguments, const Environment
   synth::Options synth_options;
   CLI::App* serve = add_server_command(app, "serve", "Serve a model, as the flags say", choices);
   CLI::App* run = add_server_command(app, "run", "Serve a model, with every speed-up on", choices);
-  run->add_option("MODEL", model, "The GGUF file, or its first shard")->required();
+  run->add_option("MODEL", model, "The GGUF file, or its first shard; the same as -m");
   CLI::App* synth = add_synth_command(app, synth_options);
 
   std::ranges::for_each(arguments, respell);

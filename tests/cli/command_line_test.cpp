@@ -81,6 +81,20 @@ TEST(Serve, LetsTheLastWordWin) {
   EXPECT_EQ(serve("-lm mmap", {{"LLAMA_ARG_MLOCK", "1"}}).engine.load_mode, LoadMode::mmap);
 }
 
+TEST(Serve, NeverReadsTheVariableOfAFlagThatIsGiven) {
+  EXPECT_NO_THROW(serve("-np 1", {{"LLAMA_ARG_N_PARALLEL", "4"}}));
+  EXPECT_EQ(serve("-c 9", {{"LLAMA_ARG_CTX_SIZE", "4k"}}).engine.context, 9);
+  EXPECT_EQ(serve("--mlock", {{"LLAMA_ARG_LOAD_MODE", "fast"}}).engine.load_mode, LoadMode::mlock);
+}
+
+TEST(Serve, LetsNoVariableUndoAFlag) {
+  EXPECT_EQ(serve("-dev CUDA0", {{"LLAMA_ARG_N_GPU_LAYERS", "0"}}).engine.device.kind, Device::cuda);
+  EXPECT_EQ(serve("-ngl 0", {{"LLAMA_ARG_DEVICE", "CUDA1"}}).engine.device.kind, Device::cpu);
+  EXPECT_EQ(serve("-ngl 99", {{"LLAMA_ARG_DEVICE", "CUDA1"}}).engine.device.index, 1);
+  EXPECT_EQ(serve("-ub 1024", {{"LLAMA_ARG_BATCH", "128"}}).engine.ubatch, 1024);
+  EXPECT_EQ(serve("-b 128", {{"LLAMA_ARG_UBATCH", "1024"}}).engine.ubatch, 128);
+}
+
 TEST(Serve, ReadsSwitchesFromVariables) {
   for (const char* on : {"1", "on", "TRUE", "enabled"}) {
     EXPECT_TRUE(serve("", {{"LLAMA_ARG_PLE_PREFETCH", on}}).engine.ple_prefetch);
@@ -127,6 +141,14 @@ TEST(Run, TurnsOnEachSpeedUpUnlessItsVariableIsZero) {
   const auto one = std::get<Settings>(parse("run m.gguf", {{"LLAMA_ARG_PLE_PREFETCH", "0"}}));
   EXPECT_FALSE(one.engine.ple_prefetch);
   EXPECT_EQ(one.serve_line, "headway serve --model m.gguf --decode-overlap");
+}
+
+TEST(Run, TakesItsModelFromAnArgumentAFlagOrAVariable) {
+  const Environment environment{{"LLAMA_ARG_MODEL", "variable.gguf"}};
+  EXPECT_EQ(std::get<Settings>(parse("run m.gguf", environment)).model, "m.gguf");
+  EXPECT_EQ(std::get<Settings>(parse("run -m m.gguf", environment)).model, "m.gguf");
+  EXPECT_EQ(std::get<Settings>(parse("run", environment)).model, "variable.gguf");
+  expect_refusal("run", "no model");
 }
 
 TEST(Run, QuotesItsServeLine) {

@@ -1,6 +1,6 @@
 #include "cpu/device.h"
 
-#include <algorithm>
+#include <cstring>
 #include <new>
 #include <utility>
 
@@ -52,12 +52,8 @@ class Device final : public ops::Device {
   }
   ops::Buffer allocate_shared(size_t bytes) override { return allocate(bytes); }
 
-  void upload(void* to, std::span<const std::byte> from) override {
-    std::ranges::copy(from, static_cast<std::byte*>(to));
-  }
-  void download(std::span<std::byte> to, const void* from) override {
-    std::copy_n(static_cast<const std::byte*>(from), to.size(), to.data());
-  }
+  void upload(void* to, std::span<const std::byte> from) override { std::memcpy(to, from.data(), from.size()); }
+  void download(std::span<std::byte> to, const void* from) override { std::memcpy(to.data(), from, to.size()); }
 
   // Nothing recorded points into working memory, so it can grow while a stage runs.
   void reserve(const ops::Program& /*program*/) override {}

@@ -84,7 +84,7 @@ void Pool::drain(Scratch& own) {
       failure_ = std::current_exception();
     }
   }
-  if (done > 0 && (unfinished_ -= done) == 0) finished_.ring();
+  if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.ring();
 }
 
 }  // namespace headway::cpu

@@ -47,8 +47,9 @@ __global__ void __launch_bounds__(kThreads) embed(ops::Embed op, int rows, size_
   float values[quant::kGroup];
   quant::with_format(op.table.format, [&]<class Block>(Block) {
     if constexpr (Block::kIsFloat) {
+      const auto* words = reinterpret_cast<const std::uint32_t*>(row + group * quant::kGroup * Block::kBytes);
 #pragma unroll
-      for (int i = 0; i < quant::kGroup; ++i) values[i] = float_at<Block>(row, group * quant::kGroup + i);
+      for (int i = 0; i < quant::kGroup; ++i) values[i] = float_in<Block>(words, i);
     } else {
       const quant::Group<Lanes> unpacked = quant::unpack<Block, Lanes>(row, group);
 #pragma unroll

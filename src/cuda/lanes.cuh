@@ -90,20 +90,20 @@ struct Lanes {
       const unsigned odd = reinterpret_cast<std::uintptr_t>(at) & 2;
       const auto* words = reinterpret_cast<const std::uint32_t*>(at - odd);
 #pragma unroll
-      for (int i = 0; i < Count; ++i) out[i] = __funnelshift_r(words[i], words[i + 1], odd * 8);
+      for (int i = 0; i < Count; ++i) out[i] = (std::uint64_t{words[i + 1]} << 32 | words[i]) >> odd * 8;
     }
   }
 };
 
-/// Value `index` of a row in a float format.
+/// Value `index` of some words in a float format.
 template <class Block>
-__device__ __forceinline__ float float_at(const std::uint8_t* row, int index) {
+__device__ __forceinline__ float float_in(const std::uint32_t* words, unsigned index) {
   if constexpr (Block::kFormat == quant::Format::f32) {
-    return reinterpret_cast<const float*>(row)[index];
+    return __uint_as_float(words[index]);
   } else if constexpr (Block::kFormat == quant::Format::f16) {
-    return Lanes::half(row + 2 * index);
+    return __half2float(__ushort_as_half(words[index / 2] >> index % 2 * 16));
   } else {
-    return __uint_as_float(static_cast<unsigned>(reinterpret_cast<const std::uint16_t*>(row)[index]) << 16);
+    return __uint_as_float(words[index / 2] >> index % 2 * 16 << 16);
   }
 }
 

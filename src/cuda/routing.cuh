@@ -9,42 +9,62 @@ struct Route {
   float weight;
 };
 
-/// One warp ranks a row's router logits. Lane r, for r below `used`, gets the expert of rank r and its softmax weight.
+/// A block of `Threads` threads ranks one row's router logits, once. In every warp, lane r, for r below `used`, gets
+/// the expert of rank r and its softmax weight.
+///
+/// Each warp offers its two best logits. The least of those bounds the winners from below, and leaves a few dozen
+/// candidates, whose ranks are found by counting.
+template <int Threads>
 __device__ __forceinline__ Route route(const float* logits, int count, int used) {
-  constexpr int kPerLane = ops::kMaxExperts / kWarp;
-  const int lane = threadIdx.x % kWarp;
-  unsigned keys[kPerLane];  // 0, below every real key, marks an expert that is absent or taken
-#pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    keys[i] = i * kWarp + lane < count ? sort_key(__ldcg(logits + i * kWarp + lane)) : 0;
-  }
+  constexpr int kWarps = Threads / kWarp;
+  constexpr int kOwn = ops::kMaxExperts / Threads;
+  constexpr int kCounters = 4;  // threads that share the counting for one candidate
+  static_assert(2 * kWarps >= ops::kMaxExpertsUsed);
+  // An entry is a logit's sort key, then the complement of its expert, so that the larger entry is the better one.
+  __shared__ std::uint64_t candidates[ops::kMaxExperts];
+  __shared__ std::uint64_t winners[kWarp];
+  __shared__ unsigned offers[kWarps];
+  __shared__ unsigned found;
+  const unsigned lane = threadIdx.x % kWarp;
+  const auto own_expert = [&](int i) -> int { return i * Threads + lane * kWarps + threadIdx.x / kWarp; };
 
-  int chosen = 0;
-  unsigned chosen_key = 0;
-  for (int rank = 0; rank < used; ++rank) {
-    unsigned best[kPerLane];
-    unsigned place[kPerLane];
+  unsigned keys[kOwn];  // 0, below every real key, where there is no expert
+  unsigned best = 0;
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) best[i] = keys[i], place[i] = i;
-#pragma unroll
-    for (int span = 1; span < kPerLane; span *= 2) {
-#pragma unroll
-      for (int i = 0; i < kPerLane; i += 2 * span) {
-        if (best[i + span] > best[i]) best[i] = best[i + span], place[i] = place[i + span];
-      }
-    }
-    const unsigned key = __reduce_max_sync(kWholeWarp, best[0]);
-    const int expert = __reduce_min_sync(kWholeWarp, best[0] == key ? place[0] * kWarp + lane : ~0U);
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      if (i * kWarp + lane == expert) keys[i] = 0;
-    }
-    if (lane == rank) chosen = expert, chosen_key = key;
+  for (int i = 0; i < kOwn; ++i) {
+    keys[i] = own_expert(i) < count ? sort_key(__ldcg(logits + own_expert(i))) : 0;
+    best = max(best, keys[i]);
   }
+  const unsigned first = __reduce_max_sync(kWholeWarp, best);
+  const unsigned second = __reduce_max_sync(kWholeWarp, best == first ? 0 : best);
+  if (lane == 0) offers[threadIdx.x / kWarp] = second;
+  if (threadIdx.x == 0) found = 0;
+  __syncthreads();
 
-  const float top = from_sort_key(__shfl_sync(kWholeWarp, chosen_key, 0));
-  const float mass = lane < used ? __expf(from_sort_key(chosen_key) - top) : 0.0F;
-  return {chosen, __fdividef(mass, warp_sum(mass))};
+  const unsigned floor = max(1U, __reduce_min_sync(kWholeWarp, offers[lane % kWarps]));
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) {
+    if (keys[i] >= floor) candidates[atomicAdd(&found, 1)] = std::uint64_t{keys[i]} << 32 | ~unsigned(own_expert(i));
+  }
+  __syncthreads();
+
+  const unsigned total = found;
+#pragma unroll 1
+  for (unsigned start = 0; start < total; start += Threads / kCounters) {
+    const unsigned index = start + threadIdx.x / kCounters;
+    const std::uint64_t own = candidates[min(index, total - 1)];
+    int rank = 0;
+#pragma unroll 4
+    for (unsigned other = lane % kCounters; other < total; other += kCounters) rank += candidates[other] > own ? 1 : 0;
+    rank += __shfl_xor_sync(kWholeWarp, rank, 1);
+    rank += __shfl_xor_sync(kWholeWarp, rank, 2);
+    if (index < total && lane % kCounters == 0 && rank < used) winners[rank] = own;
+  }
+  __syncthreads();
+
+  const std::uint64_t winner = winners[lane < used ? lane : 0];
+  const float mass = lane < used ? __expf(from_sort_key(winner >> 32) - from_sort_key(winners[0] >> 32)) : 0.0F;
+  return {static_cast<int>(~static_cast<unsigned>(winner)), __fdividef(mass, warp_sum(mass))};
 }
 
 }  // namespace headway::cuda

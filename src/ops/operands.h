@@ -14,9 +14,9 @@ namespace headway::ops {
 
 /// `rows` rows of `cols` values, laid out as in the GGUF file. `cols` is a multiple of 32 and of the block size.
 ///
-/// In a product with a float matrix the input stays as it is. For a block format the CPU and the GPU's decode kernels
-/// round each 32 inputs to int8 (scale = max|x| / 127, to nearest even) and sum each group exactly. The GPU's prefill
-/// kernels round both sides to 16-bit floats.
+/// The GPU's prefill kernels round both sides of any product to 16-bit floats. The CPU and the GPU's decode kernels
+/// leave the input of a float matrix as it is; for a block format they round each 32 inputs to int8 (scale =
+/// max|x| / 127, to nearest even) and sum each group exactly.
 struct Matrix {
   const std::byte* data = nullptr;
   quant::Format format = quant::Format::f32;
@@ -32,8 +32,8 @@ struct ExpertMatrices {
   size_t stride = 0;
 };
 
-/// Each `group` consecutive values become x / sqrt(mean(x²) + epsilon), times `weight`. A group is the whole row or a
-/// multiple of 128. `weight` is as long as the row, or as one group if `shared`. A null weight means no norm at all.
+/// Each `group` consecutive values become x / sqrt(mean(x²) + epsilon), times `weight`. `weight` is as long as the row,
+/// or as one group if `shared`. A null weight means no norm at all.
 struct Norm {
   const float* weight = nullptr;
   int group = 0;
@@ -43,13 +43,17 @@ struct Norm {
 
 enum class Activation : std::uint8_t { silu, sigmoid };
 
-/// The input of a product: norm(values) ⊙ activation(gate), where both the norm and the gate are optional.
+inline constexpr int kNormHead = 128;
+
+/// The input of a product: norm(values) ⊙ activation(gate), where both the norm and the gate are optional. The norm's
+/// group is the whole row or kNormHead.
 struct Input {
   const float* values = nullptr;  // [rows][width]
   int width = 0;
   Norm norm;
   const float* gate = nullptr;  // [rows][width]
   Activation activation = Activation::silu;
+  bool gate_is_settled = false;  // the stage just before does not write it, so it may be read early
 };
 
 inline constexpr int kMaxStreams = 4;

@@ -39,7 +39,7 @@ struct Codebook {
 };
 
 enum Trait : std::uint8_t {
-  kSigned = 1,     // codes may be negative
+  kSigned = 1,     // codes may be negative; other codes are below 32
   kOffset = 2,     // the offset may differ from zero
   kTwoScales = 4,  // the halves of a group may differ in scale
 };

@@ -89,7 +89,7 @@ struct ExactInput {
   std::vector<float> values;
 };
 
-/// One result, added up as the GPU's decode kernels do it.
+/// One result, added up in the order that simd::Deal states.
 template <class Block>
 float in_stated_order(const std::byte* weights, int groups, const float* scales, const int* codes) {
   std::vector<float> lanes(groups <= 24 ? 8 : 32);

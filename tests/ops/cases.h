@@ -29,6 +29,7 @@ struct InputShape {
   bool norm_shared = false;
   Gate gate = Gate::none;
   Values values = Values::normal;
+  bool gate_is_settled = false;
 };
 
 struct MatrixShape {

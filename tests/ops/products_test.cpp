@@ -51,15 +51,17 @@ int fit(int wanted, Format format) { return round_up(wanted, quant::block_values
 std::vector<InputShape> input_kinds() {
   return {{.width = 768, .norm_group = 768},
           {.width = 768, .norm_group = 128, .norm_shared = true},
-          {.width = 768, .norm_group = 384},
+          {.width = 768, .norm_group = 128},
           {.width = 768, .gate = Gate::silu},
           {.width = 768, .gate = Gate::sigmoid},
           {.width = 768, .norm_group = 768, .gate = Gate::silu},
           {.width = 768, .norm_group = 128, .norm_shared = true, .gate = Gate::sigmoid},
+          {.width = 768, .norm_group = 128, .norm_shared = true, .gate = Gate::silu, .gate_is_settled = true},
+          {.width = 8960, .norm_group = 8960, .gate = Gate::sigmoid, .gate_is_settled = true},
           {.width = 768, .values = Values::outliers},
           {.width = 768, .norm_group = 768, .values = Values::outliers},
           {.width = 768, .values = Values::zeros},
-          {.width = 768, .norm_group = 256, .values = Values::zeros}};
+          {.width = 768, .norm_group = 128, .values = Values::zeros}};
 }
 
 struct Project : ProductTest {
@@ -115,6 +117,16 @@ TEST_P(Project, RealShapes) {
   check({{.width = 14336, .values = Values::exact_in_int8}, {{q6_k, 48}, {q8_0, 33}, {q4_0, 32}, {f16, 32}}}, 20);
   check({{.width = 256, .norm_group = 256}, {{q6_k, 50'000}}}, 17);
 }
+
+// Enough work for the GPU to choose its larger prefill tiles.
+TEST_P(Project, LargeTiles) {
+  for (const Format format : {q8_0, q4_k, f32}) {
+    check({{.width = fit(160, format)}, {{format, 1003}, {f32, 68}}}, 2200);
+    check({{.width = fit(416, format)}, {{format, 2100}}}, 500);
+  }
+}
+
+TEST_P(Project, VeryWideRows) { check({{.width = 53'248, .norm_group = 53'248}, {{q4_k, 48}}}, 20); }
 
 TEST_P(Project, SameBits) {
   for (const Format format : quant::all_formats()) expect_same_bits(ProjectShape{{.width = 768}, {{format, 67}}});

@@ -47,7 +47,7 @@ struct alignas(32) ScaleOctet {
   float offsets[kOctet];
 };
 
-/// The order of the floating-point sum over a row, which is that of the GPU's decode kernels. The groups are dealt
+/// The order of the floating-point sum over a row, whatever the SIMD width. The groups are dealt
 /// round-robin to lanes, each lane adds up its own, and a butterfly adds the lanes from the widest distance down.
 struct Deal {
   static constexpr int kMaxLevels = 5;

@@ -118,7 +118,8 @@ class Sampler {
     const float floor = std::nextafter(std::max(floor_, hopeless), -INFINITY);
     const auto find_above = simd::kernels().find_above;
     for (int index = 0; index < size_; ++index) {
-      if (!(logits_[index] > floor) && (index = find_above(logits_.data(), index, size_, floor)) == size_) break;
+      if (!(logits_[index] > floor)) index = find_above(logits_.data(), index, size_, floor);
+      if (index == size_) break;
       const Ranked token{logits_[index], index};
       if (can_win(token) && !is_banned(index)) challenge(token);
     }

@@ -2,92 +2,122 @@
 
 // The arithmetic of a decode product: one warp multiplies one piece of a matrix by the block's input rows.
 //
-// The order of a sum is part of the result. A row's groups are dealt round-robin to its 8 or 32 lanes, each lane adds
-// its own in turn, and the lanes are added by a butterfly from the widest distance down.
+// The order of a sum is part of the result. A thread adds its unit's groups in turn, a part's units are added by a
+// butterfly from the nearest neighbour outwards, and a row's parts are added in turn.
 
-#include "cuda/decode/input_tile.cuh"
+#include "cuda/decode/slots.cuh"
 #include "cuda/lanes.cuh"
 
 namespace headway::cuda::decode {
 
 /// A piece that is in a slot or on its way there.
 struct alignas(16) Piece {
-  std::uint16_t skip;  // bytes before the first weight
-  std::uint16_t rows;
-  std::uint16_t row_bytes;
-  std::uint16_t groups;  // in a row
-  std::uint16_t input;   // the input's first group
-  std::uint16_t sums;    // the first row's sum; each row has one
-  std::uint8_t lanes_log2;
+  unsigned weights;  // in the block's memory
+  unsigned first;    // its first unit's number within the run
+  unsigned units;
+  unsigned row_units;
+  unsigned reciprocal;
+  unsigned input;  // the input's group that a row starts at
+  unsigned parts;  // the run's first part
+  std::uint8_t fold_log2;
   quant::Format format;
+  bool lone_groups;
 };
 
-template <class Block, int Rows>
-__device__ __forceinline__ void add_group(const std::uint8_t* row, int group, const InputTile& tile, int input,
-                                          float (&sums)[Rows]) {
-  const quant::Group<Lanes> weights = quant::unpack<Block, Lanes>(row, group);
-#pragma unroll
-  for (int r = 0; r < Rows; ++r) {
-    int dots[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const uint4 x = tile.codes(r, half)[input + group];
-      const std::uint32_t* w = weights.codes.words + half * 4;
-      const auto dot = [](int a, int b, int sum) { return __dp4a(a, b, sum); };
-      dots[half] = dot(w[3], x.w, dot(w[2], x.z, dot(w[1], x.y, dot(w[0], x.x, 0))));
-    }
-    const float2 scale = tile.scales(r)[input + group];
-    if constexpr (Block::kHasTwoScales) {
-      sums[r] = fmaf(weights.scale[0] * scale.x, static_cast<float>(dots[0]), sums[r]);
-      sums[r] = fmaf(weights.scale[1] * scale.x, static_cast<float>(dots[1]), sums[r]);
-    } else {
-      sums[r] = fmaf(weights.scale[0] * scale.x, static_cast<float>(dots[0] + dots[1]), sums[r]);
-    }
-    if constexpr (Block::kHasOffset) sums[r] = fmaf(weights.offset, scale.y, sums[r]);
-  }
-}
-
-/// For float formats, lanes are dealt four values at a time.
-template <class Block, int Rows>
-__device__ __forceinline__ void add_quad(const std::uint8_t* row, int quad, const InputTile& tile, int input,
+/// Adds a unit of a block format. `input`, the group of the input that it starts at, is a multiple of `Groups`.
+template <class Block, int Groups, int Rows>
+__device__ __forceinline__ void add_unit(const Layout& layout, unsigned weights, unsigned unit, unsigned input,
                                          float (&sums)[Rows]) {
-  struct alignas(4 * Block::kBytes) Quad {
-    std::uint8_t bytes[4 * Block::kBytes];
-  };
-  const Quad w = reinterpret_cast<const Quad*>(row)[quad];
+  // Masking tells the compiler how the units are aligned, so that it can use wide loads and fixed shifts.
+  constexpr unsigned kBytes = Block::kBytes * (Groups > Block::kGroups ? Groups : 1);
+  constexpr unsigned kAlignment = (kBytes | 16) & -(kBytes | 16);
+  constexpr unsigned kUnitsInBlock = Block::kGroups > Groups ? Block::kGroups / Groups : 1;
+  const std::uint8_t* block = block_memory((weights + unit / kUnitsInBlock * kBytes) & -kAlignment);
+  const unsigned chunk = layout.chunks + chunk_offset(input / 2);
+  const unsigned odd = Groups == 1 ? input % 2 : 0;
 #pragma unroll
-  for (int r = 0; r < Rows; ++r) {
-    const float4 x = tile.floats(r)[input * 8 + quad];
-    sums[r] += fmaf(float_at<Block>(w.bytes, 0), x.x, float_at<Block>(w.bytes, 1) * x.y) +
-               fmaf(float_at<Block>(w.bytes, 2), x.z, float_at<Block>(w.bytes, 3) * x.w);
+  for (unsigned group = 0; group < Groups; ++group) {
+    const quant::Group<Lanes> w = quant::unpack<Block, Lanes>(block, unit % kUnitsInBlock * Groups + group);
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      const unsigned at = chunk + row * layout.chunk_bytes + group / 2 * kChunkBytes;
+      const unsigned side = group % 2 + odd;
+      const auto dot = [&](int half, int sum) {
+        const int4 x = *block_memory<int4>(at + side * 32 + half * 16);
+        const auto step = [&](int word, int codes, int to) {
+          return __dp4a(int(w.codes.words[half * 4 + word]), codes, to);
+        };
+        return step(3, x.w, step(2, x.z, step(1, x.y, step(0, x.x, sum))));
+      };
+      const float4 both = *block_memory<float4>(at + 64);
+      const float scale = side == 0 ? both.x : both.z;
+      if constexpr (Block::kHasTwoScales) {
+        sums[row] = fmaf(w.scale[0] * scale, static_cast<float>(dot(0, 0)), sums[row]);
+        sums[row] = fmaf(w.scale[1] * scale, static_cast<float>(dot(1, 0)), sums[row]);
+      } else {
+        sums[row] = fmaf(w.scale[0] * scale, static_cast<float>(dot(1, dot(0, 0))), sums[row]);
+      }
+      if constexpr (Block::kHasOffset) sums[row] = fmaf(w.offset, side == 0 ? both.y : both.w, sums[row]);
+    }
   }
 }
 
+/// Adds 32 floats, four at a time. Each group starts at another four, so that neighbouring threads use other banks.
 template <class Block, int Rows>
-__device__ __forceinline__ void multiply_piece(const Piece& piece, const std::uint8_t* weights, const InputTile& tile,
-                                               float* results) {
-  constexpr int kUnroll = Rows == 1 ? 2 : 1;
-  const int lanes = 1 << piece.lanes_log2;
-  const int lane = threadIdx.x & (lanes - 1);
-  const int own_row = threadIdx.x % kWarp >> piece.lanes_log2;
+__device__ __forceinline__ void add_floats(const Layout& layout, unsigned weights, unsigned unit, unsigned input,
+                                           float (&sums)[Rows]) {
+  struct alignas(4 * Block::kBytes) Quad {
+    std::uint32_t words[Block::kBytes];
+  };
+#pragma unroll
+  for (unsigned turn = 0; turn < 8; ++turn) {
+    const unsigned quad = turn ^ input % 8;
+    const Quad w = block_memory<Quad>(weights)[unit * 8 + quad];
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      const float4 x = block_memory<float4>(layout.floats + row * layout.width * 4)[input * 8 + quad];
+      const auto step = [&](int i, float value, float to) { return fmaf(float_in<Block>(w.words, i), value, to); };
+      sums[row] += step(3, x.w, step(2, x.z, step(1, x.y, step(0, x.x, 0))));
+    }
+  }
+}
+
+template <class Block, int Groups, int Rows>
+__device__ __forceinline__ void multiply_units(const Layout& layout, const Piece& piece) {
+  const unsigned lane = threadIdx.x % kWarp;
 #pragma unroll 1
-  for (int first = 0; first < piece.rows; first += kWarp >> piece.lanes_log2) {
-    const int row = min(first + own_row, piece.rows - 1);
-    const std::uint8_t* at = weights + row * piece.row_bytes;
+  for (unsigned first = 0; first < piece.units; first += kWarp) {
+    const unsigned unit = min(first + lane, piece.units - 1);
+    const unsigned number = piece.first + unit;
+    const unsigned input = piece.input + (number - __umulhi(2 * number, piece.reciprocal) * piece.row_units) * Groups;
     float sums[Rows] = {};
     if constexpr (Block::kIsFloat) {
-#pragma unroll kUnroll
-      for (int quad = lane; quad < piece.groups * 8; quad += lanes) add_quad<Block>(at, quad, tile, piece.input, sums);
+      add_floats<Block>(layout, piece.weights, unit, input, sums);
     } else {
-#pragma unroll 1
-      for (int group = lane; group < piece.groups; group += lanes) add_group<Block>(at, group, tile, piece.input, sums);
+      add_unit<Block, Groups>(layout, piece.weights, unit, input, sums);
     }
+    const bool stores = unit == first + lane && (lane & ((1 << piece.fold_log2) - 1)) == 0;
 #pragma unroll
-    for (int r = 0; r < Rows; ++r) {
-      const float sum = lanes == kWarp ? warp_sum(sums[r]) : warp_sum<8>(sums[r]);
-      if (lane == 0 && row == first + own_row) results[(piece.sums + row) * Rows + r] = sum;
+    for (int row = 0; row < Rows; ++row) {
+#pragma unroll
+      for (int level = 0; level < kMaxFoldLog2; ++level) {
+        const float other = __shfl_xor_sync(kWholeWarp, sums[row], 1 << level);
+        if (level < piece.fold_log2) sums[row] += other;
+      }
+      if (stores)
+        block_memory<float>(layout.parts)[(piece.parts + (number >> piece.fold_log2)) * Rows + row] = sums[row];
     }
   }
+}
+
+template <int Rows>
+__device__ __forceinline__ void multiply_piece(const Layout& layout, const Piece& piece) {
+  quant::with_format(piece.format, [&]<class Block>(Block) {
+    if constexpr (Block::kGroups == 1) {
+      if (piece.lone_groups) return multiply_units<Block, 1, Rows>(layout, piece);
+    }
+    multiply_units<Block, kUnitGroups<Block>, Rows>(layout, piece);
+  });
 }
 
 }  // namespace headway::cuda::decode

@@ -1,6 +1,8 @@
 // Routed experts, in two kernels. Every block ranks the router's logits for itself, which costs less than a kernel of
 // its own, and takes the same share of rows from each chosen expert. Each row of the step has its own blocks.
 
+#include <vector>
+
 #include "cuda/decode/product.cuh"
 #include "cuda/routing.cuh"
 
@@ -11,68 +13,73 @@ struct ExpertArguments {
   Layout layout;
   ops::Experts op;
   Cut cuts[2];    // gate and up, or down and the shared expert's down
-  float* hidden;  // [rows][hidden_width]: each chosen expert's activations in rank order, then the shared one's
+  float* hidden;  // [rows][hidden_width]: the shared expert's activations, then each chosen expert's in rank order
   int hidden_width;
+  int routed_start;  // in a row of `hidden`, rounded up to where any unit can start
 };
 
 __device__ __forceinline__ Route route_row(const ops::Experts& op) {
-  return route(op.logits + blockIdx.y * op.count, op.count, op.used);
+  return route<kThreads>(op.logits + blockIdx.y * op.count, op.count, op.used);
 }
 
 __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_constant__ ExpertArguments args) {
   const ops::Experts& op = args.op;
-  const int inner = op.gate.first.rows;
-  const Share own = share_of(inner, blockIdx.x, gridDim.x);
-  const Share own_shared = share_of(args.hidden_width - op.used * inner, blockIdx.x, gridDim.x);
-  float* hidden = args.hidden + blockIdx.y * args.hidden_width;
-  Product<1> product(args.layout);
-  prefetch(op.input.norm, op.input.width);
+  const int lane = threadIdx.x % kWarp;
+  const Share own = share_of(op.gate.first.rows, blockIdx.x, gridDim.x);
+  const Share own_shared = share_of(op.shared_down.data != nullptr ? op.shared_down.cols : 0, blockIdx.x, gridDim.x);
+  Product<1> product(args.layout, {args.cuts[lane % 2], lane < 2 * op.used ? own : Share{}});
+  const size_t stride = lane % 2 == 0 ? op.gate.stride : op.up.stride;
+  const int rank = threadIdx.x % (kWarp / 2);
+  const Sums gate = product.sums(2 * rank);
+  const Sums up = product.sums(2 * rank + 1);
   wait_for_inputs();
 
   // Which weights to read is only now known. Everything else is done while they are on their way.
-  product.start(2 * op.used, [&](int lane) {
-    const int expert = __shfl_sync(kWholeWarp, route_row(op).expert, lane / 2);
-    return run_of(args.cuts[lane % 2], own, expert * (lane % 2 == 0 ? op.gate.stride : op.up.stride));
-  });
-  product.input.load(0, from_row(op.input, blockIdx.y));
+  product.start(__shfl_sync(kWholeWarp, route_row(op).expert, lane / 2) * stride);
+  const ops::Input input = from_row(op.input, blockIdx.y);
+  product.input.load(0, input, product.input.prepare(input));
+  float* hidden = args.hidden + blockIdx.y * args.hidden_width;
   const ops::Input shared = from_row(op.shared_input, blockIdx.y);
+#pragma unroll 1
   for (int i = own_shared.first + kThreads - 1 - threadIdx.x; i < own_shared.first + own_shared.count; i += kThreads) {
-    const float gate = shared.gate != nullptr ? cuda::activate(shared.activation, shared.gate[i]) : 1;
-    hidden[op.used * inner + i] = shared.values[i] * gate;
+    hidden[i] = shared.values[i] * (shared.gate != nullptr ? activate(shared.activation, shared.gate[i]) : 1);
   }
   product.multiply();
 
-  const int rank = threadIdx.x / kWarp;
-  for (int i = threadIdx.x % kWarp; rank < op.used && i < own.count; i += kWarp) {
-    hidden[rank * inner + own.first + i] = silu(product.sum(2 * rank, i, 0)) * product.sum(2 * rank + 1, i, 0);
+  const float scale = product.input.scale(0, input);
+  float* out = hidden + args.routed_start + rank * op.down.first.cols + own.first;
+#pragma unroll 1
+  for (int i = threadIdx.x / (kWarp / 2); rank < op.used && i < own.count; i += 2 * kWarps) {
+    out[i] = silu(scale * gate(i, 0)) * (scale * up(i, 0));
   }
 }
 
 __global__ void __launch_bounds__(kThreads, 2) experts_down(const __grid_constant__ ExpertArguments args) {
-  __shared__ float weights[kWarp];
   const ops::Experts& op = args.op;
+  const int lane = threadIdx.x % kWarp;
   const int terms = op.used + (op.shared_down.data != nullptr ? 1 : 0);
+  const bool routed = lane < op.used;
   const Share own = share_of(op.residual.width, blockIdx.x, gridDim.x);
-  Product<1> product(args.layout);
+  const int input = routed ? args.routed_start + lane * op.down.first.cols : 0;
+  Product<1> product(args.layout, {args.cuts[routed ? 0 : 1], lane < terms ? own : Share{}, input / quant::kGroup});
 
-  // The logits and the residual are older than the previous kernel, so they need no wait.
-  product.start(terms, [&](int lane) {
-    const Route chosen = route_row(op);
-    const bool routed = lane < op.used;
-    if (lane < terms) weights[lane] = routed ? chosen.weight : sigmoid(__ldcg(op.shared_logit + blockIdx.y));
-    return run_of(args.cuts[routed ? 0 : 1], own, routed ? chosen.expert * op.down.stride : 0,
-                  lane * op.down.first.cols / quant::kGroup);
-  });
-  wait_for_inputs();
+  // The logits are older than the previous kernel, so they need no wait.
+  const Route chosen = route_row(op);
+  product.start(routed ? chosen.expert * op.down.stride : 0);
+  const float weight = routed ? chosen.weight : lane < terms ? sigmoid(__ldcg(op.shared_logit + blockIdx.y)) : 0;
 
-  const ResidualAdder residual(op.residual, product, own);
-  product.input.load(0, {.values = args.hidden + blockIdx.y * args.hidden_width, .width = args.hidden_width});
+  // Each of a column's threads takes two ranks.
+  static_assert(2 * kColumnLanes > ops::kMaxExpertsUsed);
+  const int ranks[2] = {lane % kColumnLanes, lane % kColumnLanes + kColumnLanes};
+  const float weights[2] = {__shfl_sync(kWholeWarp, weight, ranks[0]), __shfl_sync(kWholeWarp, weight, ranks[1])};
+  const Sums<1> sums[2] = {product.sums(ranks[0]), product.sums(ranks[1])};
+
+  product.wait_and_load({args.hidden, args.hidden_width});
+  const ResidualAdder residual(op.residual, product);
   product.multiply();
-  residual.add([&](int index, int) {
-    float sum = 0;
-#pragma unroll 4
-    for (int rank = 0; rank < terms; ++rank) sum = fmaf(weights[rank], product.sum(rank, index, 0), sum);
-    return sum;
+  residual.add(own, [&](int index, int) {
+    const auto term = [&](int i) { return ranks[i] < terms ? weights[i] * sums[i](index, 0) : 0; };
+    return term(0) + term(1);
   });
 }
 
@@ -80,24 +87,28 @@ __global__ void __launch_bounds__(kThreads, 2) experts_down(const __grid_constan
 
 void launch(Launcher& launcher, int rows, const ops::Experts& op) {
   const bool has_shared = op.shared_down.data != nullptr;
-  ExpertArguments args{.op = op, .cuts = {cut(op.gate.first), cut(op.up.first)}};
-  args.hidden_width = op.used * op.down.first.cols + (has_shared ? op.shared_down.cols : 0);
+  const ops::Matrix& down = op.down.first;
+  ExpertArguments args{.op = op};
+  args.routed_start = has_shared ? round_up(op.shared_down.cols, kMaxUnitValues) : 0;
+  args.hidden_width = args.routed_start + op.used * down.cols;
   args.hidden = launcher.scratch<float>(static_cast<size_t>(rows) * args.hidden_width);
-  const auto queue_with = [&](void (*kernel)(ExpertArguments), int blocks, int width, int sums) {
+
+  // The first matrix is used by every chosen expert, the second by `second_uses` of them.
+  const auto queue_pair = [&](void (*kernel)(ExpertArguments), int width, const ops::Matrix& first,
+                              const ops::Matrix& second, int second_uses) {
+    std::vector<ops::Matrix> matrices(op.used, first);
+    matrices.insert(matrices.end(), second_uses, second);
+    const int blocks = blocks_for(launcher.card, matrices);
+    const int share = ceil_div(first.rows, blocks);
+    args.cuts[0] = cut(first, first.cols, share);
+    args.cuts[1] = cut(second, second.cols, share);
+    const int parts = share * (op.used * args.cuts[0].row_parts() + second_uses * args.cuts[1].row_parts());
     args.layout =
-        lay_out(launcher.card, {.rows = rows, .max_tile = 1, .width = width, .sums = sums, .cuts = args.cuts});
+        lay_out(launcher.card, {.rows = rows, .max_tile = 1, .width = width, .parts = parts, .cuts = args.cuts});
     queue_product(launcher, kernel, kernel, blocks, args);
   };
-
-  int blocks = launcher.card.multiprocessors;
-  queue_with(experts_gate_up, blocks, op.input.width,
-             op.used * (sums_for(args.cuts[0], blocks) + sums_for(args.cuts[1], blocks)));
-
-  args.cuts[0] = cut(op.down.first);
-  args.cuts[1] = has_shared ? cut(op.shared_down) : args.cuts[0];
-  blocks = blocks_for(launcher.card, op.residual.width, kMaxBlockColumns);
-  queue_with(experts_down, blocks, args.hidden_width,
-             op.used * sums_for(args.cuts[0], blocks) + sums_for(args.cuts[1], blocks));
+  queue_pair(experts_gate_up, op.input.width, op.gate.first, op.up.first, op.used);
+  queue_pair(experts_down, args.hidden_width, down, has_shared ? op.shared_down : down, has_shared ? 1 : 0);
 }
 
 }  // namespace headway::cuda::decode

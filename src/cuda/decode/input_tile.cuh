@@ -1,158 +1,164 @@
 #pragma once
 
-// The prologue of a decode product: its input, normed, gated and quantised on the way into shared memory.
+// The prologue of a decode product: its input, normed, gated and quantised on the way into shared memory. It runs while
+// the weights are waiting, so every instruction here delays the step.
 
-#include "cuda/decode/layout.h"
+#include "cuda/decode/slots.cuh"
 #include "cuda/math.cuh"
-#include "quant/blocks.h"
 
 namespace headway::cuda::decode {
 
-__device__ __forceinline__ std::uint8_t* block_memory() {
-  extern __shared__ __align__(128) std::uint8_t decode_memory[];
-  return decode_memory;
-}
+/// Eight consecutive values, which is what one thread handles at a time.
+struct alignas(16) Octet {
+  float at[8];
 
-__device__ __forceinline__ float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
-__device__ __forceinline__ float4 splat(float x) { return {x, x, x, x}; }
-__device__ __forceinline__ float4 load4(const float* at) { return *reinterpret_cast<const float4*>(at); }
-
-__device__ __forceinline__ float4 activate(ops::Activation how, float4 x) {
-  return {cuda::activate(how, x.x), cuda::activate(how, x.y), cuda::activate(how, x.z), cuda::activate(how, x.w)};
-}
-
-/// Asks for a norm's weights, which will be needed right after the dependency wait.
-__device__ __forceinline__ void prefetch(const ops::Norm& norm, int width) {
-  constexpr int kLine = 32;
-  if (norm.weight == nullptr) return;
-  for (int i = threadIdx.x * kLine; i < (norm.shared ? norm.group : width); i += kThreads * kLine) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(norm.weight + i));
+  template <class Function>
+  __device__ __forceinline__ static Octet of(Function value) {
+    Octet made;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) made.at[i] = value(i);
+    return made;
   }
-}
+  __device__ __forceinline__ static Octet all(float value) {
+    return of([&](int) { return value; });
+  }
+  __device__ __forceinline__ static Octet load(const float* from) { return *reinterpret_cast<const Octet*>(from); }
 
+  __device__ __forceinline__ Octet operator*(const Octet& other) const {
+    return of([&](int i) { return at[i] * other.at[i]; });
+  }
+  [[nodiscard]] __device__ __forceinline__ Octet activated(ops::Activation how) const {
+    return of([&](int i) { return activate(how, at[i]); });
+  }
+  [[nodiscard]] __device__ __forceinline__ float squares() const {
+    float sums[2] = {};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums[i % 2] = fmaf(at[i], at[i], sums[i % 2]);
+    return sums[0] + sums[1];
+  }
+};
+
+template <int Rows>
 class InputTile {
  public:
-  __device__ __forceinline__ explicit InputTile(const Layout& layout) : layout_(layout) {}
+  static constexpr int kRound = kThreads * 8;
+  /// A thread loads this many octets at one time, so that their loads overlap. Few rows need a second helping.
+  static constexpr int kRounds = 8192 / kRound;
 
-  [[nodiscard]] __device__ __forceinline__ uint4* codes(int row, int half) const {
-    return reinterpret_cast<uint4*>(block_memory() + layout_.codes) + (row * 2 + half) * layout_.groups;
-  }
-  [[nodiscard]] __device__ __forceinline__ float2* scales(int row) const {
-    return reinterpret_cast<float2*>(block_memory() + layout_.scales) + row * layout_.groups;
-  }
-  [[nodiscard]] __device__ __forceinline__ float4* floats(int row) const {
-    return reinterpret_cast<float4*>(block_memory() + layout_.floats) + row * layout_.groups * 8;
-  }
+  /// For a row's first helping: the norm's weights times a settled gate.
+  struct Factors {
+    Octet rounds[kRounds];
+  };
 
-  /// Stores values 4 × `quad` and on of a row. A whole warp calls this with consecutive quads; any past the row's end
-  /// are dropped.
-  __device__ __forceinline__ void store(int row, int quad, float4 x) const {
-    const int group = quad / 8;
-    const bool inside = group < layout_.groups;
-    if (layout_.floats != 0 && inside) floats(row)[quad] = x;
-    if (layout_.codes == 0) return;
+  __device__ __forceinline__ InputTile(const Layout& layout, int warp) : layout_(layout), warp_(warp) {}
 
-    const float largest = warp_max<8>(fmaxf(fmaxf(fabsf(x.x), fabsf(x.y)), fmaxf(fabsf(x.z), fabsf(x.w))));
-    const float scale = largest * (1.0F / 127);
-    const float inverse = __frcp_rn(fmaxf(scale, 0x1p-120F));
-    // Adding 1.5 × 2²³ rounds to the nearest integer and leaves it in the lowest bits.
-    const auto code = [&](float value) { return __float_as_uint(value * inverse + 0x1.8p23F); };
-    const int packed =
-        __byte_perm(__byte_perm(code(x.x), code(x.y), 0x40), __byte_perm(code(x.z), code(x.w), 0x40), 0x5410);
-    const float sum = warp_sum<8>(static_cast<float>(__dp4a(packed, 0x01010101, 0)));
-    if (!inside) return;
-    reinterpret_cast<int*>(codes(row, quad / 4 % 2) + group)[quad % 4] = packed;
-    if (quad % 8 == 0) scales(row)[group] = {scale, scale * sum};
+  /// The part of a load that need not wait for the previous kernel.
+  [[nodiscard]] __device__ __forceinline__ Factors prepare(const ops::Input& input, int first = 0) const {
+    Factors factors;
+    for_rounds(input, first, [&](int round, int at) {
+      const float* weights = input.norm.weight + (input.norm.group == input.width ? at : norm_offset(input, at));
+      factors.rounds[round] = input.norm.weight != nullptr ? Octet::load(weights) : Octet::all(1);
+    });
+    if (input.gate_is_settled) apply_gate(input, first, factors);
+    return factors;
   }
 
-  /// The whole block loads the first row of `input` as row `row`. Returns what the norm multiplied by, in the threads
-  /// that had part of the row.
-  __device__ __forceinline__ float load(int row, const ops::Input& input) const {
-    const int quads = input.width / 4;
-    // The first helping stays in registers across the norm's barrier. Few rows need a second.
-    const Helping first = read(input, threadIdx.x);
-    if (input.norm.weight != nullptr) {
-      if (row != 0) __syncthreads();
-      add_squares(first, threadIdx.x, quads);
-      for (int quad = threadIdx.x + kHelpingQuads; warp_reaches(quad, quads); quad += kHelpingQuads) {
-        add_squares(read(input, quad), quad, quads);
-      }
-      __syncthreads();
+  /// The whole block loads the first row of `input` as row `row`. A norm over the whole row is left for `scale`, since
+  /// rounding to int8 does not depend on it, and so no thread waits for another.
+  __device__ __forceinline__ void load(int row, const ops::Input& input, Factors factors) const {
+    const bool by_head = input.norm.weight != nullptr && input.norm.group != input.width;
+    float squares = 0;
+    for (int first = 0;;) {
+      Octet values[kRounds];
+      for_rounds(input, first, [&](int round, int at) { values[round] = Octet::load(input.values + at); });
+      if (!input.gate_is_settled) apply_gate(input, first, factors);
+      for_rounds(input, first, [&](int round, int) {
+        const int at = first + round * kRound + threadIdx.x * 8;
+        const float own = at < input.width ? values[round].squares() : 0;
+        squares += own;
+        constexpr int kLanes = ops::kNormHead / 8;
+        const float scale = by_head ? inverse_rms(warp_sum<kLanes>(own), ops::kNormHead, input.norm.epsilon) : 1;
+        store(row, at, values[round] * factors.rounds[round], scale);
+      });
+      first += kRounds * kRound;
+      if (first >= input.width) break;
+      factors = prepare(input, first);
     }
-    float scale = 1;
-    Helping helping = first;
-    for (int quad = threadIdx.x;;) {
+    if (!spans_row(input)) return;
+    squares = warp_sum(squares);
+    if (threadIdx.x % kWarp == 0) warp_squares(row)[warp_] = squares;
+  }
+
+  /// What products with row `row` must still be multiplied by. Call it after the block has synchronised.
+  [[nodiscard]] __device__ __forceinline__ float scale(int row, const ops::Input& input) const {
+    if (!spans_row(input)) return 1;
+    float sum = 0;
 #pragma unroll
-      for (int i = 0; i < kHelping; ++i, quad += kThreads) {
-        if (!warp_reaches(quad, quads)) return scale;
-        if (input.norm.weight != nullptr && (i == 0 || input.norm.group != input.width)) {
-          scale = norm_scale(input.norm, quad);
-        }
-        store(row, quad, helping.values[i] * splat(scale) * helping.factors[i]);
-      }
-      helping = read(input, quad);
+    for (int warp = 0; warp < kWarps; ++warp) sum += warp_squares(row)[warp];
+    return inverse_rms(sum, input.width, input.norm.epsilon);
+  }
+
+  /// Stores `scale` times `x` from value `at` of a row. A whole warp calls this with consecutive octets; any past the
+  /// row's end are dropped.
+  __device__ __forceinline__ void store(int row, unsigned at, const Octet& x, float scale = 1) const {
+    const bool inside = at < layout_.width;
+    if (layout_.floats != 0 && inside) {
+      block_memory<Octet>(layout_.floats)[(row * layout_.width + at) / 8] = x * Octet::all(scale);
     }
+    if (layout_.chunks == 0) return;
+
+    float largest[2] = {};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) largest[i % 2] = fmaxf(largest[i % 2], fabsf(x.at[i]));
+    const float step = warp_max<4>(fmaxf(largest[0], largest[1])) * (1.0F / 127);
+    const float inverse = __frcp_rn(fmaxf(step, 0x1p-120F));
+    // Adding 1.5 × 2²³ rounds to the nearest integer and leaves it in the lowest bits.
+    const auto code = [&](int i) { return __float_as_uint(x.at[i] * inverse + 0x1.8p23F); };
+    const auto pack = [&](int i) -> int {
+      return __byte_perm(__byte_perm(code(i), code(i + 1), 0x40), __byte_perm(code(i + 2), code(i + 3), 0x40), 0x5410);
+    };
+    const int2 codes{pack(0), pack(4)};
+    const float sum = warp_sum<4>(static_cast<float>(__dp4a(codes.y, 0x01010101, __dp4a(codes.x, 0x01010101, 0))));
+    if (!inside) return;
+    const unsigned chunk = layout_.chunks + row * layout_.chunk_bytes + chunk_offset(at / 64);
+    *block_memory<int2>(chunk + at % 64) = codes;
+    if (at % 32 == 0) *block_memory<float2>(chunk + 64 + at % 64 / 4) = {step * scale, step * scale * sum};
   }
 
  private:
-  static constexpr int kHelping = 4;
-  static constexpr int kHelpingQuads = kHelping * kThreads;
-
-  /// What a thread loads at one time, so that the loads overlap.
-  struct Helping {
-    float4 values[kHelping];
-    float4 factors[kHelping];  // the norm's weight times the activated gate
-  };
-
-  __device__ __forceinline__ static bool warp_reaches(int quad, int quads) { return (quad & -kWarp) < quads; }
-
-  __device__ __forceinline__ static Helping read(const ops::Input& input, int first_quad) {
-    Helping helping;
-    float4 gates[kHelping];
-#pragma unroll
-    for (int i = 0; i < kHelping; ++i) {
-      const int at = (first_quad + i * kThreads) * 4;
-      const bool inside = at < input.width;
-      helping.values[i] = inside ? load4(input.values + at) : splat(0);
-      gates[i] = inside && input.gate != nullptr ? load4(input.gate + at) : splat(0);
-      helping.factors[i] = inside && input.norm.weight != nullptr
-                               ? load4(input.norm.weight + (input.norm.shared ? at % input.norm.group : at))
-                               : splat(1);
-    }
-    if (input.gate == nullptr) return helping;
-#pragma unroll
-    for (int i = 0; i < kHelping; ++i) {
-      if ((first_quad + i * kThreads) * 4 >= input.width) break;
-      helping.factors[i] = helping.factors[i] * activate(input.activation, gates[i]);
-    }
-    return helping;
+  __device__ __forceinline__ static bool spans_row(const ops::Input& input) {
+    return input.norm.weight != nullptr && input.norm.group == input.width;
+  }
+  __device__ __forceinline__ static unsigned norm_offset(const ops::Input& input, unsigned at) {
+    return input.norm.shared ? at % ops::kNormHead : at;
+  }
+  __device__ __forceinline__ static float* warp_squares(int row) {
+    __shared__ __align__(16) float all[Rows][kWarps];
+    return all[row];
   }
 
-  [[nodiscard]] __device__ __forceinline__ float* squares() const {
-    return reinterpret_cast<float*>(block_memory() + layout_.squares);
-  }
-
-  __device__ __forceinline__ void add_squares(const Helping& helping, int quad, int quads) const {
+  /// Calls `work(round, at)` for each round in which this warp has values. Past the row's end, `at` is its last octet.
+  template <class Work>
+  __device__ __forceinline__ void for_rounds(const ops::Input& input, int first, Work work) const {
 #pragma unroll
-    for (int i = 0; i < kHelping; ++i, quad += kThreads) {
-      if (!warp_reaches(quad, quads)) return;
-      const float4 x = helping.values[i] * helping.values[i];
-      const float sum = warp_sum((x.x + x.y) + (x.z + x.w));
-      if (quad % kWarp == 0) squares()[quad / kWarp] = sum;
+    for (int round = 0; round < kRounds; ++round) {
+      const int start = first + round * kRound;
+      if (start + warp_ * kWarp * 8 >= input.width) return;
+      work(round, min(start + static_cast<int>(threadIdx.x) * 8, input.width - 8));
     }
   }
 
-  [[nodiscard]] __device__ __forceinline__ float norm_scale(const ops::Norm& norm, int quad) const {
-    const unsigned parts = ceil_div(norm.group, 128);
-    const unsigned part = quad / kWarp;
-    if (parts == 1) return inverse_rms(squares()[part], norm.group, norm.epsilon);
-    const float* own = squares() + (part < parts ? 0 : part - part % parts);
-    float sum = 0;
-    for (unsigned i = quad % kWarp; i < parts; i += kWarp) sum += own[i];
-    return inverse_rms(warp_sum(sum), norm.group, norm.epsilon);
+  __device__ __forceinline__ void apply_gate(const ops::Input& input, int first, Factors& factors) const {
+    if (input.gate == nullptr) return;
+    Octet gates[kRounds];
+    for_rounds(input, first, [&](int round, int at) { gates[round] = Octet::load(input.gate + at); });
+    for_rounds(input, first, [&](int round, int) {
+      factors.rounds[round] = factors.rounds[round] * gates[round].activated(input.activation);
+    });
   }
 
   const Layout& layout_;
+  int warp_;
 };
 
 /// The input from row `row` on.

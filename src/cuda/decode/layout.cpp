@@ -1,63 +1,67 @@
 #include "cuda/decode/layout.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/error.h"
-#include "quant/blocks.h"
 
 namespace headway::cuda::decode {
 namespace {
 
-/// Rows of up to this many groups would leave too many of a warp's lanes idle, so four of them share it.
-constexpr int kShortRowGroups = 24;
+constexpr int kWarpUnits = 32;
+constexpr int kMaxBlockParts = 2048;
 /// What the kernels declare statically, rounded up.
-constexpr int kStaticSharedBytes = 4096;
+constexpr int kStaticSharedBytes = 6144;
+
+/// Whole rounds of a warp waste no lanes, but a short run should arrive in as few pieces as it can.
+int piece_units(int units, int unit_bytes) {
+  constexpr int kMaxFold = 1 << kMaxFoldLog2;
+  const int most = kPieceBytes / unit_bytes / kMaxFold * kMaxFold;
+  if (units > 2 * most) return most / kWarpUnits * kWarpUnits;
+  const int even = ceil_div(units, ceil_div(units, most));
+  return std::min(most, round_up(even, kWarpUnits));
+}
 
 Layout lay_out(const Needs& needs, int tile, int slots) {
   const auto is_float = [](const Cut& cut) { return quant::is_float(cut.format); };
   Layout layout{.rows = needs.rows,
                 .tile = tile,
                 .slots = slots,
-                .groups = needs.width / quant::kGroup,
+                .width = needs.width,
+                .chunk_bytes = static_cast<int>(chunk_offset(ceil_div(needs.width, 2 * quant::kGroup))),
                 .bytes = kWarps * slots * kSlotBytes};
-  const auto take = [&](int bytes) { return std::exchange(layout.bytes, layout.bytes + round_up(bytes, 16)); };
-  if (!std::ranges::all_of(needs.cuts, is_float)) {
-    layout.codes = take(tile * needs.width);
-    layout.scales = take(tile * layout.groups * 8);
-  }
-  if (std::ranges::any_of(needs.cuts, is_float)) layout.floats = take(tile * needs.width * 4);
-  layout.squares = take(ceil_div(needs.width, 128) * 4);
-  layout.sums = take(needs.sums * tile * 4);
+  const auto take = [&](int bytes) { return std::exchange(layout.bytes, layout.bytes + tile * bytes); };
+  if (!std::ranges::all_of(needs.cuts, is_float)) layout.chunks = take(layout.chunk_bytes);
+  if (std::ranges::any_of(needs.cuts, is_float)) layout.floats = take(needs.width * 4);
+  layout.parts = take(needs.parts * 4);
   return layout;
 }
 
 }  // namespace
 
-Cut cut(const ops::Matrix& matrix, int cols) {
-  const int unit = std::max(quant::block_values(matrix.format), quant::kGroup);
-  const auto unit_bytes = static_cast<int>(quant::bytes_for(matrix.format, unit));
-  const int units = cols / unit;
-  const int segments = ceil_div(units, kPieceBytes / unit_bytes);
-  const int segment_units = ceil_div(units, segments);
-  const int last_units = units - (segments - 1) * segment_units;
-  const bool short_rows = cols / quant::kGroup <= kShortRowGroups;
-
-  int piece_rows = segments == 1 && cols == matrix.cols ? kPieceBytes / (units * unit_bytes) : 1;
-  if (short_rows && piece_rows > 4) piece_rows -= piece_rows % 4;
-
-  const auto narrow = [](int value) { return static_cast<std::uint16_t>(value); };
+Cut cut(const ops::Matrix& matrix, int cols, int share) {
+  const int groups = cols / quant::kGroup;
+  const int usual = quant::with_format(matrix.format, []<class Block>(Block) { return kUnitGroups<Block>; });
+  const bool lone_groups = groups % usual != 0;
+  const int row_units = lone_groups ? groups : groups / usual;
+  const int unit_bytes = static_cast<int>(quant::bytes_for(matrix.format, cols)) / row_units;
   return {.data = reinterpret_cast<const std::uint8_t*>(matrix.data),
           .rows = matrix.rows,
-          .stride = static_cast<int>(matrix.row_bytes()),
-          .piece_rows = narrow(piece_rows),
-          .segments = narrow(segments),
-          .segment_groups = narrow(segment_units * unit / quant::kGroup),
-          .segment_bytes = narrow(segment_units * unit_bytes),
-          .last_groups = narrow(last_units * unit / quant::kGroup),
-          .last_bytes = narrow(last_units * unit_bytes),
-          .lanes_log2 = static_cast<std::uint8_t>(short_rows ? 3 : 5),
-          .format = matrix.format};
+          .row_bytes = static_cast<int>(matrix.row_bytes()),
+          .row_units = row_units,
+          .reciprocal = ceil_div<unsigned>(1U << 31, row_units),
+          .unit_bytes = unit_bytes,
+          .piece_units = piece_units(share * row_units, unit_bytes),
+          .fold_log2 = std::min(kMaxFoldLog2, std::countr_zero<unsigned>(row_units)),
+          .format = matrix.format,
+          .lone_groups = lone_groups};
+}
+
+int blocks_for(const Card& card, std::span<const ops::Matrix> matrices) {
+  int parts = 0;
+  for (const ops::Matrix& matrix : matrices) parts += matrix.rows * cut(matrix, matrix.cols, 1).row_parts();
+  return round_up(ceil_div(parts, kMaxBlockParts), card.multiprocessors);
 }
 
 Layout lay_out(const Card& card, const Needs& needs) {

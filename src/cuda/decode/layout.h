@@ -2,22 +2,25 @@
 
 // How a decode product divides its weights and its shared memory. Worked out on the host.
 //
-// Each block owns a share of every matrix's rows. Those rows are cut into pieces of a few kilobytes, which the block's
-// warps take in turn, each through slots of its own in shared memory. The cut follows from the matrix's shape and
-// format alone, so a row's sum is formed in the same order on any card and for any number of input rows.
+// Each block owns a share of every matrix's rows. A thread multiplies one *unit* at a time: a stretch of a row, short
+// enough to spread a small matrix over many threads, and long enough that every offset and shift in it is a constant. A
+// few neighbouring threads fold their results into a *part*, and a row's sum is that of its parts. All this follows
+// from the matrix's shape and format alone, so a sum is formed in the same order on any card and for any number of
+// input rows. Units travel in *pieces* of a few kilobytes, which the block's warps take in turn.
 
 #include <cstdint>
 #include <span>
 
 #include "cuda/launch.h"
+#include "quant/blocks.h"
 
 namespace headway::cuda::decode {
 
-inline constexpr int kWarps = 16;
+inline constexpr int kWarps = 8;
 inline constexpr int kThreads = kWarps * 32;
 
-/// Two rows of 2,560 Q4_K weights. Two blocks, each with two such slots for a warp, fit one H100 multiprocessor.
-inline constexpr int kPieceBytes = 2880;
+/// A warp's worth of the largest units, those of Q5_K. Two blocks with their slots fit one H100 multiprocessor.
+inline constexpr int kPieceBytes = 5632;
 /// Copies start and end on multiples of 16 bytes, and an unaligned read runs a little over.
 inline constexpr int kSlotBytes = kPieceBytes + 32;
 inline constexpr int kMaxSlots = 2;
@@ -25,55 +28,60 @@ inline constexpr int kMaxSlots = 2;
 /// Input rows that one block multiplies when there is more than one.
 inline constexpr int kRowTile = 4;
 
-/// A piece is `piece_rows` whole rows or, where a row is too long for that, one of its segments.
+/// Groups in a unit, where the row's length allows. Pairs of small blocks are aligned to four bytes.
+template <class Block>
+inline constexpr int kUnitGroups = Block::kIsFloat        ? 1
+                                   : Block::kGroups == 1  ? 2
+                                   : Block::kHasTwoScales ? Block::kGroups / 2
+                                                          : Block::kGroups;
+
+inline constexpr int kMaxUnitValues = 256;
+inline constexpr int kMaxFoldLog2 = 3;
+
 struct Cut {
   const std::uint8_t* data;
   int rows;
-  int stride;  // bytes from one row to the next
-  std::uint16_t piece_rows;
-  std::uint16_t segments;
-  std::uint16_t segment_groups;  // of 32 values
-  std::uint16_t segment_bytes;
-  std::uint16_t last_groups;  // the last segment may be shorter
-  std::uint16_t last_bytes;
-  std::uint8_t lanes_log2;  // 8 or 32 lanes share a row
+  int row_bytes;
+  int row_units;
+  unsigned reciprocal;  // 2³¹ / row_units, rounded up
+  int unit_bytes;
+  int piece_units;
+  int fold_log2;  // units in a part
   quant::Format format;
+  bool lone_groups;  // the row has an odd number of groups, so each is a unit
+
+  [[nodiscard]] HEADWAY_PORTABLE int row_parts() const { return row_units >> fold_log2; }
 };
 
-/// Cuts the first `cols` columns of a matrix.
-Cut cut(const ops::Matrix& matrix, int cols);
-inline Cut cut(const ops::Matrix& matrix) { return cut(matrix, matrix.cols); }
+/// Cuts the first `cols` columns of a matrix, for blocks that take up to `share` rows in one run.
+Cut cut(const ops::Matrix& matrix, int cols, int share);
 
-/// The sums that a block keeps for its share of a matrix, when `blocks` blocks divide it.
-inline int sums_for(const Cut& cut, int blocks) { return ceil_div(cut.rows, blocks) * cut.segments; }
+/// One block for each multiprocessor, or a multiple of that if their parts would take too much shared memory.
+int blocks_for(const Card& card, std::span<const ops::Matrix> matrices);
 
-/// The most columns of the residual that one block deals with: a thread for each stream of each.
-inline constexpr int kMaxBlockColumns = kThreads / ops::kMaxStreams;
-
-/// One block for each multiprocessor, or a multiple of that if a block would get more than `most` of the `rows`.
-inline int blocks_for(const Card& card, int rows, int most) {
-  return round_up(ceil_div(rows, most), card.multiprocessors);
-}
+/// Quantised inputs lie in chunks of two groups: 64 codes, then for each group its scale and that times the sum of its
+/// codes. Every ninth chunk is left out, so that threads use all banks whether they take one chunk or four.
+inline constexpr int kChunkBytes = 80;
+HEADWAY_PORTABLE unsigned chunk_offset(unsigned chunk) { return (chunk + chunk / 8) * kChunkBytes; }
 
 /// Where things lie in a block's dynamic shared memory. The slots come first. An offset of 0 marks a part not needed.
 struct Layout {
-  int rows;     // of the input, in the whole step
-  int tile;     // of them in one block: 1 or kRowTile
-  int slots;    // for each warp
-  int groups;   // of 32 values in one input row
-  int codes;    // [tile][2][groups] × 16 int8 inputs; the halves of a group lie apart so that lanes use all banks
-  int scales;   // [tile][groups] × (scale, scale × the sum of the codes)
-  int floats;   // [tile][groups × 32] inputs as they are, for float matrices
-  int squares;  // a norm's partial sums, one for each 128 values
-  int sums;     // [sums][tile]
+  int rows;         // of the input, in the whole step
+  int tile;         // of them in one block: 1 or kRowTile
+  int slots;        // for each warp
+  int width;        // of an input row
+  int chunks;       // [tile][chunk_bytes]
+  int chunk_bytes;  //
+  int floats;       // [tile][width]: the inputs as they are, for float matrices
+  int parts;        // [parts][tile]
   int bytes;
 };
 
 struct Needs {
   int rows = 0;
   int max_tile = kRowTile;
-  int width = 0;  // of an input row
-  int sums = 0;
+  int width = 0;
+  int parts = 0;
   std::span<const Cut> cuts;
 };
 

@@ -1,5 +1,5 @@
 // The mixer, in two kernels. In the first a block takes one stream's columns of some rows of `down` and `inject`, so
-// that it reads a quarter of the residual and not all of it. The second adds up the streams' parts.
+// that it reads a quarter of the residual and not all of it. The second adds up the streams' terms.
 
 #include <algorithm>
 
@@ -11,105 +11,108 @@ namespace {
 struct MixArguments {
   Layout layout;
   ops::Mix op;
-  Cut cuts[2];    // down and inject over one stream's columns, or up
-  int slices[2];  // bytes of one stream's columns
-  float* parts;   // [rows][streams][part_width]: down's rows, inject's rows, then the norm's scale
-  int part_width;
+  Cut cuts[2];   // down and inject over one stream's columns, or up
+  float* terms;  // [rows][streams][term_width]: down's rows, inject's rows, and last the norm's scale
+  int term_width;
 };
 
-constexpr int kPartExtras = 8;
+constexpr int kTermExtras = 8;
+/// In the second kernel, a thread for each stream of each column.
+constexpr int kMaxColumns = kThreads / ops::kMaxStreams;
 
 template <int Rows>
 __global__ void __launch_bounds__(kThreads, 2) mix_down(const __grid_constant__ MixArguments args) {
   const ops::Mix& op = args.op;
   const int stream = blockIdx.x % op.streams;
-  const auto share = [&](int matrix) {
-    return share_of(args.cuts[matrix].rows, blockIdx.x / op.streams, gridDim.x / op.streams);
-  };
-  Product<Rows> product(args.layout);
-  product.start(2,
-                [&](int lane) { return run_of(args.cuts[lane % 2], share(lane % 2), stream * args.slices[lane % 2]); });
 
-  ops::Input input{.width = op.width, .norm = op.norm};
+  // A stream's columns of one row are a run. The rows of `inject` count on from those of `down`.
+  const int lane = threadIdx.x % kWarp;
+  const Share own = share_of(args.cuts[0].rows + args.cuts[1].rows, blockIdx.x / op.streams, gridDim.x / op.streams);
+  const bool injects = own.first + lane >= op.down.rows;
+  const Cut& cut = args.cuts[injects ? 1 : 0];
+  Product<Rows> product(args.layout,
+                        {cut, {own.first + lane - (injects ? op.down.rows : 0), lane < own.count ? 1 : 0}});
+  product.start(stream * cut.row_units * cut.unit_bytes);
+  const int run = threadIdx.x / kColumnLanes;
+  const Sums sums = product.sums(run);
+
+  ops::Input input{op.residual + stream * op.width, op.width, op.norm};
   if (!op.norm.shared) input.norm.weight += stream * op.width;
-  const int matrix = threadIdx.x / kWarp % 2;
-  const Share own = share(matrix);
-  const auto part = [&](int row) { return (product.first_row() + row) * op.streams + stream; };
-  prefetch(input.norm, op.width);
-  wait_for_inputs();
-
-#pragma unroll 1
-  for (int row = 0; row < product.rows(); ++row) {
-    input.values = op.residual + part(row) * op.width;
-    const float scale = product.input.load(row, input);
-    if (threadIdx.x == 0 && blockIdx.x < op.streams) args.parts[(part(row) + 1) * args.part_width - 1] = scale;
-  }
+  product.wait_and_load(input, op.streams);
   product.multiply();
   for (int row = 0; row < product.rows(); ++row) {
-    float* out = args.parts + part(row) * args.part_width + matrix * op.down.rows + own.first;
-    for (int i = threadIdx.x / (2 * kWarp) * kWarp + threadIdx.x % kWarp; i < own.count; i += kThreads / 2) {
-      out[i] = product.sum(matrix, i, row);
-    }
+    float* terms = args.terms + ((product.first_row() + row) * op.streams + stream) * args.term_width;
+    const float scale = product.input.scale(row, input);
+    const float sum = warp_sum<kColumnLanes>(run < own.count ? sums(0, row, lane % kColumnLanes, kColumnLanes) : 0);
+    if (run < own.count && lane % kColumnLanes == 0) terms[own.first + run] = scale * sum;
+    if (threadIdx.x == 0 && blockIdx.x < op.streams) terms[args.term_width - 1] = scale;
   }
 }
 
-/// The mean over the streams of values `at` to `at + 3` of a row's parts.
-__device__ __forceinline__ float4 mean_part(const MixArguments& args, int row, int at) {
-  const float* parts = args.parts + row * args.op.streams * args.part_width + at;
-  float4 sum = splat(0);
+/// The mean over the streams of eight of a row's terms.
+__device__ __forceinline__ Octet mean_terms(const MixArguments& args, int row, int at) {
+  const float* terms = args.terms + row * args.op.streams * args.term_width + at;
+  Octet each[ops::kMaxStreams];
 #pragma unroll
   for (int stream = 0; stream < ops::kMaxStreams; ++stream) {
-    const float4 x = stream < args.op.streams ? load4(parts + stream * args.part_width) : splat(0);
-    sum = {sum.x + x.x, sum.y + x.y, sum.z + x.z, sum.w + x.w};
+    each[stream] = stream < args.op.streams ? Octet::load(terms + stream * args.term_width) : Octet::all(0);
   }
-  return sum * splat(__frcp_rn(args.op.streams));
+  static_assert(ops::kMaxStreams == 4);
+  const float share = __fdividef(1, args.op.streams);
+  return Octet::of([&](int i) { return ((each[0].at[i] + each[1].at[i]) + (each[2].at[i] + each[3].at[i])) * share; });
 }
 
 template <int Rows>
 __global__ void __launch_bounds__(kThreads, 2) mix_up(const __grid_constant__ MixArguments args) {
   const ops::Mix& op = args.op;
+  const int lane = threadIdx.x % kWarp;
   const Share own = share_of(op.width, blockIdx.x, gridDim.x);
-  Product<Rows> product(args.layout);
-  product.start(op.streams, [&](int lane) { return run_of(args.cuts[0], {lane * op.width + own.first, own.count}); });
+  Product<Rows> product(args.layout, {args.cuts[0], {lane * op.width + own.first, lane < op.streams ? own.count : 0}});
+  product.start();
 
-  // Four neighbouring threads share a column, one for each stream. The residual is older than the previous kernel.
+  // The residual is older than the previous kernel, so it needs no wait.
   const int stream = threadIdx.x % ops::kMaxStreams;
   const int index = threadIdx.x / ops::kMaxStreams;
   const int column = own.first + index;
   const bool has_work = stream < op.streams && index < own.count;
-  const auto part = [&](int row) { return (product.first_row() + row) * op.streams + stream; };
+  const auto own_stream = [&](int row) { return (product.first_row() + row) * op.streams + stream; };
+  const Sums sums = product.sums(stream);
   float normed[Rows] = {};
   float scales[Rows] = {};
 #pragma unroll
   for (int row = 0; row < Rows; ++row) {
     if (!has_work || row >= product.rows()) continue;
-    normed[row] = __ldcg(op.residual + part(row) * op.width + column) *
+    normed[row] = __ldcg(op.residual + own_stream(row) * op.width + column) *
                   op.norm.weight[(op.norm.shared ? 0 : stream * op.width) + column];
   }
   wait_for_inputs();
 
 #pragma unroll
   for (int row = 0; row < Rows; ++row) {
-    if (row >= product.rows()) continue;
+    if (has_work && row < product.rows()) scales[row] = args.terms[(own_stream(row) + 1) * args.term_width - 1];
+  }
+#pragma unroll 1
+  for (int row = 0; row < product.rows(); ++row) {
     const int step_row = product.first_row() + row;
-    if (has_work) scales[row] = args.parts[(part(row) + 1) * args.part_width - 1];
-    for (int quad = threadIdx.x; (quad & -kWarp) * 4 < op.down.rows; quad += kThreads) {
-      const float4 low = quad * 4 < op.down.rows ? mean_part(args, step_row, quad * 4) : splat(0);
-      product.input.store(row, quad, activate(ops::Activation::silu, low));
+#pragma unroll 1
+    for (int first = product.warp * kWarp * 8; first < op.down.rows; first += kThreads * 8) {
+      const Octet low = mean_terms(args, step_row, min(first + lane * 8, op.down.rows - 8));
+      product.input.store(row, first + lane * 8, low.activated(ops::Activation::silu));
     }
-    if (op.inject.data != nullptr && blockIdx.x == 0 && threadIdx.x >= kThreads - op.streams) {
-      const int target = kThreads - 1 - threadIdx.x;
-      const float4 x = mean_part(args, step_row, op.down.rows);
-      const float logit = target == 0 ? x.x : target == 1 ? x.y : target == 2 ? x.z : x.w;
-      op.stream_weights[step_row * op.streams + target] = 2 * sigmoid(logit);
+    if (op.inject.data != nullptr && blockIdx.x == 0 && threadIdx.x == kThreads - 1) {
+      const Octet logits = mean_terms(args, step_row, op.down.rows);
+#pragma unroll
+      for (int i = 0; i < ops::kMaxStreams; ++i) {
+        if (i < op.streams) op.stream_weights[step_row * op.streams + i] = 2 * sigmoid(logits.at[i]);
+      }
     }
   }
   product.multiply();
 #pragma unroll
   for (int row = 0; row < Rows; ++row) {
-    if (row >= product.rows()) continue;
-    const float gated = has_work ? sigmoid(product.sum(stream, index, row)) * normed[row] * scales[row] : 0;
-    const float mean = warp_sum<ops::kMaxStreams>(gated) * __frcp_rn(op.streams);
+    if (row >= product.rows()) break;
+    const float gated = has_work ? sigmoid(sums(index, row)) * normed[row] * scales[row] : 0;
+    const float mean = __fdividef(warp_sum<ops::kMaxStreams>(gated), op.streams);
     if (has_work && stream == 0) op.out[(product.first_row() + row) * op.width + column] = mean;
   }
 }
@@ -117,30 +120,27 @@ __global__ void __launch_bounds__(kThreads, 2) mix_up(const __grid_constant__ Mi
 }  // namespace
 
 void launch(Launcher& launcher, int rows, const ops::Mix& op) {
-  const bool injects = op.inject.data != nullptr;
-  MixArguments args{.op = op, .part_width = op.down.rows + kPartExtras};
-  args.parts = launcher.scratch<float>(static_cast<size_t>(rows) * op.streams * args.part_width);
+  const Card& card = launcher.card;
+  MixArguments args{.op = op, .term_width = op.down.rows + kTermExtras};
+  args.terms = launcher.scratch<float>(static_cast<size_t>(rows) * op.streams * args.term_width);
 
-  for (int i = 0; i < 2; ++i) {
-    const ops::Matrix& matrix = i == 1 && injects ? op.inject : op.down;
-    args.cuts[i] = cut(matrix, op.width);
-    args.slices[i] = static_cast<int>(quant::bytes_for(matrix.format, op.width));
-  }
+  const bool injects = op.inject.data != nullptr;
+  args.cuts[0] = cut(op.down, op.width, 1);
+  args.cuts[1] = cut(injects ? op.inject : op.down, op.width, 1);
   if (!injects) args.cuts[1].rows = 0;
-  const int stream_blocks = std::max(1, launcher.card.multiprocessors / op.streams);
-  args.layout =
-      lay_out(launcher.card, {.rows = rows,
-                              .width = op.width,
-                              .sums = sums_for(args.cuts[0], stream_blocks) + sums_for(args.cuts[1], stream_blocks),
-                              .cuts = args.cuts});
+  const int runs = op.down.rows + args.cuts[1].rows;
+  const int stream_blocks = std::max(ceil_div(runs, kWarp), card.multiprocessors / op.streams);
+  const int parts = ceil_div(runs, stream_blocks) * std::max(args.cuts[0].row_parts(), args.cuts[1].row_parts());
+  args.layout = lay_out(card, {.rows = rows, .width = op.width, .parts = parts, .cuts = args.cuts});
   queue_product(launcher, mix_down<1>, mix_down<kRowTile>, stream_blocks * op.streams, args);
 
-  args.cuts[0] = cut(op.up);
-  const int blocks = blocks_for(launcher.card, op.width, kMaxBlockColumns);
-  args.layout = lay_out(launcher.card, {.rows = rows,
-                                        .width = op.up.cols,
-                                        .sums = op.streams * ceil_div(op.width, blocks) * args.cuts[0].segments,
-                                        .cuts = {args.cuts, 1}});
+  const int blocks = std::max(blocks_for(card, {&op.up, 1}), ceil_div(op.width, kMaxColumns));
+  const int share = ceil_div(op.width, blocks);
+  args.cuts[0] = cut(op.up, op.up.cols, share);
+  args.layout = lay_out(card, {.rows = rows,
+                               .width = op.up.cols,
+                               .parts = op.streams * share * args.cuts[0].row_parts(),
+                               .cuts = {args.cuts, 1}});
   queue_product(launcher, mix_up<1>, mix_up<kRowTile>, blocks, args);
 }
 

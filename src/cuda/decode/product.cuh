@@ -5,7 +5,7 @@
 // input, loads it, multiplies, and makes its output from the sums.
 
 #include "cuda/decode/dots.cuh"
-#include "cuda/decode/slots.cuh"
+#include "cuda/decode/input_tile.cuh"
 
 namespace headway::cuda::decode {
 
@@ -20,27 +20,52 @@ __device__ __forceinline__ Share share_of(unsigned rows, unsigned block, unsigne
   return {static_cast<int>(first), static_cast<int>(rows * (block + 1) / blocks - first)};
 }
 
-/// Rows that a block multiplies. `cut` describes just those.
+/// Rows that a block multiplies, and that lie in one stretch of memory. A block has up to 32 runs.
 struct Run {
-  Cut cut;
-  int input;  // the input's first group
-  int sums;   // where the run's sums begin
-  int first_piece;
-  int end_piece;
+  const Cut& cut;
+  Share share;    // no rows for a lane without a run
+  int input = 0;  // the input's group that a row starts at
 };
 
-/// `offset` is added to the matrix's address.
-__device__ __forceinline__ Run run_of(Cut cut, Share share, size_t offset = 0, int input = 0) {
-  cut.data += offset + static_cast<size_t>(share.first) * cut.stride;
-  cut.rows = share.count;
-  return {cut, input};
-}
+/// Where the results of one run lie.
+template <int Rows>
+struct Sums {
+  const float* parts;
+  int row_parts;
+
+  /// The run's weight row `index` times input row `row`; or, with a `stride`, every so many of its parts from `first`.
+  [[nodiscard]] __device__ __forceinline__ float operator()(int index, int row, int first = 0, int stride = 1) const {
+    float total = 0;
+#pragma unroll 1
+    for (int part = first; part < row_parts; part += stride) total += parts[(index * row_parts + part) * Rows + row];
+    return total;
+  }
+};
 
 template <int Rows>
 class Product {
  public:
-  __device__ __forceinline__ explicit Product(const Layout& layout)
-      : input(layout), layout_(layout), slots_(block_memory(), layout.slots) {}
+  /// In every warp, lane r describes run r.
+  __device__ __forceinline__ Product(const Layout& layout, const Run& run)
+      : warp(warp_number()),
+        input(layout, warp),
+        layout_(layout),
+        slots_(warp, layout.slots),
+        cut_(run.cut),
+        data_(cut_.data + static_cast<size_t>(run.share.first) * cut_.row_bytes),
+        units_(run.share.count * cut_.row_units),
+        input_(run.input) {
+    const int own = (units_ >> cut_.fold_log2) << 16 | ceil_div<unsigned>(units_, cut_.piece_units);
+    int through = own;  // the running totals of parts and of pieces
+#pragma unroll
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const int before = __shfl_up_sync(kWholeWarp, through, distance);
+      if (threadIdx.x % kWarp >= distance) through += before;
+    }
+    first_part_ = (through - own) >> 16;
+    first_piece_ = (through - own) & 0xffff;
+    turns_ = ((__shfl_sync(kWholeWarp, through, kWarp - 1) & 0xffff) + kWarps - 1 - warp) / kWarps;
+  }
 
   /// The step's row that is this block's first, and how many it has.
   [[nodiscard]] __device__ __forceinline__ int first_row() const { return blockIdx.y * Rows; }
@@ -48,31 +73,28 @@ class Product {
     return Rows == 1 ? 1 : min(Rows, layout_.rows - first_row());
   }
 
-  /// Starts to stream the weights. The first warp calls `run_for(lane)` in all its lanes; the first `count` results
-  /// count.
-  template <class RunFor>
-  __device__ __forceinline__ void start(int count, RunFor run_for) {
-    const int lane = threadIdx.x % kWarp;
-    if (threadIdx.x < kWarp) {
-      Run run = run_for(lane);
-      const int rows = lane < count ? run.cut.rows : 0;
-      const int pieces = divide(rows + run.cut.piece_rows - 1, run.cut.piece_rows) * run.cut.segments;
-      const int own = lane < count ? (rows * run.cut.segments) << 16 | pieces : 0;
-      int through = own;  // both running totals at once
-#pragma unroll
-      for (int distance = 1; distance < kWarp; distance *= 2) {
-        const int before = __shfl_up_sync(kWholeWarp, through, distance);
-        if (lane >= distance) through += before;
-      }
-      run.sums = (through - own) >> 16;
-      run.first_piece = (through - own) & 0xffff;
-      run.end_piece = through & 0xffff;
-      runs()[lane] = run;
-    }
-    __syncthreads();
-    end_piece_ = runs()[lane].end_piece;
-    turns_ = ceil_div<int>(runs()[kWarp - 1].end_piece - threadIdx.x / kWarp, kWarps);
+  /// Starts to stream the weights, each run's from `offset` bytes further on.
+  __device__ __forceinline__ void start(size_t offset = 0) {
+    data_ += offset;
+#pragma unroll 1
     for (int turn = 0; turn < min(turns_, slots_.count()); ++turn) request(turn);
+  }
+
+  /// Where the sums of run `run` will be. A whole warp asks at once, each lane for any run.
+  [[nodiscard]] __device__ __forceinline__ Sums<Rows> sums(int run) const {
+    return {block_memory<float>(layout_.parts) + __shfl_sync(kWholeWarp, first_part_, run) * Rows,
+            __shfl_sync(kWholeWarp, cut_.row_parts(), run)};
+  }
+
+  /// Waits for the previous kernel, then loads the block's rows of `source`, which lie `stride` rows apart.
+  __device__ __forceinline__ void wait_and_load(const ops::Input& source, int stride = 1) const {
+#pragma unroll 1
+    for (int row = 0; row < rows(); ++row) {
+      const ops::Input own = from_row(source, (first_row() + row) * stride);
+      const auto factors = input.prepare(own);
+      if (row == 0) wait_for_inputs();
+      input.load(row, own, factors);
+    }
   }
 
   /// Multiplies every run by the input, which the block has loaded by now.
@@ -80,118 +102,103 @@ class Product {
     __syncthreads();
 #pragma unroll 1
     for (int turn = 0; turn < turns_; ++turn) {
+      slots_.wait(turn, slots_.count() == 1 || turn + 1 == turns_);
       const Piece piece = described(turn);
-      const std::uint8_t* weights = slots_.wait(turn, slots_.count() == 1 || turn + 1 == turns_) + piece.skip;
-      quant::with_format(piece.format,
-                         [&]<class Block>(Block) { multiply_piece<Block, Rows>(piece, weights, input, sums()); });
+      multiply_piece<Rows>(layout_, piece);
       __syncwarp();
       if (turn + slots_.count() < turns_) request(turn + slots_.count());
     }
     __syncthreads();
   }
 
-  /// Weight row `index` of run `run`, times input row `row`.
-  [[nodiscard]] __device__ __forceinline__ float sum(int run, int index, int row) const {
-    const int segments = runs()[run].cut.segments;
-    const float* parts = sums() + (runs()[run].sums + index * segments) * Rows + row;
-    float total = parts[0];
-#pragma unroll 1
-    for (int segment = 1; segment < segments; ++segment) total += parts[segment * Rows];
-    return total;
-  }
-
-  const InputTile input;
+  const int warp;
+  const InputTile<Rows> input;
 
  private:
-  /// Exact for the small numbers that it gets, and far shorter than an integer division.
-  __device__ __forceinline__ static int divide(int value, int by) { return __fdividef(value + 0.5F, by); }
-
-  __device__ __forceinline__ static Run* runs() {
-    __shared__ Run all[kWarp];
-    return all;
-  }
   [[nodiscard]] __device__ __forceinline__ Piece& described(int turn) const {
-    __shared__ Piece all[kWarps][kMaxSlots];
-    return all[threadIdx.x / kWarp][slots_.slot(turn)];
-  }
-  [[nodiscard]] __device__ __forceinline__ float* sums() const {
-    return reinterpret_cast<float*>(block_memory() + layout_.sums);
+    __shared__ Piece all[kWarps * kMaxSlots];
+    return all[slots_.slot(turn)];
   }
 
-  /// Finds the piece that this warp takes on turn `turn`, and starts its copy.
+  /// The lane whose run holds this warp's piece for turn `turn` describes it and starts its copy.
   __device__ __forceinline__ void request(int turn) const {
-    const int number = turn * kWarps + threadIdx.x / kWarp;
-    const Run& run = runs()[__popc(__ballot_sync(kWholeWarp, end_piece_ <= number))];
-    const Cut& cut = run.cut;
-    const int index = number - run.first_piece;
-    const int row = cut.segments == 1 ? index * cut.piece_rows : divide(index, cut.segments);
-    const int segment = cut.segments == 1 ? 0 : index - row * cut.segments;
-    const bool last = segment + 1 == cut.segments;
-    const std::uint8_t* from = cut.data + (row * cut.stride + segment * cut.segment_bytes);
-
-    Piece piece;
-    piece.skip = reinterpret_cast<std::uintptr_t>(from) % 16;
-    piece.rows = min(cut.piece_rows, cut.rows - row);
-    piece.row_bytes = last ? cut.last_bytes : cut.segment_bytes;
-    piece.groups = last ? cut.last_groups : cut.segment_groups;
-    piece.input = run.input + segment * cut.segment_groups;
-    piece.sums = run.sums + row * cut.segments + segment;
-    piece.lanes_log2 = cut.lanes_log2;
-    piece.format = cut.format;
-    slots_.start(turn, from - piece.skip, round_up<unsigned>(piece.skip + piece.rows * piece.row_bytes, 16));
-    if (threadIdx.x % kWarp == 0) described(turn) = piece;
-    __syncwarp();
+    const int first = (turn * kWarps + warp - first_piece_) * cut_.piece_units;
+    const bool owns = static_cast<unsigned>(first) < static_cast<unsigned>(units_);
+    const int units = min(cut_.piece_units, units_ - first);
+    const std::uint8_t* from = data_ + first * cut_.unit_bytes;
+    const unsigned skip = reinterpret_cast<std::uintptr_t>(from) % 16;
+    slots_.start(turn, owns, from - skip, round_up<unsigned>(skip + units * cut_.unit_bytes, 16));
+    if (!owns) return;
+    described(turn) = {.weights = slots_.slot(turn) * kSlotBytes + skip,
+                       .first = static_cast<unsigned>(first),
+                       .units = static_cast<unsigned>(units),
+                       .row_units = static_cast<unsigned>(cut_.row_units),
+                       .reciprocal = cut_.reciprocal,
+                       .input = static_cast<unsigned>(input_),
+                       .parts = static_cast<unsigned>(first_part_),
+                       .fold_log2 = static_cast<std::uint8_t>(cut_.fold_log2),
+                       .format = cut_.format,
+                       .lone_groups = cut_.lone_groups};
   }
 
   const Layout& layout_;
   Slots slots_;
-  int end_piece_ = 0;  // of the run with this lane's number
-  int turns_ = 0;      // pieces that this warp takes
+  // This lane's run.
+  const Cut cut_;
+  const std::uint8_t* data_;
+  int units_;
+  int input_;
+  int first_part_ = 0;
+  int first_piece_ = 0;
+  int turns_ = 0;  // pieces that this warp takes
 };
 
-/// The epilogue that adds a block's output to the residual. Four neighbouring threads share a column, one for each
-/// stream.
+/// Threads that share one column of the output in an epilogue.
+inline constexpr int kColumnLanes = 8;
+
+/// The epilogue that adds a block's output to the residual.
 template <int Rows>
 class ResidualAdder {
  public:
   /// Made after the dependency wait, and early, so that its loads are done by the time they are needed.
-  __device__ __forceinline__ ResidualAdder(const ops::Residual& residual, const Product<Rows>& product, Share columns)
-      : residual_(residual), product_(product), columns_(columns) {
+  __device__ __forceinline__ ResidualAdder(const ops::Residual& residual, const Product<Rows>& product)
+      : residual_(residual), product_(product) {
 #pragma unroll
     for (int row = 0; row < Rows; ++row) {
-      if (!has_work(row)) continue;
-      weights_[row] = residual.weights != nullptr ? residual.weights[stream(row)] : 1;
-      before_[row] = *address(row);
+      weights_[row] =
+          residual.weights != nullptr && row < product.rows() && has_stream() ? residual.weights[stream(row)] : 1;
     }
   }
 
-  /// `output(index, row)` gives the block's output in its column number `index`.
-  template <class Output>
-  __device__ __forceinline__ void add(Output output) const {
+  /// The output in column number `index` of `columns` is the sum of `term(index, row)` over kColumnLanes threads.
+  template <class Term>
+  __device__ __forceinline__ void add(Share columns, Term term) const {
+#pragma unroll 1
+    for (int first = 0; first + product_.warp * kWarp / kColumnLanes < columns.count;
+         first += kThreads / kColumnLanes) {
+      const int index = first + threadIdx.x / kColumnLanes;
 #pragma unroll
-    for (int row = 0; row < Rows; ++row) {
-      if (has_work(row)) *address(row) = fmaf(weights_[row], output(index(), row), before_[row]);
+      for (int row = 0; row < Rows; ++row) {
+        if (row >= product_.rows()) break;
+        const float output = warp_sum<kColumnLanes>(term(min(index, columns.count - 1), row));
+        // No other thread adds to this value, so there is no order to depend on. The atomic saves waiting for a load.
+        float* value = residual_.values + stream(row) * residual_.width + columns.first + index;
+        if (has_stream() && index < columns.count) atomicAdd(value, weights_[row] * output);
+      }
     }
   }
 
  private:
-  __device__ __forceinline__ static int index() { return threadIdx.x / ops::kMaxStreams; }
-
-  [[nodiscard]] __device__ __forceinline__ bool has_work(int row) const {
-    return row < product_.rows() && threadIdx.x % ops::kMaxStreams < residual_.streams && index() < columns_.count;
+  [[nodiscard]] __device__ __forceinline__ bool has_stream() const {
+    return threadIdx.x % kColumnLanes < residual_.streams;
   }
   [[nodiscard]] __device__ __forceinline__ int stream(int row) const {
-    return (product_.first_row() + row) * residual_.streams + threadIdx.x % ops::kMaxStreams;
-  }
-  [[nodiscard]] __device__ __forceinline__ float* address(int row) const {
-    return residual_.values + stream(row) * residual_.width + columns_.first + index();
+    return (product_.first_row() + row) * residual_.streams + threadIdx.x % kColumnLanes;
   }
 
   const ops::Residual& residual_;
   const Product<Rows>& product_;
-  Share columns_;
   float weights_[Rows];
-  float before_[Rows];
 };
 
 /// Queues the variant of a kernel that suits the layout.

@@ -1,9 +1,9 @@
+#include <vector>
+
 #include "cuda/decode/product.cuh"
 
 namespace headway::cuda::decode {
 namespace {
-
-constexpr int kMaxBlockSums = 2048;
 
 struct ProjectArguments {
   Layout layout;
@@ -21,75 +21,73 @@ struct ProjectAddArguments {
 };
 
 template <int Rows>
-__device__ __forceinline__ void load_rows(const Product<Rows>& product, const ops::Input& input) {
-#pragma unroll 1
-  for (int row = 0; row < product.rows(); ++row) product.input.load(row, from_row(input, product.first_row() + row));
-}
-
-template <int Rows>
 __global__ void __launch_bounds__(kThreads, 2) project(const __grid_constant__ ProjectArguments args) {
   // Each matrix's shares start at another block, so that the odd rows of small ones do not pile up.
-  const auto share = [&](int matrix) {
-    return share_of(args.cuts[matrix].rows, (blockIdx.x + matrix) % gridDim.x, gridDim.x);
-  };
-  Product<Rows> product(args.layout);
-  product.start(args.count, [&](int lane) {
-    const int matrix = min(lane, args.count - 1);
-    return run_of(args.cuts[matrix], share(matrix));
-  });
+  const unsigned lane = threadIdx.x % kWarp;
+  const Cut& cut = args.cuts[lane < args.count ? lane : 0];
+  const Share share = share_of(lane < args.count ? cut.rows : 0, (blockIdx.x + lane) % gridDim.x, gridDim.x);
+  Product<Rows> product(args.layout, {cut, share});
+  product.start();
 
-  // Warps are dealt to the matrices for the output.
-  const int matrix = threadIdx.x / kWarp % args.count;
-  const int first = threadIdx.x / kWarp / args.count * kWarp + threadIdx.x % kWarp;
-  const int writers = ceil_div(kWarps - matrix, args.count) * kWarp;
-  const Share own = share(matrix);
+  // For the output, warps are dealt to the matrices.
+  const unsigned matrix = static_cast<unsigned>(product.warp) % args.count;
+  const int first = static_cast<unsigned>(product.warp) / args.count * kWarp + lane;
+  const int writers = ceil_div<unsigned>(kWarps - matrix, args.count) * kWarp;
+  const int count = __shfl_sync(kWholeWarp, share.count, matrix);
+  const int width = args.cuts[matrix].rows;
+  float* out = args.outs[matrix] + product.first_row() * width + __shfl_sync(kWholeWarp, share.first, matrix);
+  const Sums sums = product.sums(matrix);
 
-  prefetch(args.input.norm, args.input.width);
-  wait_for_inputs();
-  load_rows(product, args.input);
+  product.wait_and_load(args.input);
   product.multiply();
   for (int row = 0; row < product.rows(); ++row) {
-    float* out = args.outs[matrix] + (product.first_row() + row) * args.cuts[matrix].rows + own.first;
-    for (int i = first; i < own.count; i += writers) out[i] = product.sum(matrix, i, row);
+    const float scale = product.input.scale(row, args.input);
+#pragma unroll 1
+    for (int i = first; i < count; i += writers) out[row * width + i] = scale * sums(i, row);
   }
 }
 
 template <int Rows>
 __global__ void __launch_bounds__(kThreads, 2) project_add(const __grid_constant__ ProjectAddArguments args) {
   const Share own = share_of(args.cut.rows, blockIdx.x, gridDim.x);
-  Product<Rows> product(args.layout);
-  product.start(1, [&](int) { return run_of(args.cut, own); });
-  prefetch(args.input.norm, args.input.width);
-  wait_for_inputs();
-  const ResidualAdder residual(args.residual, product, own);
-  load_rows(product, args.input);
+  Product<Rows> product(args.layout, {args.cut, threadIdx.x % kWarp == 0 ? own : Share{}});
+  product.start();
+  const Sums sums = product.sums(0);
+
+  product.wait_and_load(args.input);
+  const ResidualAdder residual(args.residual, product);
   product.multiply();
-  residual.add([&](int index, int row) { return product.sum(0, index, row); });
+  residual.add(own, [&](int index, int row) {
+    return product.input.scale(row, args.input) * sums(index, row, threadIdx.x % kColumnLanes, kColumnLanes);
+  });
 }
 
 }  // namespace
 
 void launch(Launcher& launcher, int rows, const ops::Project& op) {
-  ProjectArguments args{.input = op.input, .count = static_cast<int>(op.projections.size())};
-  int weight_rows = 0;
+  std::vector<ops::Matrix> matrices;
+  for (const ops::Projection& projection : op.projections) matrices.push_back(projection.weights);
+  const int blocks = blocks_for(launcher.card, matrices);
+
+  ProjectArguments args{.input = op.input, .count = static_cast<int>(matrices.size())};
+  Needs needs{.rows = rows, .width = op.input.width, .cuts = {args.cuts, matrices.size()}};
   for (int i = 0; i < args.count; ++i) {
-    args.cuts[i] = cut(op.projections[i].weights);
+    const int share = ceil_div(matrices[i].rows, blocks);
+    args.cuts[i] = cut(matrices[i], op.input.width, share);
     args.outs[i] = op.projections[i].out;
-    weight_rows += args.cuts[i].rows * args.cuts[i].segments;
+    needs.parts += share * args.cuts[i].row_parts();
   }
-  const int blocks = blocks_for(launcher.card, weight_rows, kMaxBlockSums);
-  Needs needs{.rows = rows, .width = op.input.width, .cuts = {args.cuts, op.projections.size()}};
-  for (const Cut& each : needs.cuts) needs.sums += sums_for(each, blocks);
   args.layout = lay_out(launcher.card, needs);
   queue_product(launcher, project<1>, project<kRowTile>, blocks, args);
 }
 
 void launch(Launcher& launcher, int rows, const ops::ProjectAdd& op) {
-  ProjectAddArguments args{.input = op.input, .cut = cut(op.weights), .residual = op.residual};
-  const int blocks = blocks_for(launcher.card, args.cut.rows, kMaxBlockColumns);
+  const int blocks = blocks_for(launcher.card, {&op.weights, 1});
+  const int share = ceil_div(op.weights.rows, blocks);
+  ProjectAddArguments args{.input = op.input, .cut = cut(op.weights, op.input.width, share), .residual = op.residual};
   args.layout =
       lay_out(launcher.card,
-              {.rows = rows, .width = op.input.width, .sums = sums_for(args.cut, blocks), .cuts = {&args.cut, 1}});
+              {.rows = rows, .width = op.input.width, .parts = share * args.cut.row_parts(), .cuts = {&args.cut, 1}});
   queue_product(launcher, project_add<1>, project_add<kRowTile>, blocks, args);
 }
 

@@ -6,7 +6,7 @@
 namespace headway::cuda::prefill {
 namespace {
 
-constexpr int kRoutingWarps = 4;
+constexpr int kRoutingThreads = 256;
 
 __global__ void clear_counts(int* counts) {
   wait_for_inputs();
@@ -14,12 +14,11 @@ __global__ void clear_counts(int* counts) {
 }
 
 /// Leaves in `places` each choice's place among those of the same expert.
-__global__ void route_rows(const float* logits, int rows, int count, int used, const Dispatch dispatch, int* counts) {
-  const int row = blockIdx.x * kRoutingWarps + threadIdx.x / kWarp;
-  const int rank = threadIdx.x % kWarp;
+__global__ void route_rows(const float* logits, int count, int used, const Dispatch dispatch, int* counts) {
+  const int row = blockIdx.x;
+  const int rank = threadIdx.x;
   wait_for_inputs();
-  if (row >= rows) return;
-  const Route chosen = route(logits + static_cast<size_t>(row) * count, count, used);
+  const Route chosen = route<kRoutingThreads>(logits + static_cast<size_t>(row) * count, count, used);
   if (rank >= used) return;
   dispatch.routes[row * used + rank] = chosen;
   dispatch.places[row * used + rank] = atomicAdd(counts + chosen.expert, 1);
@@ -65,8 +64,7 @@ Dispatch dispatch_rows(Launcher& launcher, int rows, const ops::Experts& op) {
       launcher.scratch<Route>(choices), launcher.scratch<int>(choices), {runs, most_runs(longest), longest, sources}};
   auto* const counts = launcher.scratch<int>(ops::kMaxExperts);
   queue(launcher, clear_counts, {dim3(1), dim3(ops::kMaxExperts)}, counts);
-  queue(launcher, route_rows, {dim3(ceil_div(rows, kRoutingWarps)), dim3(kRoutingWarps * kWarp)}, op.logits, rows,
-        op.count, op.used, dispatch, counts);
+  queue(launcher, route_rows, {dim3(rows), dim3(kRoutingThreads)}, op.logits, op.count, op.used, dispatch, counts);
   queue(launcher, sort_choices, {dim3(ceil_div(choices, ops::kMaxExperts)), dim3(ops::kMaxExperts)}, dispatch, counts,
         choices, op.used, runs, sources);
   return dispatch;

@@ -37,17 +37,10 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   log::info("running {} on {}", keys.architecture(), device_->name());
 
   weights_ = std::make_unique<models::Weights>(file, smallest.tensors, *device_, options.load_mode);
-  device_->reserve(largest_program(models::survey(file, limits_).model, limits_.rows));
-  const auto model_bytes = [&](int context) {
-    const models::Model model = models::survey(file, {context, limits_.rows}).model;
-    return model.lasting_bytes + model.temporary_bytes;
-  };
-  limits_.context = fit_context({.free_bytes = device_->free_bytes(),
-                                 .weight_bytes = weights_->copied_bytes(),
-                                 .on_host = device_->is_host(),
-                                 .context = limits_.context,
-                                 .context_is_fixed = options.context.has_value()},
-                                model_bytes);
+  if (const auto& ple = smallest.model.ple) {
+    ple_table_ = std::make_unique<models::PleTable>(*file.find(ple->table.name), options.load_mode, options.lazy_mode);
+  }
+  plan_memory(file, options);
 
   const models::Model sized = models::survey(file, limits_).model;
   lasting_ = device_->allocate(sized.lasting_bytes);
@@ -56,13 +49,29 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
             weights_->copied_bytes() >> 20, device_->is_host() ? "allocated memory" : "VRAM",
             weights_->mapped_bytes() >> 20, (sized.lasting_bytes + sized.temporary_bytes) >> 20, limits_.context);
 
-  if (sized.ple) {
-    ple_table_ = std::make_unique<models::PleTable>(*file.find(sized.ple->table.name), options.load_mode,
-                                                    options.lazy_mode, options.ple_prefetch, thread_count(options));
-  }
-  weights_->load(thread_count(options), progress);
+  models::LoadMeter meter(weights_->file_bytes() + (ple_table_ ? ple_table_->file_bytes() : 0), progress);
+  weights_->load(thread_count(options), meter);
+  if (ple_table_) ple_table_->load(options.ple_prefetch, thread_count(options), meter);
   model_ = models::build_model(keys, *weights_, limits_, {lasting_.get(), temporary_.get()});
   for (const auto& [place, values] : model_.constants) device_->upload(place, std::as_bytes(std::span(values)));
+}
+
+void LoadedModel::plan_memory(const gguf::ModelFile& file, const Options& options) {
+  device_->reserve(largest_program(models::survey(file, limits_).model, limits_.rows));
+  // The CPU takes its working memory as it goes. Twice the activations is an allowance for it.
+  const size_t activation_copies = device_->is_host() ? 3 : 1;
+  const auto model_bytes = [&](int context) {
+    const models::Model model = models::survey(file, {context, limits_.rows}).model;
+    return model.lasting_bytes + activation_copies * model.temporary_bytes;
+  };
+  limits_.context = fit_context({.free_bytes = device_->free_bytes(),
+                                 .free_ram_bytes = os::available_memory(),
+                                 .weight_bytes = weights_->held_bytes(),
+                                 .table_bytes = ple_table_ ? ple_table_->held_bytes() : 0,
+                                 .on_host = device_->is_host(),
+                                 .context = limits_.context,
+                                 .context_is_fixed = options.context.has_value()},
+                                model_bytes);
 }
 
 }  // namespace headway::engine

@@ -11,7 +11,7 @@
 
 namespace headway::engine {
 
-/// A model on its device, with all the memory that it will ever need.
+/// A model on its device, with its caches, state and activations.
 class LoadedModel {
  public:
   /// Refuses what cannot run or cannot fit before the long load. `file` must outlive the model.
@@ -25,6 +25,8 @@ class LoadedModel {
   [[nodiscard]] const tables::Table* table() const { return ple_table_ ? &ple_table_->table() : nullptr; }
 
  private:
+  void plan_memory(const gguf::ModelFile& file, const Options& options);
+
   std::unique_ptr<ops::Device> device_;
   int trained_context_ = 0;
   models::Limits limits_;

@@ -31,7 +31,13 @@ models::Limits wanted_limits(const Options& options, int trained_context) {
 }
 
 int fit_context(const Budget& budget, const std::function<size_t(int)>& model_bytes) {
-  const auto needed = [&](int context) { return budget.weight_bytes + model_bytes(context) + kHeadroomBytes; };
+  const size_t held = budget.weight_bytes + (budget.on_host ? budget.table_bytes : 0);
+  if (const size_t ram = budget.on_host ? held : budget.table_bytes;
+      budget.table_bytes > 0 && ram > budget.free_ram_bytes) {
+    fail("with its PLE table the model needs {} MiB of RAM, but {} MiB are free; use --lazy-mode on", ram >> 20,
+         budget.free_ram_bytes >> 20);
+  }
+  const auto needed = [&](int context) { return held + model_bytes(context) + kHeadroomBytes; };
   if (needed(budget.context) <= budget.free_bytes) return budget.context;
 
   const auto units = std::views::iota(1, budget.context / kContextUnit + 1);

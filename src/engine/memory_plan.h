@@ -14,8 +14,10 @@ inline constexpr int kMaxUbatch = 16'384;
 models::Limits wanted_limits(const Options& options, int trained_context);
 
 struct Budget {
-  size_t free_bytes = 0;
-  size_t weight_bytes = 0;  // that must be allocated
+  size_t free_bytes = 0;  // on the device
+  size_t free_ram_bytes = 0;
+  size_t weight_bytes = 0;  // that the device must hold
+  size_t table_bytes = 0;   // that RAM must hold
   bool on_host = false;
   int context = 0;
   bool context_is_fixed = false;  // by the user

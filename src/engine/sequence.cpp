@@ -86,6 +86,7 @@ Token Sequence::receive() {
   ops::Wait wait{};
   while ((wait = device_.await(lane.slot.mailbox->flag, lane.serial, kGlance)) == ops::Wait::timed_out) device_.check();
   if (wait == ops::Wait::aborted) {
+    device_.check();  // a device that fails aborts every wait; otherwise it was the staged input
     fail("a step did not get its PLE rows: {}", stager_->take_error().value_or("reading them took too long"));
   }
   --unreceived_;

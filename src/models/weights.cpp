@@ -1,7 +1,6 @@
 #include "models/weights.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/parallel.h"
 #include "os/limits.h"
@@ -11,7 +10,6 @@ namespace {
 
 constexpr size_t kAlignment = 256;
 constexpr size_t kOpAlignment = 16;
-constexpr size_t kPartBytes = size_t{4} << 20;
 
 std::vector<float> decode(const gguf::TensorInfo& tensor) {
   std::vector<std::byte> stored(tensor.bytes);
@@ -35,11 +33,12 @@ Weights::Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& spe
       place.offset = copied_bytes_;
       copied_bytes_ += round_up<size_t>(place.decoded ? tensor->values() * sizeof(float) : tensor->bytes, kAlignment);
     }
+    file_bytes_ += tensor->bytes;
     places_.emplace(spec.name, place);
   }
 }
 
-void Weights::load(int threads, const Progress& progress) {
+void Weights::load(int threads, LoadMeter& meter) {
   struct Part {
     const Place* place;
     size_t first;
@@ -54,10 +53,9 @@ void Weights::load(int threads, const Progress& progress) {
       place.data = copies_.get() + *place.offset;
     } else {
       map(place);
-      if (!read_ahead) continue;
     }
     const size_t bytes = place.tensor->bytes;
-    const size_t step = place.decoded ? bytes : kPartBytes;
+    const size_t step = place.decoded ? bytes : kLoadPartBytes;
     for (size_t first = 0; first < bytes; first += step)
       parts.push_back({&place, first, std::min(step, bytes - first)});
   }
@@ -66,17 +64,14 @@ void Weights::load(int threads, const Progress& progress) {
     return std::pair(part.place->tensor->file->descriptor(), part.place->tensor->offset + part.first);
   });
 
-  std::mutex progress_mutex;
-  size_t done = 0;
   parallel_for(parts.size(), threads, [&](size_t index) {
     const auto& [place, first, bytes] = parts[index];
     if (place->offset) {
       copy(*place, first, bytes);
-    } else {
+    } else if (read_ahead) {
       os::advise_needed({place->data + first, bytes});
     }
-    const std::lock_guard lock(progress_mutex);
-    if (progress) progress(static_cast<double>(++done) / static_cast<double>(parts.size()));
+    meter.add(bytes);
   });
 }
 

@@ -8,13 +8,11 @@
 #include "gguf/model_file.h"
 #include "models/builder.h"
 #include "models/load_mode.h"
+#include "models/load_progress.h"
 #include "ops/device.h"
 #include "os/memory.h"
 
 namespace headway::models {
-
-/// Hears the share of the work that is done, from one thread at a time. It may throw to give up.
-using Progress = std::function<void(double)>;
 
 /// Every tensor but the PLE table, where the device can read it.
 class Weights final : public TensorSource {
@@ -25,8 +23,12 @@ class Weights final : public TensorSource {
   /// Bytes that are copied to the device's memory, and bytes that it reads from the mapped file.
   [[nodiscard]] size_t copied_bytes() const { return copied_bytes_; }
   [[nodiscard]] size_t mapped_bytes() const { return mapped_bytes_; }
+  /// Device memory that the system cannot take back.
+  [[nodiscard]] size_t held_bytes() const { return copied_bytes_ + (mode_ == LoadMode::mlock ? mapped_bytes_ : 0); }
+  /// What the tensors take in the file.
+  [[nodiscard]] size_t file_bytes() const { return file_bytes_; }
 
-  void load(int threads, const Progress& progress);
+  void load(int threads, LoadMeter& meter);
 
   [[nodiscard]] bool has(const std::string& name, bool usual) const override;
   Stored get(const TensorSpec& spec) override;
@@ -49,6 +51,7 @@ class Weights final : public TensorSource {
   std::map<std::string, Place, std::less<>> places_;
   size_t copied_bytes_ = 0;
   size_t mapped_bytes_ = 0;
+  size_t file_bytes_ = 0;
   ops::Buffer copies_;
   std::vector<os::Mapping> mappings_;
 };

@@ -225,6 +225,29 @@ TEST_P(Serving, OnlyALazyTableStaysInTheFileWhenWeightsAreRead) {
   EXPECT_LT(bytes_mapped_from(file), table.bytes + 2 * static_cast<size_t>(sysconf(_SC_PAGESIZE)));
 }
 
+TEST(MemoryPlan, AResidentTableSharesRamWithTheWeightsOfTheCpu) {
+  constexpr size_t kGiB = 1 << 30;
+  const auto nothing = [](int) { return size_t{0}; };
+  Budget budget{.free_bytes = 5 * kGiB,
+                .free_ram_bytes = 5 * kGiB,
+                .weight_bytes = 3 * kGiB,
+                .table_bytes = 3 * kGiB,
+                .context = 512};
+  EXPECT_EQ(fit_context(budget, nothing), 512);
+  budget.on_host = true;
+  EXPECT_FAILS_WITH(fit_context(budget, nothing), "needs 6144 MiB of RAM, but 5120 MiB are free; use --lazy-mode on");
+}
+
+TEST(Loading, ProgressCoversAResidentTable) {
+  const gguf::ModelFile& file = random_model("tiny");
+  std::vector<double> shares;
+  const Engine engine(file, options_for(support::Backend::cpu), [&](double share) { shares.push_back(share); });
+  const double table = static_cast<double>(file.find("per_layer_token_embd.weight")->bytes) / file.total_bytes();
+  EXPECT_TRUE(std::ranges::is_sorted(shares));
+  EXPECT_EQ(shares.back(), 1);
+  EXPECT_DOUBLE_EQ(shares[shares.size() - 2], 1 - table);
+}
+
 TEST(MemoryPlan, ShrinksOnlyAContextThatTheUserLeftOpen) {
   constexpr size_t kMiB = 1 << 20;
   const auto model_bytes = [](int context) { return context * kMiB; };

@@ -97,6 +97,24 @@ TEST_P(Pipeline, AStagerThatCannotReadAbortsTheStep) {
   EXPECT_TRUE(stager.take_error().has_value());
 }
 
+TEST(FailedDevice, IsReportedForWhatItIs) {
+  for (const char* preset : {"tiny", "tiny-llama"}) {
+    const LoadedModel loaded(random_model(preset), options_for(support::Backend::cpu));
+    Sequence sequence(loaded, true);
+    sequence.append(random_tokens(4, 6), kGreedy);
+    constexpr int kHuge = 1 << 28;  // no address space holds this stage's working memory
+    loaded.device().run({{{nullptr, kHuge, ops::Phase::prefill}, ops::ProjectAdd{.weights = {.rows = kHuge}}}});
+    const auto decode = [&] {
+      for (int i = 0; i < 2; ++i) {
+        sequence.step();
+        sequence.receive();
+      }
+    };
+    EXPECT_FAILS_WITH(decode(), "memory");
+    EXPECT_THROW(sequence.recover(), Error);
+  }
+}
+
 TEST(Serials, NeverReachZeroOrTheAbortedBit) {
   EXPECT_EQ(next_serial(0), 1);
   EXPECT_EQ(next_serial(ops::kAborted - 2), ops::kAborted - 1);

@@ -10,20 +10,12 @@
 #include <vector>
 
 #include "os/limits.h"
+#include "os/read_number.h"
 
 namespace headway::os {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The number that follows the word `label`, or that begins the file. There is none where a limit reads "max".
-std::optional<std::int64_t> read_number(const fs::path& path, std::string_view label = {}) {
-  std::ifstream file(path);
-  for (std::string word; word != label && file >> word;) {
-  }
-  std::int64_t number = 0;
-  return file >> number ? std::optional(number) : std::nullopt;
-}
 
 /// The folders of this process's cgroups and their ancestors, whose limits all apply. In a container the inner ones
 /// may not exist.

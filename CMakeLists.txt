@@ -8,7 +8,7 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 # Lowest layer first; docs/architecture.md says what each one owns.
-set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables models engine synth chat server cli)
+set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables models engine synth chat server bench cli)
 foreach(layer IN LISTS HEADWAY_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

@@ -3,7 +3,7 @@ find_package(indicators REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
-headway_layer(cli SOURCES ${sources} PUBLIC headway_server headway_synth PRIVATE CLI11::CLI11 indicators::indicators)
+headway_layer(cli SOURCES ${sources} PUBLIC headway_server headway_bench headway_synth PRIVATE CLI11::CLI11 indicators::indicators)
 
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "cli/bench_options.h"
 #include "cli/values.h"
 #include "os/limits.h"
 
@@ -30,11 +31,11 @@ void respell(std::string& argument) {
   argument = flag->name();
 }
 
-void add_flag(CLI::App& command, const Flag& flag, std::vector<Choice>& choices) {
+void add_flag(CLI::App& command, const Flag& flag, std::vector<Choice>& choices, bool with_variable) {
   std::vector<std::string> names;
   std::vector<std::string> other_spellings;
   for (const std::string& name : read_list(flag.names)) (is_short_word(name) ? other_spellings : names).push_back(name);
-  if (!flag.variable.empty()) other_spellings.push_back(variable_of(flag));
+  if (with_variable && !flag.variable.empty()) other_spellings.push_back(variable_of(flag));
   std::string help(flag.help);
   if (!other_spellings.empty()) help += fmt::format(" [{}]", fmt::join(other_spellings, ", "));
 
@@ -54,7 +55,7 @@ void add_flag(CLI::App& command, const Flag& flag, std::vector<Choice>& choices)
 CLI::App* add_server_command(CLI::App& app, const std::string& name, const std::string& help,
                              std::vector<Choice>& choices) {
   CLI::App* command = app.add_subcommand(name, help);
-  for (const Flag& flag : serve_flags()) add_flag(*command, flag, choices);
+  for (const Flag& flag : serve_flags()) add_flag(*command, flag, choices, /*with_variable=*/true);
   return command;
 }
 
@@ -72,6 +73,37 @@ CLI::App* add_synth_command(CLI::App& app, synth::Options& options) {
   return command;
 }
 
+CLI::App* add_bench_command(CLI::App& app, bench::Options& options, std::vector<Choice>& choices) {
+  CLI::App* command = app.add_subcommand("bench", "Measure which speed-ups pay on this machine");
+  bench::Workload& workload = options.workload;
+  const auto add_number = [&](const std::string& name, auto& number, const std::string& help, int least, int most) {
+    const auto read = [&number, name, least, most](const std::string& text) {
+      try {
+        number = read_integer(text, least, most);
+      } catch (const Error& error) {
+        fail("{} {:?}: {}", read_list(name).back(), text, error.what());
+      }
+    };
+    command->add_option_function<std::string>(name, read, fmt::format("{} (default: {})", help, number))
+        ->type_name("N")
+        ->trigger_on_parse();
+  };
+  command->add_option("MODEL,-m,--model", options.model, "The GGUF file, or its first shard")->type_name("FILE");
+  command->add_option("--url", options.url, "Measure this running server, and start none")->type_name("URL");
+  command->add_option("-o,--output", options.folder, "The folder for the JSON file and the page (default: this one)")
+      ->type_name("DIR");
+  add_number("-p,--prompt-tokens", workload.prompt_tokens, "The length of a prompt", 1, bench::kMaxPromptTokens);
+  add_number("-n,--output-tokens", workload.output_tokens, "Tokens to generate", 2, bench::kMaxOutputTokens);
+  add_number("-r,--repeats", workload.repeats, "Turns for each setup", 1, bench::kMaxRepeats);
+  add_number("-s,--seed", workload.seed, "The seed of prompts and sampling", 0, std::numeric_limits<int>::max());
+  command->add_flag("--sampled", workload.also_sampled, "Measure sampled requests as well as greedy ones");
+  for (const Flag& flag : serve_flags()) {
+    if (is_bench_flag(flag)) add_flag(*command, flag, choices, /*with_variable=*/false);
+  }
+  command->get_option("--ctx-size")->description("Tokens of context (default: the prompt and the output)");
+  return command;
+}
+
 }  // namespace
 
 Command parse_command_line(std::vector<std::string> arguments, const Environment& environment) {
@@ -84,10 +116,12 @@ Command parse_command_line(std::vector<std::string> arguments, const Environment
   std::vector<Choice> choices;
   std::string model;
   synth::Options synth_options;
+  bench::Options bench_given;
   CLI::App* serve = add_server_command(app, "serve", "Serve a model, as the flags say", choices);
   CLI::App* run = add_server_command(app, "run", "Serve a model, with every speed-up on", choices);
   run->add_option("MODEL", model, "The GGUF file, or its first shard; the same as -m");
   CLI::App* synth = add_synth_command(app, synth_options);
+  CLI::App* bench = add_bench_command(app, bench_given, choices);
 
   std::ranges::for_each(arguments, respell);
   std::ranges::reverse(arguments);  // CLI11 takes them from the back
@@ -105,6 +139,7 @@ Command parse_command_line(std::vector<std::string> arguments, const Environment
   if (serve->parsed()) return serve_settings(choices, environment);
   if (run->parsed()) return run_settings(model, choices, environment);
   if (synth->parsed()) return synth_options;
+  if (bench->parsed()) return bench_options(bench_given, choices, environment);
   return Notice{app.help()};
 }
 

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "bench/options.h"
 #include "cli/choices.h"
 #include "cli/settings.h"
 #include "synth/synth.h"
@@ -15,7 +16,7 @@ struct Notice {
   std::string text;
 };
 
-using Command = std::variant<Notice, Settings, synth::Options>;
+using Command = std::variant<Notice, Settings, synth::Options, bench::Options>;
 
 /// `arguments` do not include the program's name. Fails with one line that names the mistake.
 Command parse_command_line(std::vector<std::string> arguments, const Environment& environment);

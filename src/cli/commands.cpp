@@ -7,6 +7,9 @@
 #include <thread>
 
 #include "base/log.h"
+#include "bench/measure.h"
+#include "bench/report_files.h"
+#include "bench/reports.h"
 #include "chat/translator.h"
 #include "cli/progress_bar.h"
 #include "cli/stop_signals.h"
@@ -83,6 +86,13 @@ void execute(synth::Options options) {
     bar.show(static_cast<double>(written) / static_cast<double>(total));
   };
   fmt::print("{}\n", synth::write_model(options).string());
+}
+
+void execute(const bench::Options& options) {
+  const bench::ReportFiles files(options.folder);
+  const bench::Results results = bench::measure(options);
+  fmt::print("{}", bench::text_report(results));
+  files.write(results);
 }
 
 }  // namespace headway::cli

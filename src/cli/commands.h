@@ -12,4 +12,7 @@ void execute(const Settings& settings);
 /// Writes the model, and prints the path of its first file.
 void execute(synth::Options options);
 
+/// Prints the tables, and writes the JSON file and the page.
+void execute(const bench::Options& options);
+
 }  // namespace headway::cli

@@ -184,5 +184,32 @@ TEST(Manual, ListsEveryFlagAndVariable) {
   }
 }
 
+bench::Options bench_with(const std::string& flags, const Environment& environment = {}) {
+  return std::get<bench::Options>(parse("bench m.gguf " + flags, environment));
+}
+
+TEST(Bench, FixesTheContextAndTheUbatch) {
+  EXPECT_EQ(bench_with("").serve_flags, (Words{"--ctx-size=4608", "--ubatch-size=512"}));
+  EXPECT_EQ(bench_with("-p 10 -n 5 -c 0").serve_flags, (Words{"--ctx-size=15", "--ubatch-size=512"}));
+  const bench::Options options = bench_with("-c 9000 -ub 64 -lzm on -dev none");
+  EXPECT_EQ(options.serve_flags, (Words{"--ctx-size=9000", "--ubatch-size=64", "--lazy-mode=on", "--device=none"}));
+  EXPECT_EQ(options.lazy_mode, models::LazyMode::on);
+}
+
+TEST(Bench, KeepsTheVariablesOfServeFromItsServers) {
+  const Environment environment{{"CUDA_VISIBLE_DEVICES", "1"}, {"LLAMA_ARG_DECODE_OVERLAP", "1"}};
+  EXPECT_EQ(bench_with("", environment).environment, Words{"CUDA_VISIBLE_DEVICES=1"});
+}
+
+TEST(Bench, NamesEachMistake) {
+  expect_refusal("bench", "no model was given");
+  expect_refusal("bench m.gguf -c 4607", "less than the 4608 tokens");
+  expect_refusal("bench m.gguf -n 1", "--output-tokens \"1\": expected a whole number from 2");
+  expect_refusal("bench m.gguf -r 0", "--repeats");
+  expect_refusal("bench m.gguf -lzm maybe", "--lazy-mode");
+  expect_refusal("bench m.gguf --decode-overlap", "--decode-overlap is unknown");
+  expect_refusal("bench --url localhost:8080 -ub 64", "--ubatch-size cannot change a running server");
+}
+
 }  // namespace
 }  // namespace headway::cli

@@ -16,6 +16,7 @@ ROWS = [
     ["engine", "synth"],
     ["chat"],
     ["server"],
+    ["bench"],
     ["cli"],
 ]
 ROW_OF = {layer: index for index, row in enumerate(ROWS) for layer in row}

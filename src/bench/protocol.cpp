@@ -1,0 +1,127 @@
+#include "bench/protocol.h"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace headway::bench {
+namespace {
+
+using Json = nlohmann::json;
+
+/// What is not JSON reads as a value with nothing in it.
+Json parse(std::string_view text) { return Json::parse(text, nullptr, /*allow_exceptions=*/false); }
+
+const Json& at(const Json& root, const char* pointer) {
+  static const Json missing;
+  const Json::json_pointer path(pointer);
+  return root.contains(path) ? root[path] : missing;
+}
+
+std::string text_at(const Json& root, const char* pointer) {
+  const Json& value = at(root, pointer);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+template <class T>
+std::optional<T> count_at(const Json& root, const char* pointer) {
+  const Json& value = at(root, pointer);
+  return value.is_number_unsigned() ? std::optional(value.get<T>()) : std::nullopt;
+}
+
+/// The data of the server-sent events, each with the time at which its line was complete.
+std::vector<Chunk> events_of(std::span<const Chunk> stream) {
+  constexpr std::string_view kData = "data:";
+  std::vector<Chunk> events;
+  std::string line;
+  for (const Chunk& chunk : stream) {
+    for (const char c : chunk.bytes) {
+      line += c;
+      if (c != '\n') continue;
+      if (line.starts_with(kData)) events.push_back({chunk.ms, line.substr(kData.size())});
+      line.clear();
+    }
+  }
+  return events;
+}
+
+void check_length(const Json& last_event, const Completion& completion, int output_tokens) {
+  const int generated = count_at<int>(last_event, "/tokens_predicted").value_or(std::ssize(completion.tokens));
+  if (generated != output_tokens) {
+    fail("the server generated {} tokens, not {}; its context must hold the prompt and the output", generated,
+         output_tokens);
+  }
+  if (completion.tokens.size() < 2) fail("the server's stream names too few token ids to time");
+}
+
+}  // namespace
+
+std::vector<double> Completion::gaps_ms() const {
+  std::vector<double> gaps;
+  for (size_t i = 1; i < arrivals_ms.size(); ++i) gaps.push_back(arrivals_ms[i] - arrivals_ms[i - 1]);
+  return gaps;
+}
+
+std::string completion_body(const Request& request) {
+  Json body{{"prompt", request.prompt}, {"n_predict", request.output_tokens},
+            {"stream", true},           {"return_tokens", true},
+            {"cache_prompt", false},    {"ignore_eos", true},
+            {"seed", request.seed},     {"temperature", 0}};
+  if (request.sampler == Sampler::sampled) {
+    body.update({{"temperature", 0.7}, {"top_k", 20}, {"top_p", 0.8}, {"min_p", 0}});
+  }
+  return body.dump();
+}
+
+Completion read_completion(std::span<const Chunk> stream, int output_tokens) {
+  Completion completion;
+  for (const auto& [ms, data] : events_of(stream)) {
+    const Json event = parse(data);
+    if (!event.is_object() || event.contains("error")) fail("the server's stream failed: {}", read_error(data));
+    for (const Json& token : at(event, "/tokens")) {
+      if (!token.is_number_unsigned()) fail("the server's stream has a token id that is no whole number");
+      completion.tokens.push_back(token.get<Token>());
+      completion.arrivals_ms.push_back(ms);
+    }
+    if (at(event, "/stop") == true) {
+      check_length(event, completion, output_tokens);
+      return completion;
+    }
+  }
+  fail("the server's stream broke off after {} tokens", completion.tokens.size());
+}
+
+std::string read_error(std::string_view body) {
+  constexpr size_t kQuotedBytes = 200;
+  const std::string message = text_at(parse(body), "/error/message");
+  return fmt::format("{:?}", message.empty() ? body.substr(0, kQuotedBytes) : std::string_view(message));
+}
+
+Properties read_properties(std::string_view body) {
+  const Json root = parse(body);
+  Properties properties{.build = text_at(root, "/build_info"),
+                        .device = text_at(root, "/headway/device"),
+                        .driver = text_at(root, "/headway/driver"),
+                        .device_memory_bytes = count_at<double>(root, "/headway/device_memory_bytes")};
+  for (const Json& path : at(root, "/headway/paths")) {
+    properties.paths.push_back({text_at(path, "/name"), at(path, "/active") == true, text_at(path, "/reason")});
+  }
+  return properties;
+}
+
+std::optional<int> read_vocabulary_size(std::string_view body) {
+  return count_at<int>(parse(body), "/data/0/meta/n_vocab");
+}
+
+std::optional<double> read_counter(std::string_view body, std::string_view name) {
+  const std::string lines = fmt::format("\n{}", body);
+  const std::string label = fmt::format("\n{} ", name);
+  const size_t found = lines.find(label);
+  if (found == std::string::npos) return std::nullopt;
+  double value = 0;
+  const auto result = std::from_chars(lines.data() + found + label.size(), lines.data() + lines.size(), value);
+  return result.ec == std::errc{} ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace headway::bench

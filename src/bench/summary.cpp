@@ -1,0 +1,121 @@
+#include "bench/summary.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "bench/figures.h"
+
+namespace headway::bench {
+namespace {
+
+std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+
+std::string describe_paths(const Properties& properties) {
+  std::vector<std::string> paths;
+  for (const auto& [name, active, reason] : properties.paths) {
+    paths.push_back(fmt::format("{} {}", name, active ? "on" : "off"));
+    if (!active && !reason.empty()) paths.back() += fmt::format(" ({})", reason);
+  }
+  return fmt::to_string(fmt::join(paths, "; "));
+}
+
+std::vector<std::pair<std::string, std::string>> list_facts(const Results& results) {
+  const Workload& workload = results.workload;
+  const Properties& properties = results.servers.front().properties;
+  std::vector<std::pair<std::string, std::string>> facts{
+      {"Model", results.model},
+      {"Workload", fmt::format("prompt {}, output {}, seed {}, repeats {}", workload.prompt_tokens,
+                               workload.output_tokens, workload.seed, workload.repeats)},
+      {"Server",
+       results.url.empty() ? fmt::format("headway serve {}", fmt::join(results.serve_flags, " ")) : results.url},
+      {"Build", properties.build},
+      {"Device", properties.device},
+      {"Driver", properties.driver},
+      {"Model storage", results.model_storage},
+      {"Table storage", results.table_storage},
+  };
+  for (const ServerRecord& server : results.servers) {
+    if (!server.flags.empty()) {
+      facts.emplace_back("Flags, " + server.setup, fmt::to_string(fmt::join(server.flags, " ")));
+    }
+    facts.emplace_back("Paths, " + server.setup, describe_paths(server.properties));
+  }
+  for (auto& [name, value] : facts) value = or_dash(value);
+  return facts;
+}
+
+std::string describe_figure(const Figure& figure, const Series& series, const Results& results) {
+  const std::optional<Spread> spread = spread_of(figure, series, results);
+  if (!spread) return "-";
+  const std::string median = fmt::format("{:.{}f}", spread->median, figure.decimals);
+  return series.repeats.size() > 1 ? fmt::format("{} ±{:.{}f}", median, spread->reach(), figure.decimals) : median;
+}
+
+std::string describe_output(const Series& series, const Results& results) {
+  const Series& reference = reference_of(series, results);
+  if (&series == &reference) return "reference";
+  const std::optional<Difference> difference = first_difference(series, reference);
+  return difference ? fmt::format("DIFFERS at token {} of repeat {}", difference->token, difference->repeat)
+                    : "identical";
+}
+
+template <class Describe>
+void add_column(Summary::Table& table, const Results& results, std::string_view heading, Describe describe) {
+  table.rows.resize(1 + results.series.size());
+  auto row = table.rows.begin();
+  row->emplace_back(heading);
+  for (const Series& series : results.series) (++row)->push_back(describe(series));
+}
+
+Summary::Table tabulate(const std::string& title, Topic topic, const Results& results) {
+  Summary::Table table{labelled(title, results)};
+  add_column(table, results, "Setup", [](const Series& series) { return series.setup; });
+  add_column(table, results, "Request", request_label);
+  for (const Figure& figure : all_figures()) {
+    if (figure.topic != topic) continue;
+    add_column(table, results, figure.heading,
+               [&](const Series& series) { return describe_figure(figure, series, results); });
+  }
+  return table;
+}
+
+std::vector<std::string> list_notes(const Results& results) {
+  std::vector<std::string> notes;
+  if (results.stand_in) notes.emplace_back("These are stand-in figures: the model has made-up weights.");
+  if (results.workload.repeats > 1) {
+    notes.emplace_back("Each figure is the median of the repeats; ± reaches the farthest of them.");
+  }
+  if (results.servers.size() > 1) notes.emplace_back("A gain is the rate over the baseline's in the same repeat.");
+  if (!results.why_no_cold_table.empty()) {
+    notes.push_back(fmt::format("No request ran with a cold table: {}.", results.why_no_cold_table));
+  }
+  std::optional<double> cached;
+  for (const Series& series : results.series) cached = std::max(cached, excess_cached_share(series));
+  if (cached) {
+    notes.push_back(fmt::format(
+        "The table could not be made cold: up to {:.1f}% of it stayed cached. It is mapped by a process, lies in a RAM "
+        "file system, is so small that earlier requests read that much, or belongs to another user.",
+        100 * *cached));
+  }
+  return notes;
+}
+
+}  // namespace
+
+std::string labelled(const std::string& title, const Results& results) {
+  return results.stand_in ? title + " (stand-in figures)" : title;
+}
+
+Summary summarise(const Results& results) {
+  Summary::Table resources = tabulate("Resources and output", Topic::resources, results);
+  add_column(resources, results, "Digest", digest_of);
+  add_column(resources, results, "Output", [&](const Series& series) { return describe_output(series, results); });
+  return {.title = "Headway bench: " + (results.model.empty() ? results.url : results.model),
+          .facts = list_facts(results),
+          .tables = {tabulate("Speed", Topic::speed, results), tabulate("Token gaps, ms", Topic::gaps, results),
+                     std::move(resources)},
+          .notes = list_notes(results)};
+}
+
+}  // namespace headway::bench

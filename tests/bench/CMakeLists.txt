@@ -1,0 +1,1 @@
+headway_test(bench headway_bench)

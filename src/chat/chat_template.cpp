@@ -51,7 +51,8 @@ Section section_after(std::string_view prompt) {
 }  // namespace
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string variables, const Codec& codec)
-    : template_(source),
+    : source_(source),
+      template_(source),
       knows_reasoning_(source.find(kThinkOpen) != std::string_view::npos),
       variables_(std::move(variables)),
       codec_(codec) {}

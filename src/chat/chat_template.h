@@ -25,9 +25,12 @@ class ChatTemplate {
   /// Throws InvalidRequest if the template refuses the conversation, and text::TooManyTokens past `limit`.
   [[nodiscard]] Prompt prompt(const Conversation& conversation, size_t limit) const;
 
+  [[nodiscard]] std::string_view source() const { return source_; }
+
  private:
   [[nodiscard]] std::string render(const Conversation& conversation) const;
 
+  std::string source_;
   text::jinja::Template template_;
   bool knows_reasoning_;
   std::string variables_;

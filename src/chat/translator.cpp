@@ -41,13 +41,6 @@ std::optional<ChatTemplate> load_template(const gguf::Metadata& metadata, const 
 
 }  // namespace
 
-PromptFarTooLong::PromptFarTooLong(size_t at_least, int room)
-    : InvalidRequest(fmt::format("the request (at least {} tokens) exceeds the available context size ({} tokens); "
-                                 "shorten it, or raise --ctx-size",
-                                 at_least, room)),
-      fewest_tokens(at_least),
-      context(room) {}
-
 Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
     : codec_(metadata),
       template_(load_template(metadata, defaults, codec_)),
@@ -85,7 +78,7 @@ Prompt Translator::prompt_for(const Input& input, int context) const {
     if (!template_) fail<engine::InvalidRequest>("{}", kNoChat);
     return template_->prompt(std::get<Conversation>(input), limit);
   } catch (const text::TooManyTokens&) {
-    throw PromptFarTooLong(limit + 1, context);
+    throw engine::PromptTooLong(limit + 1, context, engine::PromptTooLong::Count::at_least);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "chat/chat_template.h"
 #include "chat/codec.h"
@@ -18,15 +19,6 @@ struct Job {
   OutputDecoder decoder;
 };
 
-/// A prompt so far past the context that its tokens were not all counted.
-class PromptFarTooLong : public engine::InvalidRequest {
- public:
-  PromptFarTooLong(size_t at_least, int room);
-
-  size_t fewest_tokens;
-  int context;
-};
-
 /// All that is textual about one model. It never changes once built, so threads may share one.
 class Translator {
  public:
@@ -37,6 +29,9 @@ class Translator {
 
   /// Throws InvalidRequest. The engine's `context` bounds the work on a prompt. The job must not outlive this.
   [[nodiscard]] Job translate(const Request& request, int context) const;
+
+  /// The chat template in use; empty if there is none.
+  [[nodiscard]] std::string_view template_source() const { return template_ ? template_->source() : ""; }
 
  private:
   [[nodiscard]] Prompt prompt_for(const Input& input, int context) const;

@@ -39,6 +39,7 @@ class Device final : public ops::Device {
     const int threads = queue_.threads();
     return fmt::format("CPU, {} thread{}, {}", threads, threads == 1 ? "" : "s", simd::kernels().name);
   }
+  [[nodiscard]] std::string driver() const override { return {}; }
   [[nodiscard]] bool is_host() const override { return true; }
   [[nodiscard]] size_t free_bytes() const override { return os::available_memory(); }
 

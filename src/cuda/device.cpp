@@ -60,6 +60,12 @@ class CudaDevice final : public ops::Device {
     return fmt::format("CUDA{}, {}", index_, properties.name);
   }
 
+  [[nodiscard]] std::string driver() const override {
+    int version = 0;  // 1000 * major + 10 * minor
+    require(cudaDriverGetVersion(&version), "asking about the driver");
+    return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
+  }
+
   [[nodiscard]] bool is_host() const override { return false; }
 
   [[nodiscard]] size_t free_bytes() const override {

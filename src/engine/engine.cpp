@@ -12,23 +12,19 @@
 namespace headway::engine {
 namespace {
 
-void log_paths(const Options& options, const tables::Table* table, const Sequence& sequence) {
-  if (table != nullptr) {
-    log::info("PLE table: {} MiB, {}", table->rows() * table->row_bytes() >> 20,
-              table->is_lazy() ? "lazy (rows are read from the file as they are needed)" : "resident");
-  }
-  const bool prefetches = table != nullptr && table->prefetches();
-  if (prefetches) {
-    log::info("PLE prefetch enabled");
-  } else if (options.ple_prefetch) {
-    log::info("PLE prefetch has nothing to do: {}",
-              table == nullptr ? "the model has no PLE table" : "the table is not lazy");
-  } else if (table != nullptr && table->is_lazy()) {
-    log::info("PLE prefetch is off; --ple-prefetch makes a cold table several times faster");
-  }
-  log::info("decode overlap {}", sequence.overlaps() ? "enabled" : "is off; --decode-overlap turns it on");
-  if (sequence.stages_inputs()) log::info("Flash Next staged inputs enabled");
-  if (sequence.stages_inputs() && prefetches) log::info("staged PLE prefetch enabled");
+Setup describe(const Options& options, const LoadedModel& loaded, const Sequence& sequence) {
+  return {.device = loaded.device().name(),
+          .driver = loaded.device().driver(),
+          .device_memory_bytes = loaded.card_bytes_taken(),
+          .paths = list_paths(options, loaded, sequence)};
+}
+
+void add(const Outcome& outcome, RequestTotals& totals) {
+  // A prompt that was cut short has no time, so its tokens would inflate the rate.
+  if (outcome.prompt_time.count() > 0) totals.computed_tokens += outcome.computed_tokens;
+  totals.generated_tokens += outcome.generated_tokens;
+  totals.prompt_time += outcome.prompt_time;
+  totals.generation_time += outcome.generation_time;
 }
 
 }  // namespace
@@ -38,9 +34,12 @@ class Engine::Scheduler {
   Scheduler(const gguf::ModelFile& file, const Options& options, const Progress& progress)
       : loaded(file, options, progress),
         sequence_(loaded, options.decode_overlap),
+        setup_(describe(options, loaded, sequence_)),
         ubatch_(options.ubatch),
         thread_([this](const std::stop_token& stop) { run(stop); }) {
-    log_paths(options, loaded.table(), sequence_);
+    for (const Path& path : setup_.paths) {
+      if (!path.log_line.empty()) log::write(log::Level::info, path.log_line);
+    }
   }
 
   /// Holds a job in the queue, or on the device, for as long as it lives.
@@ -60,6 +59,21 @@ class Engine::Scheduler {
   std::optional<std::string> fault() {
     const std::lock_guard lock(mutex_);
     return fault_;
+  }
+
+  [[nodiscard]] const Setup& setup() const { return setup_; }
+
+  Activity activity() {
+    Activity activity{.steps = sequence_.counts()};
+    if (const tables::Table* table = loaded.table()) {
+      activity.ple_rows_read = table->rows_read();
+      activity.ple_read_time = table->read_time();
+    }
+    const std::lock_guard lock(mutex_);
+    activity.running_requests = running_ == nullptr ? 0 : 1;
+    activity.waiting_requests = waiting_.size();
+    activity.requests = totals_;
+    return activity;
   }
 
   const LoadedModel loaded;
@@ -104,8 +118,11 @@ class Engine::Scheduler {
   }
 
   void finish(const Job& job, const Outcome& outcome) {
+    std::unique_lock lock(mutex_);
+    add(outcome, totals_);
+    lock.unlock();
     job.listener.on_end(outcome);
-    const std::lock_guard lock(mutex_);
+    lock.lock();
     running_ = nullptr;
     changed_.notify_all();
   }
@@ -134,11 +151,13 @@ class Engine::Scheduler {
   }
 
   Sequence sequence_;
+  Setup setup_;
   int ubatch_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Job*> waiting_;
   Job* running_ = nullptr;
+  RequestTotals totals_;
   std::optional<std::string> fault_;
   std::jthread thread_;
 };
@@ -165,5 +184,7 @@ int Engine::trained_context() const { return scheduler_->loaded.trained_context(
 int Engine::vocabulary() const { return scheduler_->loaded.model().vocabulary; }
 int Engine::width() const { return scheduler_->loaded.model().residual.width; }
 std::optional<std::string> Engine::fault() const { return scheduler_->fault(); }
+const Setup& Engine::setup() const { return scheduler_->setup(); }
+Activity Engine::activity() const { return scheduler_->activity(); }
 
 }  // namespace headway::engine

@@ -5,6 +5,7 @@
 
 #include "engine/options.h"
 #include "engine/request.h"
+#include "engine/status.h"
 
 namespace headway::gguf {
 class ModelFile;
@@ -40,6 +41,9 @@ class Engine {
   [[nodiscard]] int width() const;
   /// Why the device can serve no more requests, once that is so.
   [[nodiscard]] std::optional<std::string> fault() const;
+  [[nodiscard]] const Setup& setup() const;
+  /// Safe on any thread. A request is in the totals before its listener hears of its end.
+  [[nodiscard]] Activity activity() const;
 
  private:
   class Scheduler;

@@ -1,5 +1,7 @@
 #include "engine/loaded_model.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "cpu/device.h"
 #include "cuda/device.h"
@@ -29,7 +31,7 @@ std::unique_ptr<ops::Device> open_device(const Options& options) {
 }  // namespace
 
 LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, const models::Progress& progress)
-    : device_(open_device(options)) {
+    : device_(open_device(options)), free_at_start_(device_->free_bytes()) {
   const models::Keys keys(file.metadata());
   const models::Survey smallest = models::survey(file, {1, ops::kMaxStepRows});
   trained_context_ = keys.trained_context();
@@ -54,6 +56,11 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   if (ple_table_) ple_table_->load(options.ple_prefetch, thread_count(options), meter);
   model_ = models::build_model(keys, *weights_, limits_, {lasting_.get(), temporary_.get()});
   for (const auto& [place, values] : model_.constants) device_->upload(place, std::as_bytes(std::span(values)));
+}
+
+size_t LoadedModel::card_bytes_taken() const {
+  // Another process may have freed more than we took.
+  return device_->is_host() ? 0 : free_at_start_ - std::min(free_at_start_, device_->free_bytes());
 }
 
 void LoadedModel::plan_memory(const gguf::ModelFile& file, const Options& options) {

@@ -23,11 +23,14 @@ class LoadedModel {
   [[nodiscard]] int trained_context() const { return trained_context_; }
   /// Null if the model has no PLE table.
   [[nodiscard]] const tables::Table* table() const { return ple_table_ ? &ple_table_->table() : nullptr; }
+  /// By how much a card's free memory has fallen since it was opened; 0 on the CPU. This asks the device.
+  [[nodiscard]] size_t card_bytes_taken() const;
 
  private:
   void plan_memory(const gguf::ModelFile& file, const Options& options);
 
   std::unique_ptr<ops::Device> device_;
+  size_t free_at_start_;
   int trained_context_ = 0;
   models::Limits limits_;
   std::unique_ptr<models::Weights> weights_;

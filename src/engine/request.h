@@ -56,10 +56,13 @@ class InvalidRequest : public Error {
 
 class PromptTooLong : public InvalidRequest {
  public:
-  PromptTooLong(size_t prompt, int room)
-      : InvalidRequest(fmt::format("the request ({} tokens) exceeds the available context size ({} tokens); "
+  /// A prompt far past the context is not counted to its end.
+  enum class Count : std::uint8_t { exact, at_least };
+
+  PromptTooLong(size_t prompt, int room, Count count = Count::exact)
+      : InvalidRequest(fmt::format("the request ({}{} tokens) exceeds the available context size ({} tokens); "
                                    "shorten it, or raise --ctx-size",
-                                   prompt, room)),
+                                   count == Count::at_least ? "at least " : "", prompt, room)),
         prompt_tokens(prompt),
         context(room) {}
 

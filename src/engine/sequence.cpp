@@ -34,6 +34,7 @@ Sequence::Sequence(const LoadedModel& loaded, bool overlap)
     ops::Program program = body_program(model_, lane.slot, batch, stager_ ? Feed::staged : Feed::sampled);
     append_sampling(program, model_, lane.slot, batch);
     lane.step = device_.record(program);
+    ++graphs_recorded_;
   }
 }
 
@@ -77,6 +78,8 @@ void Sequence::step() {
     stager_->submit({{recent.begin(), recent.end()}, previous.slot.mailbox, previous.serial, lane.slot});
   }
   lane.step->launch();
+  ++graph_launches_;
+  ++queued_;
   ++unreceived_;
 }
 
@@ -97,6 +100,7 @@ bool Sequence::discard() {
   if (unreceived_ == 0) return false;
   --unreceived_;
   --length_;
+  ++discarded_;
   return true;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <span>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "engine/loaded_model.h"
 #include "engine/ple_rows.h"
 #include "engine/programs.h"
+#include "engine/status.h"
 
 namespace headway::engine {
 
@@ -28,6 +30,8 @@ class Sequence {
   [[nodiscard]] int capacity() const { return loaded_.limits().context; }
   [[nodiscard]] bool overlaps() const { return overlap_; }
   [[nodiscard]] bool stages_inputs() const { return stager_ != nullptr; }
+  /// Safe on any thread.
+  [[nodiscard]] StepCounts counts() const { return {queued_, discarded_, graph_launches_, graphs_recorded_}; }
 
   /// Cuts the sequence back to as much of `prompt` as its state allows, and returns the length that is left.
   int keep_prefix(std::span<const Token> prompt);
@@ -82,6 +86,11 @@ class Sequence {
   int unreceived_ = 0;
   size_t newest_ = 0;  // the lane of the last pass
   ops::Sampling sampling_;
+
+  std::atomic<std::uint64_t> queued_ = 0;
+  std::atomic<std::uint64_t> discarded_ = 0;
+  std::atomic<std::uint64_t> graph_launches_ = 0;
+  std::atomic<std::uint64_t> graphs_recorded_ = 0;
 };
 
 }  // namespace headway::engine

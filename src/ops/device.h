@@ -33,6 +33,8 @@ class Device {
 
   /// For the log: "CPU, 8 threads, AVX2", or the card's name.
   [[nodiscard]] virtual std::string name() const = 0;
+  /// The newest CUDA that the driver supports, as in "CUDA 13.0". Empty for the CPU.
+  [[nodiscard]] virtual std::string driver() const = 0;
   /// Whether ops can read any host memory, such as a mapped file.
   [[nodiscard]] virtual bool is_host() const = 0;
   [[nodiscard]] virtual size_t free_bytes() const = 0;

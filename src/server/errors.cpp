@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
-#include "chat/translator.h"
 #include "engine/request.h"
 #include "server/json.h"
 
@@ -22,12 +21,7 @@ std::string_view type_of(int status) {
 HttpResponse error_response(int status, std::string_view message, const Json& details) {
   Json error{{"code", status}, {"message", message}, {"type", type_of(status)}};
   error.update(details);
-  return {.status = status, .json = to_text({{"error", error}})};
-}
-
-HttpResponse context_exceeded(std::string_view message, size_t prompt_tokens, int context) {
-  return error_response(
-      400, message, {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", prompt_tokens}, {"n_ctx", context}});
+  return {.status = status, .body = to_text({{"error", error}})};
 }
 
 }  // namespace
@@ -40,9 +34,9 @@ HttpResponse error_response(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const engine::PromptTooLong& error) {
-    return context_exceeded(error.what(), error.prompt_tokens, error.context);
-  } catch (const chat::PromptFarTooLong& error) {
-    return context_exceeded(error.what(), error.fewest_tokens, error.context);
+    return error_response(
+        400, error.what(),
+        {{"type", "exceed_context_size_error"}, {"n_prompt_tokens", error.prompt_tokens}, {"n_ctx", error.context}});
   } catch (const engine::InvalidRequest& error) {
     return error_response(400, error.what());
   } catch (const std::exception& error) {

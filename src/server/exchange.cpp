@@ -21,7 +21,7 @@ HttpResponse Exchange::collect() {
   while (true) {
     if (auto error = interruption()) return *std::move(error);
     for (const chat::Event& event : generation_->take_events(kPatience)) {
-      if (const auto* finish = std::get_if<chat::Finish>(&event)) return {.json = reply_->whole(output, *finish)};
+      if (const auto* finish = std::get_if<chat::Finish>(&event)) return {.body = reply_->whole(output, *finish)};
       if (const auto* failure = std::get_if<chat::Failure>(&event)) return error_response(500, failure->message);
       output += std::get<chat::Delta>(event);
     }
@@ -48,7 +48,7 @@ std::optional<HttpResponse> Exchange::interruption() const {
 
 bool Exchange::append_events(std::string& out) {
   if (const auto error = interruption()) {
-    append_event(out, error->json);
+    append_event(out, error->body);
     return false;
   }
   for (const chat::Event& event : generation_->take_events(kPatience)) {
@@ -57,7 +57,7 @@ bool Exchange::append_events(std::string& out) {
       return false;
     }
     if (const auto* failure = std::get_if<chat::Failure>(&event)) {
-      append_event(out, error_response(500, failure->message).json);
+      append_event(out, error_response(500, failure->message).body);
       return false;
     }
     reply_->stream(std::get<chat::Delta>(event), out);

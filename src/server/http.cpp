@@ -22,7 +22,7 @@ constexpr std::chrono::seconds kWriteTimeout{60};
 
 void respond(HttpResponse response, httplib::Response& out) {
   out.status = response.status;
-  if (!response.stream) return out.set_content(std::move(response.json), "application/json; charset=utf-8");
+  if (!response.stream) return out.set_content(std::move(response.body), std::string(response.content_type));
 
   out.set_header("Cache-Control", "no-cache");
   out.set_header("X-Accel-Buffering", "no");  // or nginx holds the events back

@@ -27,7 +27,8 @@ struct HttpResponse {
   using Send = std::function<bool(std::string_view)>;
 
   int status = 200;
-  std::string json;
+  std::string body;
+  std::string_view content_type = "application/json; charset=utf-8";
   /// If set, the response is the server-sent events that this writes, on the connection's thread.
   std::function<void(const Send&)> stream;
 };

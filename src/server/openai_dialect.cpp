@@ -5,6 +5,7 @@
 
 #include "server/dialect.h"
 #include "server/request_fields.h"
+#include "server/served_model.h"
 #include "server/timings.h"
 
 namespace headway::server {
@@ -86,11 +87,8 @@ class OpenAiReply : public Reply {
     choice["index"] = 0;
     choice["finish_reason"] = std::move(reason);
     if (with_token_ids_) choice["token_ids"] = tokens;
-    Json reply{{"id", id_},
-               {"object", object},
-               {"created", created_},
-               {"model", model_},
-               {"system_fingerprint", "headway-" HEADWAY_VERSION}};
+    Json reply{
+        {"id", id_}, {"object", object}, {"created", created_}, {"model", model_}, {"system_fingerprint", kBuildName}};
     reply["choices"].push_back(std::move(choice));
     return reply;
   }

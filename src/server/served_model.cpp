@@ -24,4 +24,23 @@ std::string listing(const ServedModel& model) {
   return to_text({{"object", "list"}, {"data", Json::array({openai_entry})}, {"models", Json::array({ollama_entry})}});
 }
 
+std::string properties(const ServedModel& model) {
+  const engine::Setup& setup = model.engine.setup();
+  Json paths = Json::array();
+  for (const engine::Path& path : setup.paths) {
+    paths.push_back({{"name", path.name}, {"active", path.active}, {"reason", path.reason}});
+  }
+  const Json headway{{"device", setup.device},
+                     {"driver", setup.driver},
+                     {"paths", paths},
+                     {"device_memory_bytes", setup.device_memory_bytes}};
+  return to_text({{"default_generation_settings", {{"n_ctx", model.engine.context()}}},
+                  {"total_slots", 1},
+                  {"model_path", model.file.path().string()},
+                  {"chat_template", model.translator.template_source()},
+                  {"modalities", {{"vision", false}, {"video", false}, {"audio", false}}},
+                  {"build_info", kBuildName},
+                  {"headway", headway}});
+}
+
 }  // namespace headway::server

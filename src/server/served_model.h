@@ -2,12 +2,15 @@
 
 #include <ctime>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "chat/translator.h"
 #include "engine/engine.h"
 
 namespace headway::server {
+
+inline constexpr std::string_view kBuildName = "headway-" HEADWAY_VERSION;
 
 struct ServedModel {
   std::vector<std::string> names;  // its id, then any aliases
@@ -19,5 +22,8 @@ struct ServedModel {
 
 /// The body of /v1/models.
 std::string listing(const ServedModel& model);
+
+/// The body of /props.
+std::string properties(const ServedModel& model);
 
 }  // namespace headway::server

@@ -2,6 +2,7 @@
 
 #include "server/errors.h"
 #include "server/exchange.h"
+#include "server/metrics.h"
 #include "server/request_limits.h"
 
 namespace headway::server {
@@ -12,12 +13,20 @@ Server::~Server() { shutdown_.request_stop(); }
 
 std::vector<Route> Server::routes() {
   using enum Route::Method;
-  const auto health = [](const ServedModel&, const HttpRequest&) { return HttpResponse{.json = R"({"status":"ok"})"}; };
-  const auto models = [](const ServedModel& model, const HttpRequest&) { return HttpResponse{.json = listing(model)}; };
+  const auto health = [](const ServedModel&, const HttpRequest&) { return HttpResponse{.body = R"({"status":"ok"})"}; };
+  const auto models = [](const ServedModel& model, const HttpRequest&) { return HttpResponse{.body = listing(model)}; };
+  const auto props = [](const ServedModel& model, const HttpRequest&) {
+    return HttpResponse{.body = properties(model)};
+  };
+  const auto scrape = [](const ServedModel& model, const HttpRequest&) {
+    return HttpResponse{.body = metrics(model.engine), .content_type = kMetricsContentType};
+  };
   const auto speak = [this](Dialect dialect) { return std::bind_front(&Server::generate, this, dialect); };
   return {
       when_ready(get, {"/health", "/v1/health"}, health),
       when_ready(get, {"/v1/models", "/models"}, models),
+      when_ready(get, {"/props"}, props),
+      when_ready(get, {"/metrics"}, scrape),
       when_ready(post, {"/v1/chat/completions", "/chat/completions"}, speak(read_openai_chat)),
       when_ready(post, {"/v1/completions"}, speak(read_openai_completion)),
       when_ready(post, {"/completion", "/completions"}, speak(read_llama_completion)),

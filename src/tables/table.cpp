@@ -50,6 +50,7 @@ void Table::gather(std::span<const std::int32_t> rows, std::byte* out) const {
   for (const std::int32_t row : rows) {
     if (row < 0 || static_cast<size_t>(row) >= row_count) fail("row {} is not in a table of {} rows", row, row_count);
   }
+  const auto start = std::chrono::steady_clock::now();
   bool advising = prefetch_;  // if advice fails, the copy's own page faults read the rows
   size_t advised = 0;
   for (size_t first = 0; first < rows.size(); first += kMaxPlannedRows) {
@@ -61,6 +62,8 @@ void Table::gather(std::span<const std::int32_t> rows, std::byte* out) const {
       out += row_bytes_;
     }
   }
+  const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+  read_nanoseconds_.fetch_add(spent.count(), std::memory_order_relaxed);
   rows_read_.fetch_add(rows.size(), std::memory_order_relaxed);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -30,6 +31,10 @@ class Table {
 
   /// Rows gathered so far.
   [[nodiscard]] std::uint64_t rows_read() const { return rows_read_.load(std::memory_order_relaxed); }
+  /// The time that took, with the advice and the page faults.
+  [[nodiscard]] std::chrono::nanoseconds read_time() const {
+    return std::chrono::nanoseconds(read_nanoseconds_.load(std::memory_order_relaxed));
+  }
 
  private:
   std::optional<os::Mapping> mapping_;
@@ -37,6 +42,7 @@ class Table {
   size_t row_bytes_;
   bool prefetch_ = false;
   mutable std::atomic<std::uint64_t> rows_read_ = 0;
+  mutable std::atomic<std::int64_t> read_nanoseconds_ = 0;
 };
 
 }  // namespace headway::tables

@@ -238,8 +238,8 @@ TEST_F(TranslatorTest, WarnsOfTheFilesSamplingKeysUnlessTheyAreNeutral) {
 TEST_F(TranslatorTest, StopsCountingAtTwiceTheContext) {
   const std::string full(kContext, 'A');
   EXPECT_EQ(translated({.input = RawPrompt{full + full}}).prompt.size(), 2 * kContext);
-  EXPECT_THROW(translated({.input = RawPrompt{full, 7, full}}), PromptFarTooLong);
-  EXPECT_THROW(translated(asking(full + full)), PromptFarTooLong);
+  EXPECT_THROW(translated({.input = RawPrompt{full, 7, full}}), engine::PromptTooLong);
+  EXPECT_THROW(translated(asking(full + full)), engine::PromptTooLong);
 }
 
 TEST_F(TranslatorTest, RefusesAFileWhoseSpecialTokenDoesNotExist) {

@@ -137,6 +137,41 @@ TEST_P(Serving, ACancelLeavesTheStateOfAStopAtTheSameToken) {
   EXPECT_EQ(ask(engine, {prompt, all, kSeeded, false}).tokens, joined(partial.tokens, resumed.tokens));
 }
 
+TEST_P(Serving, ActivityCanBeWatchedWhileRequestsRun) {
+  Engine engine(random_model("tiny"), options_for(backend(), true));
+  EXPECT_EQ(engine.setup().device_memory_bytes > 0, backend() != support::Backend::cpu);
+  EXPECT_EQ(engine.setup().driver.starts_with("CUDA "), backend() != support::Backend::cpu);
+  const std::jthread watcher([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::yield()) EXPECT_LE(engine.activity().steps.discarded, 1);
+  });
+
+  std::promise<void> started;
+  std::promise<void> release;
+  Collector first([&](size_t count) {
+    if (count < 5) return true;
+    started.set_value();
+    release.get_future().wait();
+    return false;
+  });
+  Collector second;
+  const auto running = engine.submit({random_tokens(40, 1)}, first);
+  const auto waiting = engine.submit({random_tokens(10, 2), 3}, second);
+  started.get_future().wait();
+  const Activity midway = engine.activity();
+  release.set_value();
+  second.wait();
+  EXPECT_EQ(midway.running_requests, 1);
+  EXPECT_EQ(midway.waiting_requests, 1);
+  EXPECT_EQ(midway.steps.queued, 5);
+
+  const Activity after = engine.activity();
+  EXPECT_EQ(after.waiting_requests, 0);
+  EXPECT_EQ(after.requests.computed_tokens, 40 + 10);
+  EXPECT_EQ(after.requests.generated_tokens, 5 + 3);
+  EXPECT_EQ(after.steps.queued, 5 + 2);
+  EXPECT_EQ(after.steps.discarded, 1);
+}
+
 TEST_P(Serving, ACancelledRequestInTheQueueNeverRuns) {
   Engine engine(random_model("tiny-llama"), options_for(backend()));
   std::promise<void> release;

@@ -9,8 +9,8 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:deprecated:DeprecationWarning")
 
 
-def synthesize(tmp_path_factory, *flags):
-    result = headway("synth", "tiny", "-o", tmp_path_factory.mktemp("model"), *flags)
+def synthesize(tmp_path_factory, *flags, preset="tiny"):
+    result = headway("synth", preset, "-o", tmp_path_factory.mktemp("model"), *flags)
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
 

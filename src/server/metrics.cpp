@@ -1,0 +1,45 @@
+#include "server/metrics.h"
+
+#include <fmt/core.h>
+
+namespace headway::server {
+namespace {
+
+std::string heading(std::string_view name, std::string_view help) {
+  const std::string_view type = name.ends_with("_total") ? "counter" : "gauge";
+  return fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+}
+
+}  // namespace
+
+std::string metrics(const engine::Engine& engine) {
+  const engine::Activity activity = engine.activity();
+  const engine::RequestTotals& requests = activity.requests;
+  const engine::StepCounts& steps = activity.steps;
+
+  std::string text;
+  const auto add = [&](std::string_view name, auto value, std::string_view help) {
+    text += fmt::format("{}{} {}\n", heading(name, help), name, value);
+  };
+  add("llamacpp:prompt_tokens_total", requests.computed_tokens, "Prompt tokens computed, not reused");
+  add("llamacpp:prompt_seconds_total", requests.prompt_time.count(), "Time from the start of work to first tokens");
+  add("llamacpp:tokens_predicted_total", requests.generated_tokens, "Tokens generated");
+  add("llamacpp:tokens_predicted_seconds_total", requests.generation_time.count(), "Time from first tokens to last");
+  add("llamacpp:requests_processing", activity.running_requests, "Requests being computed");
+  add("llamacpp:requests_deferred", activity.waiting_requests, "Requests in the queue");
+  add("headway:steps_queued_total", steps.queued, "Decode steps queued on the device");
+  add("headway:steps_discarded_total", steps.discarded, "Decode steps that ran ahead and were taken back");
+  add("headway:graph_launches_total", steps.graph_launches, "Launches of a recorded graph");
+  add("headway:graphs_recorded_total", steps.graphs_recorded, "Graphs recorded");
+  add("headway:ple_rows_read_total", activity.ple_rows_read, "Rows read from the PLE table");
+  add("headway:ple_read_seconds_total", activity.ple_read_time.count(), "The host's time reading PLE rows");
+
+  constexpr std::string_view kPathActive = "headway:path_active";
+  text += heading(kPathActive, "1 if the path is active; /props says why one is not");
+  for (const engine::Path& path : engine.setup().paths) {
+    text += fmt::format("{}{{path=\"{}\"}} {:d}\n", kPathActive, path.name, path.active);
+  }
+  return text;
+}
+
+}  // namespace headway::server

@@ -1,0 +1,109 @@
+"""/props and /metrics: which paths are active, why the others are not, and what the engine has done."""
+
+import re
+
+import gguf
+import pytest
+
+from tests.server.conftest import synthesize
+from tests.server.harness import Server
+
+PATHS = ["lazy_table", "ple_prefetch", "decode_overlap", "staged_inputs", "staged_prefetch"]
+NO_TABLE = "the model has no PLE table"
+NOT_LAZY = "the table is not lazy"
+NO_PREFETCH = "--ple-prefetch is off"
+NO_OVERLAP = "--decode-overlap is off"
+PROMPT = list(range(300, 340))
+
+
+def metrics(server):
+    reply = server.get("/metrics")
+    assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+    family = r'# HELP (?P<name>[a-z_:]+) .+\n# TYPE (?P=name) (counter|gauge)\n((?P=name)(\{path="\w+"\})? \S+\n)+'
+    assert re.fullmatch(f"({family})+", reply.text), reply.text
+    samples = (line.split() for line in reply.text.splitlines() if not line.startswith("#"))
+    return {name: float(value) for name, value in samples}
+
+
+def assert_reasons(server, reasons):
+    """An empty reason stands for an active path."""
+    paths = [{"name": name, "active": not why, "reason": why} for name, why in zip(PATHS, reasons, strict=True)]
+    assert server.get("/props").json["headway"]["paths"] == paths
+    series = metrics(server)
+    assert [series[f'headway:path_active{{path="{name}"}}'] for name in PATHS] == [not why for why in reasons]
+
+
+@pytest.mark.parametrize(
+    ("flags", "reasons"),
+    [
+        ("-lzm on --ple-prefetch --decode-overlap", ["", "", "", "", ""]),
+        ("-lzm on --ple-prefetch", ["", "", NO_OVERLAP, NO_OVERLAP, NO_OVERLAP]),
+        ("-lzm on --decode-overlap", ["", NO_PREFETCH, "", "", NO_PREFETCH]),
+        ("-lzm off --ple-prefetch --decode-overlap", ["--lazy-mode is off", NOT_LAZY, "", "", NOT_LAZY]),
+        ("", ["the table is small, and --lazy-mode is auto", NOT_LAZY, NO_OVERLAP, NO_OVERLAP, NO_OVERLAP]),
+    ],
+)
+def test_each_inactive_path_has_its_reason(model, flags, reasons):
+    with Server("serve", "-m", model, *flags.split()) as server:
+        assert_reasons(server, reasons)
+
+
+def test_a_model_without_a_table_says_so(tmp_path_factory):
+    with Server("run", synthesize(tmp_path_factory, preset="tiny-llama")) as server:
+        assert_reasons(server, [NO_TABLE, NO_TABLE, "", NO_TABLE, NO_TABLE])
+        assert f"PLE prefetch has nothing to do: {NO_TABLE}" in server.log
+
+
+def test_props_describe_the_model_and_the_device(model):
+    with Server("serve", "-m", model, "-c", "256", "--device", "none") as server:
+        props = server.get("/props").json
+        ours = props.pop("headway")
+        assert f"running qwen4exp on {ours['device']}\n" in server.log
+        assert (ours["driver"], ours["device_memory_bytes"]) == ("", 0)
+        assert props == {
+            "default_generation_settings": {"n_ctx": 256},
+            "total_slots": 1,
+            "model_path": model,
+            "chat_template": gguf.GGUFReader(model).fields["tokenizer.chat_template"].contents(),
+            "modalities": {"vision": False, "video": False, "audio": False},
+            "build_info": server.post("/v1/completions", {"prompt": "a", "max_tokens": 1}).json["system_fingerprint"],
+        }
+
+
+def test_props_give_the_template_that_is_in_use(model, tmp_path):
+    template = tmp_path / "own.jinja"
+    template.write_text('"{{ messages[0].content }}"\n')
+    with Server("serve", "-m", model, "--chat-template-file", template) as server:
+        assert server.get("/props").json["chat_template"] == template.read_text()
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_metrics_add_up_the_requests(model, overlap):
+    with Server("serve", "-m", model, *["--decode-overlap"] * overlap) as server:
+        whole = server.complete(PROMPT)
+        stopped = server.complete(PROMPT, stop=whole["content"][10:16])
+        assert stopped["stop_type"] == "word"
+        # Last, so that the discarded step's rows have been read.
+        timings = [reply["timings"] for reply in (whole, stopped, server.complete(PROMPT))]
+        series = metrics(server)
+
+    def total(field):
+        return sum(each[field] for each in timings)
+
+    keys = gguf.GGUFReader(model).fields
+    ngram, heads = (keys[f"qwen4exp.ple.{key}"].contents() for key in ("ngram_size", "heads_per_ngram"))
+    steps = total("predicted_n") - len(timings) + overlap
+    assert series.pop("headway:ple_read_seconds_total") > 0
+    assert {name: value for name, value in series.items() if "path_active" not in name} == {
+        "llamacpp:prompt_tokens_total": 3 * len(PROMPT),
+        "llamacpp:prompt_seconds_total": pytest.approx(total("prompt_ms") / 1000),
+        "llamacpp:tokens_predicted_total": total("predicted_n"),
+        "llamacpp:tokens_predicted_seconds_total": pytest.approx(total("predicted_ms") / 1000),
+        "llamacpp:requests_processing": 0,
+        "llamacpp:requests_deferred": 0,
+        "headway:steps_queued_total": steps,
+        "headway:steps_discarded_total": overlap,
+        "headway:graph_launches_total": steps,
+        "headway:graphs_recorded_total": 2,
+        "headway:ple_rows_read_total": (3 * len(PROMPT) + steps) * (ngram - 1) * heads,
+    }

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 Config = dict[str, Any]
 Array = NDArray[Any]
 
-ARCHITECTURES = {"llama": "llama", "qwen3_5": "qwen35", "qwen3_5_moe": "qwen35moe", "qwen4_exp": "qwen4exp"}
+ARCHITECTURES = {
+    "llama": "llama",
+    "qwen3": "qwen3",
+    "qwen3_moe": "qwen3moe",
+    "qwen3_5": "qwen35",
+    "qwen3_5_moe": "qwen35moe",
+    "qwen4_exp": "qwen4exp",
+}
+# Those with attention in every layer. The others mix it with DeltaNet.
+PLAIN_TRANSFORMERS = {"llama", "qwen3", "qwen3moe"}
 ELEMENT_TYPES = {"F32": np.float32, "F16": np.float16, "I64": np.int64}
 NOT_THE_TEXT_MODEL = re.compile(r"(model\.)?(visual|mtp)\.")
 
@@ -29,6 +38,8 @@ class Checkpoint:
         self.folder = folder
         config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
         self.config: Config = config.get("text_config", config)
+        if "num_local_experts" in self.config:  # as transformers 5 saves Qwen3's
+            self.config["num_experts"] = self.config["num_local_experts"]
 
         model_type = self.config["model_type"].removesuffix("_text")
         if model_type not in ARCHITECTURES:

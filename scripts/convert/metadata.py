@@ -5,7 +5,7 @@ from typing import Any
 import gguf
 from gguf import GGUFValueType
 
-from .checkpoint import Checkpoint, Config, ConversionError
+from .checkpoint import PLAIN_TRANSFORMERS, Checkpoint, Config, ConversionError
 
 Keys = dict[str, Any]
 
@@ -22,8 +22,8 @@ EXPERTS = {
     "expert_count": "num_experts",
     "expert_used_count": "num_experts_per_tok",
     "expert_feed_forward_length": "moe_intermediate_size",
-    "expert_shared_feed_forward_length": "shared_expert_intermediate_size",
 }
+SHARED_EXPERT = {"expert_shared_feed_forward_length": "shared_expert_intermediate_size"}
 DELTA_NET = {
     "ssm.conv_kernel": "linear_conv_kernel_dim",
     "ssm.state_size": "linear_key_head_dim",
@@ -39,9 +39,11 @@ FLASH_NEXT = {
 }
 COPIED = {
     "llama": COMMON | DENSE,
+    "qwen3": COMMON | DENSE,
+    "qwen3moe": COMMON | EXPERTS,
     "qwen35": COMMON | DENSE | DELTA_NET,
-    "qwen35moe": COMMON | EXPERTS | DELTA_NET,
-    "qwen4exp": COMMON | EXPERTS | DELTA_NET | FLASH_NEXT,
+    "qwen35moe": COMMON | EXPERTS | SHARED_EXPERT | DELTA_NET,
+    "qwen4exp": COMMON | EXPERTS | SHARED_EXPERT | DELTA_NET | FLASH_NEXT,
 }
 LINEAR_LAYER = "linear_attention"
 
@@ -108,10 +110,14 @@ def flash_next_keys(checkpoint: Checkpoint, layers: int) -> Keys:
 def model_keys(checkpoint: Checkpoint, layers: int) -> Keys:
     config = checkpoint.config
     require("hidden_act", config.get("hidden_act", "silu"), "silu")
-    require("norm_topk_prob", config.get("norm_topk_prob", True), True)
+    require("use_sliding_window", config.get("use_sliding_window", False), False)
+    require("mlp_only_layers", config.get("mlp_only_layers") or [], [])
+    require("decoder_sparse_step", config.get("decoder_sparse_step", 1), 1)
+    # Only Qwen3's experts leave their weights unnormalised by default.
+    require("norm_topk_prob", config.get("norm_topk_prob", checkpoint.architecture != "qwen3moe"), True)
     keys = {"block_count": layers} | {key: config[field] for key, field in COPIED[checkpoint.architecture].items()}
     keys |= attention_keys(config)
-    if checkpoint.architecture != "llama":
+    if checkpoint.architecture not in PLAIN_TRANSFORMERS:
         keys |= hybrid_keys(config)
     if checkpoint.architecture == "qwen4exp":
         keys |= flash_next_keys(checkpoint, layers)

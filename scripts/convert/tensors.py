@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .checkpoint import Array, Checkpoint
+from .checkpoint import PLAIN_TRANSFORMERS, Array, Checkpoint
 
 Tensors = Iterator[tuple[str, Array]]
 
@@ -31,8 +31,8 @@ class Module:
         return self.read(f"{name}.weight")
 
     def norm(self, name: str) -> Array:
-        """Qwen's norms apply 1 + w, and GGUF stores the sum."""
-        return self.weight(name) if self.architecture == "llama" else self.weight(name) + 1
+        """From Qwen3.5 on, norms apply 1 + w, and GGUF stores the sum."""
+        return self.weight(name) if self.architecture in PLAIN_TRANSFORMERS else self.weight(name) + 1
 
 
 def transpose_groups(values: Array, shape: tuple[int, int, int], axis: int = 0) -> Array:
@@ -50,7 +50,7 @@ def llama_attention(attention: Module) -> Tensors:
     yield "attn_output.weight", attention.weight("o_proj")
 
 
-def gated_attention(attention: Module) -> Tensors:
+def qwen_attention(attention: Module) -> Tensors:
     for name in "qkv":
         yield f"attn_{name}.weight", attention.weight(f"{name}_proj")
     for name in "qk":
@@ -93,8 +93,9 @@ def feed_forward(mlp: Module, suffix: str = "") -> Tensors:
 
 def mixture_of_experts(mlp: Module) -> Tensors:
     yield "ffn_gate_inp.weight", mlp.weight("gate")
-    yield "ffn_gate_inp_shexp.weight", mlp.weight("shared_expert_gate").ravel()
-    yield from feed_forward(mlp.child("shared_expert"), "_shexp")
+    if mlp.architecture != "qwen3moe":
+        yield "ffn_gate_inp_shexp.weight", mlp.weight("shared_expert_gate").ravel()
+        yield from feed_forward(mlp.child("shared_expert"), "_shexp")
     experts = mlp.child("experts")
     if experts.has("gate_up_proj"):
         gate, up = np.split(experts.read("gate_up_proj"), 2, axis=1)
@@ -135,7 +136,7 @@ def layer_tensors(layer: Module) -> Tensors:
         yield from mixer(layer.child("attn_hyper_connection"), "hc_attn")
         yield from mixer(layer.child("mlp_hyper_connection"), "hc_ffn")
     else:
-        ffn_norm = "ffn_norm" if layer.architecture == "llama" else "post_attention_norm"
+        ffn_norm = "ffn_norm" if layer.architecture in PLAIN_TRANSFORMERS else "post_attention_norm"
         yield "attn_norm.weight", layer.norm("input_layernorm")
         yield f"{ffn_norm}.weight", layer.norm("post_attention_layernorm")
 
@@ -144,7 +145,7 @@ def layer_tensors(layer: Module) -> Tensors:
     elif layer.has("linear_attn.A_log"):
         yield from delta_net(layer.child("linear_attn"))
     else:
-        yield from gated_attention(layer.child("self_attn"))
+        yield from qwen_attention(layer.child("self_attn"))
 
     yield from (mixture_of_experts if layer.has("mlp.gate.weight") else feed_forward)(layer.child("mlp"))
 

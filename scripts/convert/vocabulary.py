@@ -10,6 +10,8 @@ from .checkpoint import Checkpoint, Config, ConversionError
 
 def pre_tokenizer_name(architecture: str, tokenizer: Config) -> str:
     """GGUF names the rule that splits text. Qwen's architectures have one each; `llama` serves many."""
+    if architecture in ("qwen3", "qwen3moe"):
+        return "qwen2"
     if architecture != "llama":
         return "qwen35"
     steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])

@@ -10,8 +10,10 @@
 namespace headway::models {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Model (*)(Builder&)>, 4> kArchitectures{{
+constexpr std::array<std::pair<std::string_view, Model (*)(Builder&)>, 6> kArchitectures{{
     {"llama", llama},
+    {"qwen3", qwen3},
+    {"qwen3moe", qwen3_moe},
     {"qwen35", qwen35},
     {"qwen35moe", qwen35_moe},
     {"qwen4exp", flash_next},

@@ -9,6 +9,8 @@ Model build_model(const Keys& keys, TensorSource& source, Limits limits, Bases b
 
 Model flash_next(Builder& builder);
 Model llama(Builder& builder);
+Model qwen3(Builder& builder);
+Model qwen3_moe(Builder& builder);
 Model qwen35(Builder& builder);
 Model qwen35_moe(Builder& builder);
 

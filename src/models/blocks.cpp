@@ -76,6 +76,24 @@ std::pair<ops::ExpertMatrices, ops::ExpertMatrices> gate_and_up(Builder& builder
   return {gate, up};
 }
 
+/// The routed experts. Their router joins `project`.
+ops::Experts route(Builder& builder, const Ends& ends, Projections& project) {
+  const Keys& keys = builder.keys;
+  const int count = keys.count("expert_count", ops::kMaxExperts);
+  const int used = keys.count("expert_used_count", std::min(count, ops::kMaxExpertsUsed));
+  const int inner = keys.count("expert_feed_forward_length");
+  const float* logits = project("ffn_gate_inp", count);
+  const auto [gate, up] = gate_and_up(builder, inner, count);
+  return {.input = ends.input,
+          .logits = logits,
+          .count = count,
+          .used = used,
+          .gate = gate,
+          .up = up,
+          .down = builder.experts("ffn_down_exps", inner, builder.width, count),
+          .residual = ends.residual};
+}
+
 }  // namespace
 
 Ends pre_norm(Builder& builder, std::string_view norm_name, const ops::Residual& residual) {
@@ -182,34 +200,37 @@ void feed_forward(Builder& builder, const Ends& ends) {
   project_out(builder, "ffn_down", {.values = up, .width = inner, .gate = gate}, ends.residual);
 }
 
-void mixture_of_experts(Builder& builder, const Ends& ends) {
-  const Keys& keys = builder.keys;
-  const int count = keys.count("expert_count", ops::kMaxExperts);
-  const int used = keys.count("expert_used_count", std::min(count, ops::kMaxExpertsUsed));
-  const int inner = keys.count("expert_feed_forward_length");
-  const int shared_inner = keys.count("expert_shared_feed_forward_length");
-
-  // The shared expert's first half does not depend on the routing, so it goes with the router.
+void routed_experts(Builder& builder, const Ends& ends) {
   Projections project(builder, ends.input);
-  const float* logits = project("ffn_gate_inp", count);
-  const float* shared_logit = project("ffn_gate_inp_shexp", 1);
-  const float* shared_gate = project("ffn_gate_shexp", shared_inner);
-  const float* shared_up = project("ffn_up_shexp", shared_inner);
+  const ops::Experts op = route(builder, ends, project);
   project.add();
-
-  const auto [gate, up] = gate_and_up(builder, inner, count);
-  builder.add(ops::Experts{.input = ends.input,
-                           .logits = logits,
-                           .count = count,
-                           .used = used,
-                           .gate = gate,
-                           .up = up,
-                           .down = builder.experts("ffn_down_exps", inner, builder.width, count),
-                           .shared_down = builder.matrix("ffn_down_shexp", shared_inner, builder.width),
-                           .shared_input = {.values = shared_up, .width = shared_inner, .gate = shared_gate},
-                           .shared_logit = shared_logit,
-                           .residual = ends.residual});
+  builder.add(op);
   builder.end_block();
+}
+
+void mixture_of_experts(Builder& builder, const Ends& ends) {
+  const int shared_inner = builder.keys.count("expert_shared_feed_forward_length");
+  Projections project(builder, ends.input);
+  ops::Experts op = route(builder, ends, project);
+  // The shared expert's first half does not depend on the routing, so it goes with the router.
+  op.shared_logit = project("ffn_gate_inp_shexp", 1);
+  const float* shared_gate = project("ffn_gate_shexp", shared_inner);
+  op.shared_input = {.values = project("ffn_up_shexp", shared_inner), .width = shared_inner, .gate = shared_gate};
+  op.shared_down = builder.matrix("ffn_down_shexp", shared_inner, builder.width);
+  project.add();
+  builder.add(op);
+  builder.end_block();
+}
+
+Model plain_transformer(Builder& builder, const AttentionKind& kind, Block second_block) {
+  const ops::Residual residual = builder.embed_tokens(1);
+  for (int layer = 0; layer < builder.layers; ++layer) {
+    builder.begin_layer(layer);
+    attention(builder, pre_norm(builder, "attn_norm", residual), kind);
+    second_block(builder, pre_norm(builder, "ffn_norm", residual));
+  }
+  builder.begin_head();
+  return builder.finish(pre_norm(builder, "output_norm", residual).input);
 }
 
 }  // namespace headway::models

@@ -30,7 +30,13 @@ struct AttentionKind {
 void attention(Builder& builder, const Ends& ends, const AttentionKind& kind);
 void delta_net(Builder& builder, const Ends& ends, ops::Activation output_gate);
 void feed_forward(Builder& builder, const Ends& ends);
+void routed_experts(Builder& builder, const Ends& ends);
 /// Routed experts with a shared one.
 void mixture_of_experts(Builder& builder, const Ends& ends);
+
+using Block = void (*)(Builder&, const Ends&);
+
+/// The whole pass of a pre-norm transformer, each of whose layers is attention and then `second_block`.
+Model plain_transformer(Builder& builder, const AttentionKind& kind, Block second_block);
 
 }  // namespace headway::models

@@ -6,7 +6,7 @@
 namespace headway::models {
 namespace {
 
-Model hybrid(Builder& builder, void (*second_block)(Builder&, const Ends&)) {
+Model hybrid(Builder& builder, Block second_block) {
   const AttentionKind kind{.rope = make_rope(builder, /*adjacent=*/false), .gated = true, .head_norms = true};
   const ops::Residual residual = builder.embed_tokens(1);
   for (int layer = 0; layer < builder.layers; ++layer) {

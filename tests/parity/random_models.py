@@ -13,6 +13,8 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
+from scripts.convert.checkpoint import PLAIN_TRANSFORMERS
+
 RECORDINGS = Path(__file__).with_name("recordings")
 BOUNDARY_TOKEN = 257  # cuts the PLE's n-grams; the first token after the bytes and the one merge
 
@@ -24,6 +26,8 @@ COMMON = {
     "bos_token_id": BOUNDARY_TOKEN,
     "eos_token_id": BOUNDARY_TOKEN,
 }
+PLAIN = COMMON | {"num_hidden_layers": 3, "num_attention_heads": 4, "num_key_value_heads": 2, "rope_theta": 1e5}
+QWEN3 = PLAIN | {"head_dim": 128}  # not the width divided by the heads
 HYBRID = COMMON | {
     "num_hidden_layers": 6,
     "layer_types": ["linear_attention", "linear_attention", "full_attention"] * 2,
@@ -43,22 +47,12 @@ HYBRID = COMMON | {
     "linear_num_key_heads": 2,
     "linear_num_value_heads": 6,
 }
-EXPERTS = {
-    "num_experts": 8,
-    "num_experts_per_tok": 2,
-    "moe_intermediate_size": 96,
-    "shared_expert_intermediate_size": 160,
-}
+ROUTED_EXPERTS = {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
+EXPERTS = ROUTED_EXPERTS | {"shared_expert_intermediate_size": 160}
 CONFIGS = {
-    "llama": COMMON
-    | {
-        "model_type": "llama",
-        "num_hidden_layers": 3,
-        "num_attention_heads": 4,
-        "num_key_value_heads": 2,
-        "intermediate_size": 512,
-        "rope_theta": 1e5,
-    },
+    "llama": PLAIN | {"model_type": "llama", "intermediate_size": 512},
+    "qwen3": QWEN3 | {"model_type": "qwen3", "intermediate_size": 512, "tie_word_embeddings": True},
+    "qwen3moe": QWEN3 | ROUTED_EXPERTS | {"model_type": "qwen3_moe", "norm_topk_prob": True},
     "qwen35": HYBRID | {"model_type": "qwen3_5_text", "intermediate_size": 512, "tie_word_embeddings": True},
     "qwen35moe": HYBRID | EXPERTS | {"model_type": "qwen3_5_moe_text"},
     "qwen4exp": HYBRID
@@ -95,7 +89,7 @@ def random_weights(architecture, name, shape):
         return np.log(random.permutation(np.geomspace(0.005, 1, shape[0]))).astype(np.float32)
     values = random.standard_normal(shape).astype(np.float32)
     if len(shape) == 1:
-        stores_whole_weight = architecture == "llama" or name.endswith("linear_attn.norm.weight")
+        stores_whole_weight = architecture in PLAIN_TRANSFORMERS or name.endswith("linear_attn.norm.weight")
         return 0.25 * values + np.float32(stores_whole_weight)
     if "conv1d" in name:
         return 0.5 * values

@@ -45,8 +45,8 @@ class Margins(TorchFunctionMode):
 
 def checkpoint_layout(architecture: str, folder: Path) -> dict:
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**copy.deepcopy(CONFIGS[architecture])))
-    # Experts are saved either fused or one by one; the two models with experts take one form each.
-    model.save_pretrained(folder, save_original_format=architecture != "qwen35moe")
+    # Experts are saved either fused or one by one; the models cover both forms.
+    model.save_pretrained(folder, save_original_format=architecture not in ("qwen3moe", "qwen35moe"))
     tensors = load_file(folder / "model.safetensors")
     return {
         "shapes": {name: values.shape for name, values in tensors.items() if values.dtype != np.int64},

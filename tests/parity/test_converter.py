@@ -46,6 +46,20 @@ def test_the_vocabulary_is_typed_and_padded(random_model):
     assert fields["tokenizer.ggml.eos_token_id"].contents() == BOUNDARY_TOKEN
 
 
+@pytest.mark.parametrize(
+    ("architecture", "name"), [("llama", "smollm"), ("qwen3", "qwen2"), ("qwen3moe", "qwen2"), ("qwen35", "qwen35")]
+)
+def test_the_pre_tokenizer_is_named(random_model, architecture, name):
+    assert gguf.GGUFReader(random_model(architecture, "q8_0")).fields["tokenizer.ggml.pre"].contents() == name
+
+
+def test_the_count_of_experts_has_two_spellings(random_model, tmp_path):
+    config = dict(CONFIGS["qwen3moe"])
+    config["num_local_experts"] = config.pop("num_experts")
+    model = convert(write_checkpoint(tmp_path, config, recorded_tensors("qwen3moe")), tmp_path / "model.gguf", "q8_0")
+    assert model.read_bytes() == random_model("qwen3moe", "q8_0").read_bytes()
+
+
 def test_a_multimodal_checkpoint_gives_its_text_model(random_model, tmp_path):
     text = recorded_tensors("qwen35")
     tensors = {f"model.language_model.{name.split('model.')[-1]}": values for name, values in text.items()}
@@ -71,6 +85,10 @@ def test_bfloat16_is_widened_exactly(tmp_path):
         ("llama", {"num_hidden_layers": 4}, None, "no tensor layers.3"),
         ("llama", {"extra_tensors": {"model.layers.0.mlp.up_proj.bias": np.ones(4, np.float32)}}, None, "up_proj.bias"),
         ("llama", {}, 4, "cannot keep 4 layers of 3"),
+        ("qwen3", {"use_sliding_window": True}, None, "use_sliding_window is True"),
+        ("qwen3moe", {"norm_topk_prob": False}, None, "norm_topk_prob is False"),
+        ("qwen3moe", {"mlp_only_layers": [0]}, None, "mlp_only_layers is"),
+        ("qwen3moe", {"decoder_sparse_step": 2}, None, "decoder_sparse_step is 2"),
         ("qwen35", {"layer_types": ["full_attention"] + ["linear_attention"] * 5}, None, "regular interval"),
         ("qwen4exp", {"output_gate_type": "silu"}, None, "output_gate_type is 'silu'"),
         ("qwen4exp", {}, 1, "keep at least 2 layers"),

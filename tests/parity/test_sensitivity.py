@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from scripts.convert import tensors as conversion
@@ -10,7 +11,9 @@ from tests.parity import backends
 from tests.parity.random_models import CONFIGS, Recording, recorded_tensors, write_checkpoint
 from tests.parity.tolerances import BLOCK_WEIGHTS, position_errors
 
-BLOCK_OUTPUT = re.compile(r"(o_proj|out_proj|mlp\.down_proj|shared_expert\.down_proj|value_proj)\.weight$")
+BLOCK_OUTPUT = re.compile(
+    r"(o_proj|out_proj|mlp\.down_proj|shared_expert\.down_proj|value_proj)\.weight$|experts\.down_proj$"
+)
 
 
 def worst_error(folder, architecture, tensors, **config):
@@ -19,10 +22,18 @@ def worst_error(folder, architecture, tensors, **config):
     return position_errors(backends.logits(model, recording.tokens), recording.logits).max()
 
 
-@pytest.mark.parametrize("architecture", CONFIGS)
+@pytest.mark.parametrize("architecture", ["llama", "qwen35", "qwen35moe", "qwen4exp"])  # those that are reordered
 def test_the_checkpoints_own_head_order_shows(tmp_path, monkeypatch, architecture):
     monkeypatch.setattr(conversion, "transpose_groups", lambda values, *_: values)
     assert worst_error(tmp_path, architecture, recorded_tensors(architecture)) > BLOCK_WEIGHTS
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "qwen3moe"])
+@pytest.mark.parametrize("norm", ["q_norm", "k_norm"])
+def test_a_head_norm_without_its_weight_shows(tmp_path, architecture, norm):
+    tensors = recorded_tensors(architecture)
+    ones = {name: np.ones_like(values) for name, values in tensors.items() if norm in name}
+    assert worst_error(tmp_path, architecture, tensors | ones) > BLOCK_WEIGHTS
 
 
 @pytest.mark.parametrize(

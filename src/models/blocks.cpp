@@ -76,13 +76,14 @@ std::pair<ops::ExpertMatrices, ops::ExpertMatrices> gate_and_up(Builder& builder
   return {gate, up};
 }
 
-/// The routed experts. Their router joins `project`.
-ops::Experts route(Builder& builder, const Ends& ends, Projections& project) {
+int expert_count(const Builder& builder) { return builder.keys.count("expert_count", ops::kMaxExperts); }
+
+/// The experts that the router's `logits` choose among.
+ops::Experts routed_by(Builder& builder, const Ends& ends, const float* logits) {
   const Keys& keys = builder.keys;
-  const int count = keys.count("expert_count", ops::kMaxExperts);
+  const int count = expert_count(builder);
   const int used = keys.count("expert_used_count", std::min(count, ops::kMaxExpertsUsed));
   const int inner = keys.count("expert_feed_forward_length");
-  const float* logits = project("ffn_gate_inp", count);
   const auto [gate, up] = gate_and_up(builder, inner, count);
   return {.input = ends.input,
           .logits = logits,
@@ -202,22 +203,27 @@ void feed_forward(Builder& builder, const Ends& ends) {
 
 void routed_experts(Builder& builder, const Ends& ends) {
   Projections project(builder, ends.input);
-  const ops::Experts op = route(builder, ends, project);
+  const float* logits = project("ffn_gate_inp", expert_count(builder));
   project.add();
-  builder.add(op);
+  builder.add(routed_by(builder, ends, logits));
   builder.end_block();
 }
 
 void mixture_of_experts(Builder& builder, const Ends& ends) {
   const int shared_inner = builder.keys.count("expert_shared_feed_forward_length");
-  Projections project(builder, ends.input);
-  ops::Experts op = route(builder, ends, project);
+
   // The shared expert's first half does not depend on the routing, so it goes with the router.
-  op.shared_logit = project("ffn_gate_inp_shexp", 1);
+  Projections project(builder, ends.input);
+  const float* logits = project("ffn_gate_inp", expert_count(builder));
+  const float* shared_logit = project("ffn_gate_inp_shexp", 1);
   const float* shared_gate = project("ffn_gate_shexp", shared_inner);
-  op.shared_input = {.values = project("ffn_up_shexp", shared_inner), .width = shared_inner, .gate = shared_gate};
-  op.shared_down = builder.matrix("ffn_down_shexp", shared_inner, builder.width);
+  const float* shared_up = project("ffn_up_shexp", shared_inner);
   project.add();
+
+  ops::Experts op = routed_by(builder, ends, logits);
+  op.shared_down = builder.matrix("ffn_down_shexp", shared_inner, builder.width);
+  op.shared_input = {.values = shared_up, .width = shared_inner, .gate = shared_gate};
+  op.shared_logit = shared_logit;
   builder.add(op);
   builder.end_block();
 }

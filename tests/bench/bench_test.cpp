@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -173,14 +172,15 @@ TEST(Subject, MakesTheTableColdUnlessItIsMapped) {
 
   const gguf::ModelFile file(model);
   const gguf::TensorInfo& table = *file.find("per_layer_token_embd.weight");
+  table.file->drop_from_cache(0, table.file->size());
+  if (os::cached_share(*table.file, 0, table.file->size()) == 1) GTEST_SKIP() << "this file system keeps files in RAM";
   {
     const os::Mapping mapping(*table.file, table.offset, table.bytes);
-    EXPECT_GT(std::ranges::count(mapping.bytes(), std::byte{1}), 0);  // reads every page
+    mapping.advise_random();  // single pages, since a large folio could reach over the table's ends
+    EXPECT_GT(std::ranges::count(mapping.bytes(), std::byte{1}), 0);  // reads them all
     EXPECT_EQ(subject.make_table_cold(), 1);
   }
-  table.file->drop_from_cache(0, table.file->size());  // large folios may reach over the table's ends
-  if (os::cached_share(*table.file, 0, table.file->size()) == 1) GTEST_SKIP() << "this file system keeps files in RAM";
-  EXPECT_EQ(subject.make_table_cold(), 0);
+  EXPECT_LT(subject.make_table_cold(), 0.01);
 }
 
 TEST(Process, ReportsItsOutputAndItsEnd) {

@@ -1,0 +1,177 @@
+"""`headway bench` as a user runs it, against its own servers and against a mock of another's."""
+
+import http.server
+import json
+import os
+import re
+import select
+import subprocess
+import threading
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from tests.server.harness import HEADWAY, PATIENCE, Server, headway
+
+SMALL = ("-p", "24", "-n", "12")
+MARKUP = "<script>alert('&amp;\")</script>\x1b[2J"
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return headway("synth", "tiny", "-o", tmp_path_factory.mktemp("model")).stdout.strip()
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attrs}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+class Run:
+    def __init__(self, folder, *arguments):
+        result = headway("bench", *arguments, *SMALL, "-o", folder)
+        assert result.returncode == 0, result.stderr
+        self.table, self.log = result.stdout, result.stderr
+        page, data = sorted(folder.iterdir())
+        self.page, self.json = Page(page.read_text(encoding="utf-8")), json.loads(data.read_bytes())
+
+
+@pytest.fixture(scope="module")
+def run(model, tmp_path_factory):
+    return Run(tmp_path_factory.mktemp("report"), model, "-lzm", "on", "-t", "1", "-r", "2", "--sampled")
+
+
+def test_setups_take_turns_with_their_own_paths(run):
+    assert re.findall(r"repeat \d of 2: (\w+)", run.log) == ["baseline", "prefetch", "overlap"] * 2
+    assert "[24/24]" in run.log
+    speed_ups = {"ple_prefetch", "decode_overlap"}
+    active = [{path["name"] for path in setup["paths"] if path["active"]} & speed_ups for setup in run.json["setups"]]
+    assert active == [set(), {"ple_prefetch"}, speed_ups]
+
+
+def test_every_setup_gives_the_same_tokens_and_every_figure(run):
+    for series in run.json["series"]:
+        assert series["first_difference"] is None
+        assert series["figures"]["peak_ram_mib"]["min"] > 1
+        assert series["figures"]["graph_reuse"]["median"] == 1
+        first, second = (repeat["tokens"] for repeat in series["repeats"])
+        assert first != second
+        assert len(first) == 12
+        assert all(token % 4 == 0 for token in first + second) == (series["sampler"] == "greedy")
+        assert (series["repeats"][0]["table_cached_share"] is None) == (series["table"] == "warm")
+    assert run.table.count("identical") == 10
+
+
+def test_a_stand_in_is_labelled_everywhere(run):
+    assert run.json["stand_in"] is True
+    assert run.table.count("(stand-in figures)") == 3
+    assert run.page.text.count("(stand-in figures)") == run.page.tags.count("h2")
+
+
+def test_the_page_has_plots_and_loads_nothing(run):
+    assert run.page.tags.count("svg") == 8
+    assert run.page.tags.count("polyline") == 24
+    assert not run.page.attributes & {"src", "href"}
+
+
+def test_a_running_server_gets_the_same_requests(model, run, tmp_path):
+    with Server("run", model, "-t", "1") as server:
+        remote = Run(tmp_path, model, "--url", f"http://127.0.0.1:{server.port}/v1/", "-r", "2")
+    assert {series["digest"] for series in remote.json["series"]} == {run.json["series"][0]["digest"]}
+    assert remote.json["series"][0]["figures"]["peak_ram_mib"] is None
+
+
+def test_a_table_that_is_loaded_is_never_called_cold(model, tmp_path):
+    loaded = Run(tmp_path, model, "-lm", "none", "-t", "1", "-r", "1")
+    assert [series["table"] for series in loaded.json["series"]] == [None] * 3
+    assert "No request ran with a cold table" in loaded.table
+
+
+class OtherServer(http.server.BaseHTTPRequestHandler):
+    """Like llama-server: no metrics unless asked for, and no event for a token that ends inside a character."""
+
+    def reply(self, status, text):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def do_GET(self):
+        pages = {"/props": {"build_info": MARKUP}, "/v1/models": {"data": [{"meta": {"n_vocab": 800}}]}}
+        self.reply(200 if self.path in pages else 501, json.dumps(pages.get(self.path)))
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        count = request["n_predict"]
+        events = [{"tokens": [token], "stop": False} for token in range(count) if token != 3]
+        events.append({"tokens": [], "stop": True, "tokens_predicted": count})
+        self.reply(200, "".join(f"data: {json.dumps(event)}\n\n" for event in events))
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def other_server():
+    with http.server.HTTPServer(("127.0.0.1", 0), OtherServer) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_another_server_gets_dashes_and_its_words_stay_text(other_server, tmp_path):
+    other = Run(tmp_path, "--url", f"127.0.0.1:{other_server.server_port}", "-r", "1", "--sampled")
+    assert re.search(r"Driver +-\n", other.table)
+    assert re.search(r"server +greedy +- +- +- +\w{8} +reference", other.table)
+    assert "\x1b" not in other.table
+    assert MARKUP in other.page.text
+    assert "script" not in other.page.tags
+    assert other.json["setups"][0]["build"] == MARKUP
+
+    _, greedy, sampled = other_server.requests
+    assert greedy["temperature"] == 0
+    assert sampled.items() >= {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "min_p": 0, "seed": 1}.items()
+    assert greedy["prompt"] != sampled["prompt"]
+    for request in other_server.requests:
+        assert (len(request["prompt"]), request["cache_prompt"], request["ignore_eos"]) == (24, False, True)
+        assert max(request["prompt"]) < 800
+
+
+def refusal(folder, *arguments):
+    result = headway("bench", *arguments, "-o", folder)
+    assert (result.returncode, result.stdout) == (1, "")
+    return result.stderr
+
+
+def test_mistakes_are_named_and_leave_no_file(model, tmp_path):
+    assert "cannot open" in refusal(tmp_path, tmp_path / "missing.gguf")
+    assert "cannot make the folder" in refusal(model, model)
+    assert "the server ended with exit code 1. Its log:" in refusal(tmp_path, model, "-dev", "CUDA99")
+    with Server("run", model, "-c", "32", "-t", "1") as server:
+        url = f"127.0.0.1:{server.port}"
+        assert "TLS and passwords are not supported" in refusal(tmp_path, "--url", f"https://{url}")
+        assert "status 400" in refusal(tmp_path, "--url", url)
+        assert "its context must hold the prompt and the output" in refusal(tmp_path, "--url", url, *SMALL)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_no_server_outlives_a_killed_bench(model, tmp_path):
+    command = [HEADWAY, "bench", model, "-p", "8", "-n", "2000", "-t", "1", "-lzm", "on", "--sampled", "-o", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as bench:
+        assert any("[1/" in line for line in bench.stderr)
+        (child,) = Path(f"/proc/{bench.pid}/task/{bench.pid}/children").read_text().split()
+        server = os.pidfd_open(int(child))
+        bench.kill()
+    assert select.select([server], [], [], PATIENCE)[0] == [server]
+    os.close(server)

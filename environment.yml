@@ -11,4 +11,3 @@ dependencies:
   - nlohmann_json=3.12.0
   - pcre2=10.47
   - spdlog=1.17.0
-  - zstd

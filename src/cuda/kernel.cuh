@@ -9,17 +9,28 @@ namespace headway::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = ~0U;
 
-/// Returns once the previous kernel has ended and its writes are visible, and lets the next kernel start.
+/// Returns once the previous kernel has ended and its writes are visible.
 ///
 /// Every thread of every kernel calls this before it returns, before it reads the previous kernel's output, and before
-/// it writes anything that kernel may use. Since the next kernel starts only now, at most two overlap, and what any
-/// earlier kernel wrote may be read ahead of the call. Nothing that a kernel writes may be read through `__ldg` or a
+/// it writes anything that kernel may use. Nothing that a kernel writes may be read through `__ldg` or a
 /// `const __restrict__` pointer, for the compiler may move such a read ahead of the wait.
-__device__ __forceinline__ void wait_for_inputs() {
+__device__ __forceinline__ void wait_for_previous() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Lets the next kernel start. It never comes before the wait, so at most two kernels overlap, and each may read what
+/// was written before the previous one without waiting.
+__device__ __forceinline__ void let_next_start() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
+}
+
+__device__ __forceinline__ void wait_for_inputs() {
+  wait_for_previous();
+  let_next_start();
 }
 
 struct Grid {

@@ -36,7 +36,7 @@ class Launcher {
       : card(card), stream(stream), scratch_(scratch), capacity_(scratch_bytes) {}
 
   /// Working memory that lasts until the op ends, aligned to 256 bytes. It holds whatever the last op left there, and
-  /// that op may still be using it until `wait_for_inputs` returns. An op takes no more for fewer rows.
+  /// that op may still be using it until the dependency wait returns. An op takes no more for fewer rows.
   template <class T>
   T* scratch(size_t count) {
     const size_t at = used_;

@@ -19,6 +19,7 @@ __device__ __forceinline__ Route route(const float* logits, int count, int used)
   constexpr int kWarps = Threads / kWarp;
   constexpr int kOwn = ops::kMaxExperts / Threads;
   constexpr int kCounters = 4;  // threads that share the counting for one candidate
+  constexpr int kBatch = 32;    // candidates whose loads overlap
   static_assert(2 * kWarps >= ops::kMaxExpertsUsed);
   // An entry is a logit's sort key, then the complement of its expert, so that the larger entry is the better one.
   __shared__ std::uint64_t candidates[ops::kMaxExperts];
@@ -54,8 +55,14 @@ __device__ __forceinline__ Route route(const float* logits, int count, int used)
     const unsigned index = start + threadIdx.x / kCounters;
     const std::uint64_t own = candidates[min(index, total - 1)];
     int rank = 0;
-#pragma unroll 4
-    for (unsigned other = lane % kCounters; other < total; other += kCounters) rank += candidates[other] > own ? 1 : 0;
+#pragma unroll 1
+    for (unsigned batch = 0; batch < total; batch += kBatch) {
+#pragma unroll
+      for (unsigned i = 0; i < kBatch; i += kCounters) {
+        const unsigned other = batch + i + lane % kCounters;
+        rank += static_cast<int>(other < total) & static_cast<int>(candidates[other] > own);
+      }
+    }
     rank += __shfl_xor_sync(kWholeWarp, rank, 1);
     rank += __shfl_xor_sync(kWholeWarp, rank, 2);
     if (index < total && lane % kCounters == 0 && rank < used) winners[rank] = own;

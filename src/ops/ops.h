@@ -78,7 +78,8 @@ inline constexpr int kMaxExpertsUsed = 15;
 /// Routed experts, and optionally the second half of a shared one. The `used` experts with the largest logits (ties go
 /// to the lower index) are weighted by a softmax over those logits, and summed in an order that their ranks fix:
 ///   y = Σ_e w_e · down_e · (silu(gate_e · x) ⊙ (up_e · x)) + σ(shared_logit) · shared_down · shared_input
-/// `input` may read the residual that y is then added to.
+/// `input` may read the residual that y is then added to. The stage just before, which makes the logits from that
+/// input, does not write it.
 struct Experts {
   Input input;
   const float* logits = nullptr;  // [rows][count]

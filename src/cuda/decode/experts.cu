@@ -1,6 +1,7 @@
 // Routed experts, in two kernels. Every block ranks the router's logits for itself, which costs less than a kernel of
 // its own, and takes the same share of rows from each chosen expert. Each row of the step has its own blocks.
 
+#include <algorithm>
 #include <vector>
 
 #include "cuda/decode/product.cuh"
@@ -32,18 +33,22 @@ __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_cons
   const int rank = threadIdx.x % (kWarp / 2);
   const Sums gate = product.sums(2 * rank);
   const Sums up = product.sums(2 * rank + 1);
-  wait_for_inputs();
-
-  // Which weights to read is only now known. Everything else is done while they are on their way.
-  product.start(__shfl_sync(kWholeWarp, route_row(op).expert, lane / 2) * stride);
   const ops::Input input = from_row(op.input, blockIdx.y);
-  product.input.load(0, input, product.input.prepare(input));
-  float* hidden = args.hidden + blockIdx.y * args.hidden_width;
+  product.input.load<true>(0, input, product.input.prepare(input));
+  wait_for_previous();
+
+  // One of the shared expert's values for each thread, asked for now so that it does not queue behind the weights.
   const ops::Input shared = from_row(op.shared_input, blockIdx.y);
-#pragma unroll 1
-  for (int i = own_shared.first + kThreads - 1 - threadIdx.x; i < own_shared.first + own_shared.count; i += kThreads) {
-    hidden[i] = shared.values[i] * (shared.gate != nullptr ? activate(shared.activation, shared.gate[i]) : 1);
-  }
+  const int column = own_shared.first + threadIdx.x;
+  const bool has_column = threadIdx.x < own_shared.count;
+  const float shared_value = has_column ? shared.values[column] : 0;
+  const float shared_gate = has_column && shared.gate != nullptr ? shared.gate[column] : 0;
+
+  // Which weights to read is only now known.
+  product.start(__shfl_sync(kWholeWarp, route_row(op).expert, lane / 2) * stride);
+  float* hidden = args.hidden + blockIdx.y * args.hidden_width;
+  const float factor = shared.gate != nullptr ? activate(shared.activation, shared_gate) : 1;
+  if (has_column) hidden[column] = shared_value * factor;
   product.multiply();
 
   const float scale = product.input.scale(0, input);
@@ -98,7 +103,7 @@ void launch(Launcher& launcher, int rows, const ops::Experts& op) {
                               const ops::Matrix& second, int second_uses) {
     std::vector<ops::Matrix> matrices(op.used, first);
     matrices.insert(matrices.end(), second_uses, second);
-    const int blocks = blocks_for(launcher.card, matrices);
+    const int blocks = std::max(blocks_for(launcher.card, matrices), ceil_div(args.routed_start, kThreads));
     const int share = ceil_div(first.rows, blocks);
     args.cuts[0] = cut(first, first.cols, share);
     args.cuts[1] = cut(second, second.cols, share);

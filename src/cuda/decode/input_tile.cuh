@@ -22,7 +22,14 @@ struct alignas(16) Octet {
   __device__ __forceinline__ static Octet all(float value) {
     return of([&](int) { return value; });
   }
-  __device__ __forceinline__ static Octet load(const float* from) { return *reinterpret_cast<const Octet*>(from); }
+  /// An `Early` load, one ahead of the dependency wait, goes past the L1 cache, which may hold older values until then.
+  template <bool Early = false>
+  __device__ __forceinline__ static Octet load(const float* from) {
+    if constexpr (!Early) return *reinterpret_cast<const Octet*>(from);
+    const float4 low = __ldcg(reinterpret_cast<const float4*>(from));
+    const float4 high = __ldcg(reinterpret_cast<const float4*>(from) + 1);
+    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+  }
 
   __device__ __forceinline__ Octet operator*(const Octet& other) const {
     return of([&](int i) { return at[i] * other.at[i]; });
@@ -59,19 +66,20 @@ class InputTile {
       const float* weights = input.norm.weight + (input.norm.group == input.width ? at : norm_offset(input, at));
       factors.rounds[round] = input.norm.weight != nullptr ? Octet::load(weights) : Octet::all(1);
     });
-    if (input.gate_is_settled) apply_gate(input, first, factors);
+    if (input.gate_is_settled) apply_gate<true>(input, first, factors);
     return factors;
   }
 
   /// The whole block loads the first row of `input` as row `row`. A norm over the whole row is left for `scale`, since
   /// rounding to int8 does not depend on it, and so no thread waits for another.
+  template <bool Early = false>
   __device__ __forceinline__ void load(int row, const ops::Input& input, Factors factors) const {
     const bool by_head = input.norm.weight != nullptr && input.norm.group != input.width;
     float squares = 0;
     for (int first = 0;;) {
       Octet values[kRounds];
-      for_rounds(input, first, [&](int round, int at) { values[round] = Octet::load(input.values + at); });
-      if (!input.gate_is_settled) apply_gate(input, first, factors);
+      for_rounds(input, first, [&](int round, int at) { values[round] = Octet::load<Early>(input.values + at); });
+      if (!input.gate_is_settled) apply_gate<Early>(input, first, factors);
       for_rounds(input, first, [&](int round, int) {
         const int at = first + round * kRound + threadIdx.x * 8;
         const float own = at < input.width ? values[round].squares() : 0;
@@ -148,10 +156,11 @@ class InputTile {
     }
   }
 
+  template <bool Early>
   __device__ __forceinline__ void apply_gate(const ops::Input& input, int first, Factors& factors) const {
     if (input.gate == nullptr) return;
     Octet gates[kRounds];
-    for_rounds(input, first, [&](int round, int at) { gates[round] = Octet::load(input.gate + at); });
+    for_rounds(input, first, [&](int round, int at) { gates[round] = Octet::load<Early>(input.gate + at); });
     for_rounds(input, first, [&](int round, int) {
       factors.rounds[round] = factors.rounds[round] * gates[round].activated(input.activation);
     });

@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(kThreads, 2) mix_up(const __grid_constant__ Mi
     normed[row] = __ldcg(op.residual + own_stream(row) * op.width + column) *
                   op.norm.weight[(op.norm.shared ? 0 : stream * op.width) + column];
   }
-  wait_for_inputs();
+  wait_for_previous();
 
 #pragma unroll
   for (int row = 0; row < Rows; ++row) {

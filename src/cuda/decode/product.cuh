@@ -92,13 +92,15 @@ class Product {
     for (int row = 0; row < rows(); ++row) {
       const ops::Input own = from_row(source, (first_row() + row) * stride);
       const auto factors = input.prepare(own);
-      if (row == 0) wait_for_inputs();
+      if (row == 0) wait_for_previous();
       input.load(row, own, factors);
     }
   }
 
-  /// Multiplies every run by the input, which the block has loaded by now.
+  /// Multiplies every run by the input, which the block has loaded by now. The next kernel starts only here, since its
+  /// rush for weights would hold up the loading.
   __device__ __forceinline__ void multiply() {
+    let_next_start();
     __syncthreads();
 #pragma unroll 1
     for (int turn = 0; turn < turns_; ++turn) {

@@ -20,8 +20,8 @@ class Ticket {
   virtual ~Ticket() = default;
 };
 
-/// A loaded model that serves requests one at a time, in order of arrival, on a thread of its own. Tokens in, tokens
-/// out.
+/// A loaded model that serves several requests at once, starting them in order of arrival, on a thread of its own.
+/// Tokens in, tokens out.
 class Engine {
  public:
   /// Hears the share of the weights loaded so far, from one thread at a time. It may throw to give up the load.
@@ -35,7 +35,9 @@ class Engine {
   /// Queues a request, or throws InvalidRequest. Safe on any thread.
   [[nodiscard]] std::unique_ptr<Ticket> submit(Request request, Listener& listener);
 
+  /// The most positions of one request.
   [[nodiscard]] int context() const;
+  [[nodiscard]] int sequences() const;
   [[nodiscard]] int trained_context() const;
   [[nodiscard]] int vocabulary() const;
   [[nodiscard]] int width() const;

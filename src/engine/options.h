@@ -13,15 +13,20 @@ struct DeviceChoice {
   int index = 0;
 };
 
+inline constexpr int kMaxSequences = 256;
+
 struct Options {
   DeviceChoice device;
   std::optional<int> threads;  // default: one for each core that we may use
   std::optional<int> context;  // default: the model's own, or less if memory is short
-  int ubatch = 512;            // the most rows in one prefill pass
+  int sequences = 1;           // requests that run at once
+  bool unified_cache = false;  // whether each of them may use the whole context, or has an equal share
+  int ubatch = 512;            // the most rows in one pass
   models::LoadMode load_mode = models::LoadMode::mmap;
   models::LazyMode lazy_mode = models::LazyMode::automatic;
   bool ple_prefetch = false;
   bool decode_overlap = false;
+  bool boundary_overlap = false;
 };
 
 }  // namespace headway::engine

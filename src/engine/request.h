@@ -8,7 +8,8 @@
 
 #include "base/error.h"
 #include "base/token.h"
-#include "ops/step.h"
+#include "engine/host_sampler.h"
+#include "ops/sampling.h"
 
 namespace headway::engine {
 
@@ -16,7 +17,17 @@ struct Request {
   std::vector<Token> prompt;
   std::optional<int> max_tokens;  // at 0 the prompt is only computed and kept
   ops::Sampling sampling;
-  bool reuse_prefix = true;  // whether the last request's state may be continued
+  bool reuse_prefix = true;             // whether an earlier request's state may be continued
+  std::vector<ops::Scored> biases;      // those of one token add up; −∞ bans it
+  std::optional<int> likeliest;         // asks for probabilities, with so many of the likeliest tokens
+  std::optional<HostChain> host_chain;  // samplers that the device lacks; the request's steps then do not overlap
+};
+
+/// A generated token. The rest is there if the request asks for it, and is by the softmax of the raw logits.
+struct Pick {
+  Token token = 0;
+  float log_probability = 0;
+  std::vector<ops::Scored> likeliest;  // with their log probabilities, the likeliest first
 };
 
 enum class Ending : std::uint8_t {
@@ -43,7 +54,7 @@ class Listener {
  public:
   virtual ~Listener() = default;
   /// Returns whether to go on. End of text and stop strings are the listener's to find.
-  virtual bool on_token(Token token) = 0;
+  virtual bool on_token(const Pick& pick) = 0;
   /// Called once, last.
   virtual void on_end(const Outcome& outcome) = 0;
 };

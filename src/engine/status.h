@@ -28,11 +28,27 @@ struct RequestTotals {
   std::chrono::duration<double> generation_time{};
 };
 
+/// The times that the engine let the device run dry before it went on, by cause.
+struct BoundaryWaits {
+  std::uint64_t overlap_off = 0;     // a step needed another graph, and boundary overlap is off
+  std::uint64_t failed_update = 0;   // a graph had to be instantiated anew
+  std::uint64_t growth = 0;          // a buffer had to be allocated
+  std::uint64_t shared_storage = 0;  // a request's cache moved to or from RAM, to make room for others
+};
+
 struct StepCounts {
   std::uint64_t queued = 0;
-  std::uint64_t discarded = 0;
-  std::uint64_t graph_launches = 0;
-  std::uint64_t graphs_recorded = 0;
+  std::uint64_t discarded = 0;        // one for each request that ended with a step in flight
+  std::uint64_t graph_reuses = 0;     // steps whose graph was there already
+  std::uint64_t graph_updates = 0;    //
+  std::uint64_t graphs_recorded = 0;  //
+  std::uint64_t host_sampled = 0;     // tokens
+  BoundaryWaits boundary_waits;
+
+  // On the device's clock, over the steps that directly followed another step of the same request.
+  std::uint64_t timed = 0;
+  std::chrono::duration<double> between_steps{};
+  std::chrono::duration<double> waiting_for_rows{};  // within those steps
 };
 
 /// What the engine is doing, and has done since it was loaded.

@@ -49,7 +49,7 @@ ops::SelectBlocks select_blocks(Builder& builder, Projections& project, const op
   const int budget = keys.count("attention.indexer.top_k");
   if (budget % ops::kIndexerBlock != 0) keys.refuse("attention.indexer.top_k", "a multiple of 4");
   const int keep = budget / ops::kIndexerBlock;
-  const size_t blocks = ceil_div(builder.context, ops::kIndexerBlock);
+  const ops::Pages pages = builder.pages();
   return {.queries = project("indexer.q_proj", heads * ops::kIndexerHead),
           .keys = project("indexer.k_proj", ops::kIndexerHead),
           .heads = heads,
@@ -57,7 +57,8 @@ ops::SelectBlocks select_blocks(Builder& builder, Projections& project, const op
           .key_norm = builder.head_norm("indexer.k_norm", ops::kIndexerHead),
           .rope = rope,
           .history = builder.history(ops::kIndexerBlock - 1, ops::kIndexerHead),
-          .block_keys = builder.lasting<ops::Half>(blocks * ops::kIndexerHead),
+          .block_keys = builder.cache(pages, 1, ops::kPagePositions / ops::kIndexerBlock * ops::kIndexerHead),
+          .pages = pages,
           .context = builder.context,
           .keep = keep,
           .blocks = builder.temporary<std::int32_t>(keep)};
@@ -133,7 +134,7 @@ void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
     builder.keys.refuse("attention.head_count", fmt::format("1 to {} times the KV heads", ops::kMaxHeadsPerKvHead));
   }
   const int size = head_size(builder);
-  const size_t cache = static_cast<size_t>(kv_heads) * builder.context * size;
+  const ops::Pages pages = builder.pages();
 
   Projections project(builder, ends.input);
   ops::Attention attend{.queries = project("attn_q", heads * size * (kind.gated ? 2 : 1)),
@@ -146,8 +147,10 @@ void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
                         .query_norm = kind.head_norms ? builder.head_norm("attn_q_norm", size) : ops::Norm{},
                         .key_norm = kind.head_norms ? builder.head_norm("attn_k_norm", size) : ops::Norm{},
                         .rope = kind.rope,
-                        .key_cache = builder.lasting<ops::Half>(cache),
-                        .value_cache = builder.lasting<ops::Half>(cache),
+                        .scale = 1 / std::sqrt(static_cast<float>(size)),
+                        .key_cache = builder.cache(pages, kv_heads, ops::kPagePositions * size),
+                        .value_cache = builder.cache(pages, kv_heads, ops::kPagePositions * size),
+                        .pages = pages,
                         .context = builder.context,
                         .out = builder.temporary(heads * size)};
   const auto select = kind.sparse ? std::optional(select_blocks(builder, project, kind.rope)) : std::nullopt;
@@ -182,8 +185,8 @@ void delta_net(Builder& builder, const Ends& ends, ops::Activation output_gate) 
   op.decay = builder.bare_floats("ssm_a", {op.value_heads});
   op.alpha_bias = builder.bare_floats("ssm_dt.bias", {op.value_heads});
   op.history = builder.history(ops::kConvTaps - 1, op.channels());
-  op.state = builder.lasting(static_cast<size_t>(inner) * ops::kDeltaHead);
-  op.log = builder.lasting(static_cast<size_t>(ops::kLogRows) * op.log_width());
+  op.state = builder.state(op.state_size());
+  op.log = builder.state(static_cast<size_t>(ops::kLogRows) * op.log_width());
   op.out = builder.temporary(inner);
   builder.add(op);
 

@@ -26,13 +26,23 @@ Builder::Builder(const Keys& keys, TensorSource& source, Limits limits, Bases ba
       layers(main_layers(keys)),
       context(limits.context),
       source_(source),
+      limits_(limits),
       bases_(bases),
-      rows_(limits.rows) {
+      rows_(bases.rows) {
   model_.layers = layers;
   model_.vocabulary = keys.vocabulary();
+  model_.texts = {state<Token>(context + 1), context + 1};  // the last position's token is sampled too
+  model_.samplers = state<ops::Sampler>(1);
+  model_.biases = state<ops::Scored>(model_.vocabulary);
+  const int own_pages = ceil_div(context, ops::kPagePositions);
+  if (limits.shared_pages) model_.page_table = state<std::int32_t>(own_pages);
+  model_.pages = {model_.page_table, own_pages, limits.shared_pages ? own_pages : own_pages * limits.sequences};
 }
 
-void Builder::begin_layer(int layer) { prefix_ = fmt::format("blk.{}.", layer); }
+void Builder::begin_layer(int layer) {
+  prefix_ = fmt::format("blk.{}.", layer);
+  model_.layer_starts.push_back(model_.body.size());
+}
 
 void Builder::begin_head() {
   prefix_.clear();
@@ -82,21 +92,42 @@ ops::Norm Builder::head_norm(std::string_view name, int head_size) {
 ops::History Builder::history(int reach, int values) {
   model_.recurrent = true;
   ops::History made{.reach = reach, .width = values};
-  made.values = lasting(static_cast<size_t>(made.slots()) * values);
+  made.values = state(static_cast<size_t>(made.slots()) * values);
   return made;
 }
 
+ops::Pages Builder::pages(int window) {
+  const int ring = ceil_div(window + limits_.rows + ops::kLogRows, ops::kPagePositions);
+  if (window == 0 || ring * limits_.sequences >= model_.pages.count) return model_.pages;
+  model_.rewind = std::min(model_.rewind, ring * ops::kPagePositions - window);
+  return {nullptr, ring, ring * limits_.sequences};
+}
+
+ops::Half* Builder::cache(const ops::Pages& pages, int heads, int page_values) {
+  const size_t page_bytes = page_values * sizeof(ops::Half);
+  std::byte* place = take_lasting(page_bytes * pages.count * heads);
+  for (int head = 0; pages.table != nullptr && head < heads; ++head) {
+    model_.paged.push_back({place + page_bytes * pages.count * head, page_bytes});
+  }
+  return reinterpret_cast<ops::Half*>(place);
+}
+
+float* Builder::carried(int values) {
+  std::byte* place = bases_.carried + model_.carried_bytes;
+  model_.carried_bytes += round_up(static_cast<size_t>(values) * rows_ * sizeof(float), kAlignment);
+  return reinterpret_cast<float*>(place);
+}
+
 const float* Builder::constant(std::vector<float> values) {
-  float* place = lasting(values.size());
+  auto* place = reinterpret_cast<float*>(take_lasting(values.size() * sizeof(float)));
   model_.constants.push_back({place, std::move(values)});
   return place;
 }
 
 ops::Residual Builder::embed_tokens(int streams) {
   embedding_ = matrix("token_embd", width, model_.vocabulary);
-  model_.tokens = lasting<Token>(rows_);
-  model_.residual = {lasting(static_cast<size_t>(rows_) * streams * width), streams, width};
-  add(ops::Embed{.table = embedding_, .indices = model_.tokens, .copies = streams, .out = model_.residual.values});
+  model_.residual = {carried(streams * width), streams, width};
+  add(ops::Embed{.table = embedding_, .texts = model_.texts, .copies = streams, .out = model_.residual.values});
   return model_.residual;
 }
 

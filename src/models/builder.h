@@ -25,14 +25,16 @@ class TensorSource {
   virtual std::vector<float> read(const TensorSpec& spec) = 0;
 };
 
-/// Where a model's memory begins.
+/// Where a model's memory begins. Two passes that take turns between layers share all but what they carry.
 struct Bases {
   std::byte* lasting = nullptr;
   std::byte* temporary = nullptr;
+  std::byte* carried = nullptr;
+  int rows = 0;  // that the temporary and the carried memory are for
 };
 
 /// What an architecture is written with. Each tensor and buffer is declared where the forward pass uses it, and nowhere
-/// else. The pass is built twice: first to learn what it needs, then over the loaded weights and allocated memory.
+/// else. The pass is built first to learn what it needs, and then over the loaded weights and allocated memory.
 class Builder {
  public:
   Builder(const Keys& keys, TensorSource& source, Limits limits, Bases bases);
@@ -68,11 +70,18 @@ class Builder {
   T* temporary(int values) {
     return reinterpret_cast<T*>(take_temporary(static_cast<size_t>(values) * rows_ * sizeof(T)));
   }
+  /// `values` for each row of a pass, until its end.
+  float* carried(int values);
+  /// `count` values for each sequence.
   template <class T = float>
-  T* lasting(size_t count) {
-    return reinterpret_cast<T*>(take_lasting(count * sizeof(T)));
+  T* state(size_t count) {
+    return reinterpret_cast<T*>(take_lasting(count * limits_.sequences * sizeof(T)));
   }
   ops::History history(int reach, int values);
+  /// The pages of a cache that holds a whole sequence or, with a `window`, what that and a pass need.
+  ops::Pages pages(int window = 0);
+  /// `heads` arrays of `page_values` for each page.
+  ops::Half* cache(const ops::Pages& pages, int heads, int page_values);
   const float* constant(std::vector<float> values);
 
   /// Starts the pass: each of `streams` streams of the residual is the token's embedding.
@@ -89,6 +98,7 @@ class Builder {
   std::byte* take_lasting(size_t bytes);
 
   TensorSource& source_;
+  Limits limits_;
   Bases bases_;
   int rows_;
   Model model_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -12,8 +13,10 @@ namespace headway::models {
 
 /// What a model's memory is sized for.
 struct Limits {
-  int context = 0;
-  int rows = 0;  // in one pass; at least ops::kMaxStepRows
+  int context = 0;  // of one sequence
+  int rows = 0;     // in the longest pass; at least ops::kMaxStepRows
+  int sequences = 1;
+  bool shared_pages = false;  // whether the sequences together have one context's pages, or each has as many
 };
 
 /// The most tokens that one row of the PLE table depends on.
@@ -34,23 +37,39 @@ struct Constant {
   std::vector<float> values;
 };
 
+/// Something that each page has a piece of, such as one head's keys.
+struct PagedArray {
+  std::byte* first = nullptr;
+  size_t page_bytes = 0;
+};
+
 /// A forward pass, as ops that are bound to their weights and memory. The same ops serve any number of rows, prefill
 /// and decode, and both backends.
 struct Model {
-  std::vector<ops::Op> body;  // from `tokens` to `residual`
-  std::vector<ops::Op> head;  // from the first rows of `residual`, at most kMaxStepRows, to `logits`
+  std::vector<ops::Op> body;         // from `texts` to `residual`
+  std::vector<ops::Op> head;         // from the first rows of `residual`, at most kMaxStepRows, to `logits`
+  std::vector<size_t> layer_starts;  // in the body; no temporary memory is in use there
 
-  Token* tokens = nullptr;
   ops::Residual residual;
   float* logits = nullptr;
   std::optional<PleInput> ple;
   std::vector<Constant> constants;
 
+  // What the host keeps up to date for each sequence.
+  ops::Texts texts;
+  ops::Sampler* samplers = nullptr;
+  ops::Scored* biases = nullptr;       // [sequences][vocabulary]
+  std::int32_t* page_table = nullptr;  // that of `pages`, if they are shared
+  ops::Pages pages;
+  std::vector<PagedArray> paged;  // all that lies in `pages`
+
   int layers = 0;
   int vocabulary = 0;
-  bool recurrent = false;  // whether it has state that cannot be cut back to an earlier position
+  bool recurrent = false;                        // whether it has state that cannot be cut back to an earlier position
+  int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position written
 
-  size_t lasting_bytes = 0;    // caches, state and the residual
+  size_t lasting_bytes = 0;    // caches and state
+  size_t carried_bytes = 0;    // the residual, and whatever else goes from layer to layer
   size_t temporary_bytes = 0;  // activations, which every block uses anew
 };
 

@@ -53,7 +53,7 @@ class Surveyor final : public TensorSource {
   }
 
   Survey run(const gguf::Metadata& metadata, Limits limits) && {
-    Model model = build_model(Keys(metadata), *this, limits, {&nowhere, &nowhere});
+    Model model = build_model(Keys(metadata), *this, limits, {&nowhere, &nowhere, &nowhere, limits.rows});
     return {std::move(tensors_), std::move(model)};
   }
 

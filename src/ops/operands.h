@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "base/portable.h"
+#include "base/token.h"
 #include "ops/step.h"
 #include "quant/format.h"
 
@@ -70,13 +71,47 @@ struct Residual {
 /// p mod (reach + kLogRows), so rows that are discarded later never overwrite one that is still needed. A position
 /// below zero reads as zeros. A prefill pass need only store its last `reach` rows.
 struct History {
-  float* values = nullptr;  // [slots()][width]
+  float* values = nullptr;  // [sequences][slots()][width]
   int reach = 0;
   int width = 0;
 
   [[nodiscard]] HEADWAY_PORTABLE int slots() const { return reach + kLogRows; }
+  /// Of the first sequence.
   [[nodiscard]] HEADWAY_PORTABLE float* row(int position) const {
     return values + static_cast<size_t>(position % slots()) * width;
+  }
+  /// The history whose first sequence is `sequence`.
+  [[nodiscard]] HEADWAY_PORTABLE History of(int sequence) const {
+    return {values + static_cast<size_t>(sequence) * slots() * width, reach, width};
+  }
+};
+
+/// The tokens of every sequence, by position.
+struct Texts {
+  Token* tokens = nullptr;  // [sequences][capacity]
+  int capacity = 0;
+
+  [[nodiscard]] HEADWAY_PORTABLE Token* of(int sequence) const {
+    return tokens + static_cast<size_t>(sequence) * capacity;
+  }
+};
+
+inline constexpr int kPagePositions = 256;
+
+/// Where the sequences' positions lie in a cache of `count` pages. With a table, sequences share the pages as it says;
+/// its entries past a pass's last row may be anything. Without one, each sequence has `per_sequence` pages of its own,
+/// and goes round them if it grows longer.
+struct Pages {
+  const std::int32_t* table = nullptr;  // [sequences][per_sequence]
+  int per_sequence = 0;
+  int count = 0;
+
+  [[nodiscard]] HEADWAY_PORTABLE int positions() const { return count * kPagePositions; }
+  /// Below positions().
+  [[nodiscard]] HEADWAY_PORTABLE int place(int sequence, int position) const {
+    const int page = position / kPagePositions;
+    const int entry = sequence * per_sequence + (page < per_sequence ? page : page % per_sequence);
+    return (table != nullptr ? table[entry] : entry) * kPagePositions + position % kPagePositions;
   }
 };
 

@@ -1,11 +1,11 @@
 #pragma once
 
-// What the host and the device tell each other about one pass through the model.
+// What the host tells the device about one pass through the model.
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/portable.h"
-#include "base/token.h"
 
 namespace headway::ops {
 
@@ -15,30 +15,46 @@ inline constexpr int kMaxStepRows = 16;
 /// How far computed rows may run ahead of committed ones: two steps.
 inline constexpr int kLogRows = 2 * kMaxStepRows;
 
-inline constexpr int kMaxBannedTokens = 16;
-
-/// See `Sample` for what each value does. The defaults are greedy.
-struct Sampling {
-  float temperature = 0;
-  std::int32_t top_k = 0;
-  float top_p = 1;
-  float min_p = 0;
-  std::uint64_t seed = 0;
-  std::int32_t banned_count = 0;
-  Token banned[kMaxBannedTokens] = {};
-};
-
-/// All that changes from one step to the next. Ops read it from device memory, so one recorded program serves every
-/// step. Invariants: committed <= acknowledged <= position; in decode, position + rows - committed <= kLogRows; in
-/// prefill, acknowledged == position and position - committed <= kLogRows.
-struct Step {
-  std::uint32_t serial = 0;       // what this step's flags are raised to; below kAborted
+/// One sequence's consecutive rows in a pass. Invariants: committed <= acknowledged <= position; in decode,
+/// position + rows - committed <= kLogRows; in prefill, acknowledged == position and position - committed <= kLogRows.
+struct Part {
+  std::int32_t sequence = 0;      // whose state, caches and text the rows use; no other part of the pass has it
   std::int32_t position = 0;      // of the first row
   std::int32_t rows = 0;          //
   std::int32_t committed = 0;     // the stored recurrent state covers the positions before this one
   std::int32_t acknowledged = 0;  // the host will never take back a position before this one
-  std::uint32_t poisoned = 0;     // set on the device when a staged input did not arrive
-  Sampling sampling;
+};
+
+/// Nanoseconds on the device's own clock.
+struct Timing {
+  std::uint64_t began = 0;
+  std::uint64_t waited = 0;  // for staged inputs
+};
+
+/// All that changes from one step to the next. Ops read it from device memory, so one recorded program serves every
+/// step with the same number of parts.
+struct Step {
+  std::uint32_t serial = 0;    // what this step's flags are raised to; below kAborted
+  std::uint32_t poisoned = 0;  // set on the device when a staged input did not arrive
+  Part parts[kMaxStepRows];
+  Timing timing;  // set on the device
+};
+
+enum class Phase : std::uint8_t {
+  decode,   // up to kMaxStepRows rows, which the host may still take back
+  prefill,  // any number of rows of one part, all final
+};
+
+/// The rows that an op works on: equally many of each part, part after part.
+struct Batch {
+  Step* step = nullptr;
+  int rows = 0;
+  Phase phase = Phase::decode;
+  int parts = 1;
+
+  [[nodiscard]] HEADWAY_PORTABLE int part_rows() const { return rows / parts; }
+  [[nodiscard]] HEADWAY_PORTABLE const Part& part_of(int row) const { return step->parts[row / part_rows()]; }
+  [[nodiscard]] HEADWAY_PORTABLE int position(int row) const { return part_of(row).position + row % part_rows(); }
 };
 
 /// A word of shared memory that one side raises to a step's serial number, to say that some data is in place.
@@ -49,23 +65,7 @@ struct alignas(64) Flag {
 /// Added to the serial number to say that the data will never come.
 inline constexpr std::uint32_t kAborted = 1U << 31;
 
-/// Where the device posts the tokens that it sampled. It lies in shared memory.
-struct Mailbox {
-  Token tokens[kMaxStepRows] = {};
-  Flag flag;
-};
-
-/// The uniform draw, strictly between 0 and 1, that `token` gets at `position`. Being a pure function, it has no state
-/// to restore when a step is discarded.
-HEADWAY_PORTABLE float uniform_draw(std::uint64_t seed, std::int32_t position, Token token) {
-  const auto mix = [](std::uint64_t x) {  // the SplitMix64 finaliser
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL;
-    x = (x ^ x >> 27) * 0x94d049bb133111ebULL;
-    return x ^ x >> 31;
-  };
-  const std::uint64_t counter = static_cast<std::uint64_t>(position) << 32 | static_cast<std::uint32_t>(token);
-  const std::uint64_t bits = mix(mix(seed) + (counter + 1) * 0x9e3779b97f4a7c15ULL);
-  return (static_cast<float>(bits >> 41) + 0.5F) * 0x1p-23F;
-}
+/// What the device raises a flag to at the end of `step`.
+HEADWAY_PORTABLE std::uint32_t verdict(const Step& step) { return step.serial + (step.poisoned != 0 ? kAborted : 0); }
 
 }  // namespace headway::ops

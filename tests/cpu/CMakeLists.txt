@@ -1,3 +1,4 @@
 find_package(hwy REQUIRED)
 headway_test(cpu headway_cpu hwy::hwy)
-target_sources(cpu_test PRIVATE ../ops/cases.cpp ../ops/memory.cpp ../ops/rig.cpp ../ops/schedule.cpp)
+target_sources(cpu_test PRIVATE ../ops/attention_cases.cpp ../ops/product_cases.cpp ../ops/sequence_cases.cpp
+               ../ops/operands.cpp ../ops/memory.cpp ../ops/rig.cpp ../ops/schedule.cpp)

@@ -13,7 +13,9 @@
 #include <vector>
 
 #include "cpu/device.h"
-#include "ops/cases.h"
+#include "ops/attention_cases.h"
+#include "ops/product_cases.h"
+#include "ops/sequence_cases.h"
 #include "os/memory.h"
 #include "quant/plain_lanes.h"
 #include "quant/random.h"

@@ -8,6 +8,7 @@ namespace headway::op_test {
 namespace {
 
 constexpr int kFullStep = ops::kMaxStepRows;
+constexpr int kSequences = 3;
 
 Schedules decode_sequences(int rows) {
   return {Schedule().decode_to(rows, 1), Schedule().decode(2).decode(3).decode(5).decode_to(rows, kFullStep),
@@ -28,6 +29,28 @@ Schedules prefill_sequences(int rows) {
     if (edge < rows) schedules.push_back(Schedule().prefill(edge).prefill(rows - edge));
   }
   return schedules;
+}
+
+void expect_independent_sequences(const std::string& name, Rig& rig, const Stages& stages, const Schedule& usual,
+                                  bool decoding) {
+  const auto play_alone = [&](int sequence) { return rig.play(stages, usual, Launch::direct, sequence); };
+  std::vector<Outputs> alone;
+  for (int sequence = 0; sequence < rig.sequences; ++sequence) {
+    rig.reset_states();
+    alone.push_back(play_alone(sequence));
+  }
+  const auto expect_as_alone = [&](int sequence, const Outputs& outputs, const std::string& how) {
+    const Verdict verdict = compare_bits(outputs, alone[sequence]);
+    if (verdict) ADD_FAILURE() << fmt::format("{}, sequence {} {}: {}", name, sequence, how, verdict->text);
+  };
+  if (!decoding) return expect_as_alone(1, play_alone(1), "after another");
+  for (const int part_rows : {1, 5}) {
+    rig.reset_states();
+    const std::vector<Outputs> together = rig.play_together(stages, part_rows);
+    for (int sequence = 0; sequence < rig.sequences; ++sequence) {
+      expect_as_alone(sequence, together[sequence], fmt::format("in shared steps of {} rows each", part_rows));
+    }
+  }
 }
 
 }  // namespace
@@ -85,7 +108,7 @@ Schedules OpTest::sequences(int rows) { return decoding() ? decode_sequences(row
 void OpTest::expect_same_bits(const std::string& name, const std::function<Stages(Rig&)>& build, int origin) {
   constexpr int kRows = kSequenceRows;
   const Schedule usual = decoding() ? Schedule().decode_to(kRows, 7) : Schedule().prefill(kRows - 13).prefill(13);
-  Rig rig(device(), kRows, origin);
+  Rig rig(device(), kRows, origin, kSequences);
   const Stages stages = build(rig);
   const Outputs first = rig.play(stages, usual, Launch::stage_by_stage);
   const auto same = [&](const Outputs& outputs) { return compare_bits(outputs, first); };
@@ -101,9 +124,10 @@ void OpTest::expect_same_bits(const std::string& name, const std::function<Stage
     regrouped.push_back(every_size);
     expect_each(name + ", regrouped", rig, stages, regrouped, same);
   }
+  expect_independent_sequences(name, rig, stages, usual, decoding());
   if (on_gpu()) return;
   for (const auto& processor : other_processors()) {
-    Rig other(*processor, kRows, origin);
+    Rig other(*processor, kRows, origin, kSequences);
     expect_each(name + ", on " + processor->name(), other, build(other), {usual}, same);
   }
 }

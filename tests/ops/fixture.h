@@ -9,8 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "cases.h"
+#include "attention_cases.h"
 #include "compare.h"
+#include "product_cases.h"
+#include "sequence_cases.h"
 #include "support/devices.h"
 
 namespace headway::op_test {
@@ -59,7 +61,7 @@ class OpTest : public testing::TestWithParam<Path> {
 
   /// Checks all that ops.h promises about bits. A row's result must not depend on the run, on recording, on the number
   /// of threads or on what an earlier sequence left behind; in decode, nor on how the rows are grouped, when they are
-  /// committed or what was taken back.
+  /// committed, what was taken back or which other sequences share the step.
   static void expect_same_bits(const std::string& name, const std::function<Stages(Rig&)>& build, int origin = 0);
 
   template <class Shape>

@@ -76,13 +76,13 @@ Table run_expert(const Memory& host, const ops::Experts& op, int expert, const T
 }  // namespace
 
 Expected compute(const Memory& host, const ops::Embed& op, int rows) {
-  const int32_t* indices = host.initial(op.indices);
+  const Token* tokens = host.initial(op.texts.tokens);
   Table out(rows, static_cast<size_t>(op.copies) * op.per_row * op.table.cols);
   auto next = out.values.begin();
   for (int row = 0; row < rows; ++row) {
     for (int copy = 0; copy < op.copies; ++copy) {
       for (int i = row * op.per_row; i < (row + 1) * op.per_row; ++i) {
-        next = std::ranges::copy(matrix_row(host, op.table, indices == nullptr ? i : indices[i]), next).out;
+        next = std::ranges::copy(matrix_row(host, op.table, tokens == nullptr ? i : tokens[row]), next).out;
       }
     }
   }

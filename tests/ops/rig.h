@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -29,9 +30,10 @@ enum class Launch : std::uint8_t {
 };
 
 /// The operands of one case: a sequence of `rows` rows from position `origin` on, which can be fed to ops in any way.
+/// State has room for `sequences` of them. Each after the first gets the rows of floats in an order of its own.
 class Rig {
  public:
-  Rig(ops::Device& device, int rows, int origin = 0);
+  Rig(ops::Device& device, int rows, int origin = 0, int sequences = 1);
 
   /// An array with `values.size() / rows` values for each row. A pass finds its own rows at the start.
   template <class T>
@@ -62,10 +64,15 @@ class Rig {
   void reset_states();
 
   /// The outputs, in the order in which they were made. Throws if the device fails or writes out of bounds.
-  Outputs play(const std::vector<ops::Op>& stages, const Schedule& schedule, Launch launch = Launch::direct);
+  Outputs play(const std::vector<ops::Op>& stages, const Schedule& schedule, Launch launch = Launch::direct,
+               int sequence = 0);
+
+  /// Decodes all sequences in steps that some of them share, in any order and at any distance from each other.
+  std::vector<Outputs> play_together(const std::vector<ops::Op>& stages, int part_rows);
 
   const int rows;
   const int origin;
+  const int sequences;
   Memory memory;
   Random random;
 
@@ -77,10 +84,16 @@ class Rig {
     std::string output_name;
   };
 
+  struct Member {
+    int sequence;
+    Pass pass;
+  };
+
   void add_row_array(void* address, size_t row_bytes, bool may_be_wrong, const std::string& output_name);
-  [[nodiscard]] ops::Program program(const std::vector<ops::Op>& stages, const Pass& pass) const;
-  void feed(const Pass& pass);
-  void collect(const Pass& pass, Outputs& outputs) const;
+  [[nodiscard]] Outputs empty_outputs() const;
+  [[nodiscard]] ops::Program program(const std::vector<ops::Op>& stages, const Pass& pass, int parts = 1) const;
+  void feed(std::span<const Member> members);
+  void collect(const Pass& pass, Outputs& outputs, int part = 0, int parts = 1) const;
 
   ops::Device& device_;
   ops::Step* step_;

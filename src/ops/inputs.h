@@ -1,0 +1,42 @@
+#pragma once
+
+// The ops by which a pass gets what the host supplies, and says that it is done.
+
+#include <chrono>
+
+#include "ops/operands.h"
+
+namespace headway::ops {
+
+/// Copies the step from shared memory, with as many parts as the batch has, and notes the time in step.timing.
+struct Begin {
+  const Step* from = nullptr;
+};
+
+/// Copies from shared or device memory to the device. With a flag, it first waits for the flag to reach step.serial,
+/// and adds the time to step.timing; if the flag is aborted or `patience` runs out, it copies nothing and poisons the
+/// step. `bytes` is a multiple of 4.
+struct Fetch {
+  void* to = nullptr;
+  const void* from = nullptr;
+  size_t bytes = 0;
+  const Flag* flag = nullptr;
+  std::chrono::milliseconds patience{30'000};
+};
+
+/// Decodes the table's row for each row's token, and repeats it `copies` times. Without texts, each row takes the
+/// table's next `per_row` rows instead, side by side.
+struct Embed {
+  Matrix table;
+  Texts texts;
+  int per_row = 1;
+  int copies = 1;
+  float* out = nullptr;  // [rows][copies][per_row][table.cols]
+};
+
+/// Raises a flag in shared memory to step.serial, plus kAborted if the step is poisoned.
+struct Signal {
+  Flag* flag = nullptr;
+};
+
+}  // namespace headway::ops

@@ -39,9 +39,9 @@ inline constexpr int kMaxHeadsPerKvHead = 16;
 ///   out_h = softmax(scale · q_h · k) applied to v                  with KV head h / (heads / kv_heads)
 /// If `gated`, each query head is followed by as many gate values, and out_h is multiplied by σ(gate_h). With `blocks`
 /// from SelectBlocks, a row sees only those, and the positions from 4B to its own. With a `window` instead, it sees
-/// that many positions, its own the last; a sequence's pages then hold at least the window and the pass's rows.
+/// that many positions, its own the last; a sequence's pages then hold at least the window and max(rows, kLogRows).
 /// Without `keys` and `values` nothing is added: an earlier stage, but not the one just before, did that for these
-/// rows.
+/// rows. The two may be the same array. `context` has no bearing on a row's bits.
 struct Attention {
   const float* queries = nullptr;  // [rows][heads][gated ? 2 : 1][head_size]
   const float* keys = nullptr;     // [rows][kv_heads][head_size]
@@ -54,7 +54,7 @@ struct Attention {
   Norm key_norm;
   Rope rope;
   bool norm_values = false;
-  float scale = 0;
+  float scale = 0;              // above 0
   Half* key_cache = nullptr;    // [kv_heads][pages.positions()][head_size]; what no row sees may be anything, NaN too
   Half* value_cache = nullptr;  // the same
   Pages pages;

@@ -25,23 +25,26 @@ class Attender {
       : tile_(tile), own_(tile.queries.data() + first), count_(std::min(kLanes, tile.count - first)) {
     for (int lane = 0; lane < kLanes; ++lane) {
       const Query& query = own_[std::min(lane, count_ - 1)];
+      begins_[lane] = query.begin;
       ends_[lane] = query.end;
       for (int i = 0; i < tile.head_size; ++i) queries_[i][lane] = query.values[i];
     }
     for (int i = 0; i < tile.head_size; ++i) store(splat(0), sums_[i]);
   }
 
+  [[nodiscard]] int begin() const { return begins_[0]; }
   [[nodiscard]] int end() const { return ends_[kLanes - 1]; }
 
-  /// Takes in the kChunk entries from `begin` on.
-  void add_chunk(int begin) {
+  /// Takes in the kChunk entries from `first` on.
+  void add_chunk(int first) {
     Floats weights[kChunk];
-    for (int entry = 0; entry < kChunk; entry += kSums) score(begin + entry, weights + entry);
+    for (int entry = 0; entry < kChunk; entry += kSums) score(first + entry, weights + entry);
 
     Floats top = top_;
     for (int entry = 0; entry < kChunk; ++entry) {
-      const auto is_seen = hn::RebindMask(kFloats, hn::Lt(hn::Set(kInts, begin + entry), hn::LoadU(kInts, ends_)));
-      weights[entry] = hn::IfThenElse(is_seen, weights[entry], splat(kNever));
+      const auto index = hn::Set(kInts, first + entry);
+      const auto is_seen = hn::AndNot(hn::Lt(index, hn::LoadU(kInts, begins_)), hn::Lt(index, hn::LoadU(kInts, ends_)));
+      weights[entry] = hn::IfThenElse(hn::RebindMask(kFloats, is_seen), weights[entry], splat(kNever));
       top = hn::Max(top, weights[entry]);
     }
     const Floats fade = exponential(hn::Sub(top_, top));
@@ -51,7 +54,7 @@ class Attender {
       weight = exponential(hn::Sub(weight, top));
       mass_ = hn::Add(mass_, weight);
     }
-    add_values(begin, weights, fade);
+    add_values(first, weights, fade);
   }
 
   void finish() const {
@@ -65,22 +68,20 @@ class Attender {
   static constexpr int kSums = 8;  // in registers at a time
   static constexpr float kNever = -std::numeric_limits<float>::infinity();
 
-  /// Widens some entries of a cache. The last one seen stands in for those after it, which may hold anything.
-  HWY_INLINE void fetch(const ops::Half* cache, int begin, int count) {
+  /// Widens some entries of a cache. The nearest one seen stands in for the others, which may hold anything.
+  HWY_INLINE void fetch(const ops::Half* cache, int first, int count) {
     const int size = tile_.head_size;
-    const auto row_of = [&](int entry) {
-      return cache + static_cast<size_t>(tile_.visible.position(std::min(entry, end() - 1))) * size;
-    };
+    const auto row_of = [&](int entry) { return cache + tile_.offset(std::clamp(entry, begin(), end() - 1)); };
     for (int entry = 0; entry < count; ++entry) {
-      const ops::Half* row = row_of(begin + entry);
-      const ops::Half* ahead = row_of(begin + entry + kChunk);
+      const ops::Half* row = row_of(first + entry);
+      const ops::Half* ahead = row_of(first + entry + kChunk);
       for (int i = 0; i < size; i += 32) __builtin_prefetch(ahead + i, 0, 2);
       for (int i = 0; i < size; i += kLanes) store(widen<hwy::float16_t>(kFloats, row + i), fetched_[entry] + i);
     }
   }
 
-  HWY_INLINE void score(int begin, Floats* out) {
-    fetch(tile_.keys, begin, kSums);
+  HWY_INLINE void score(int first, Floats* out) {
+    fetch(tile_.keys, first, kSums);
     Floats sums[kSums] = {};
     for (int i = 0; i < tile_.head_size; ++i) {
 #pragma GCC unroll 8
@@ -90,8 +91,8 @@ class Attender {
     for (int j = 0; j < kSums; ++j) out[j] = sums[j];
   }
 
-  HWY_INLINE void add_values(int begin, const Floats* weights, Floats fade) {
-    fetch(tile_.values, begin, kChunk);
+  HWY_INLINE void add_values(int first, const Floats* weights, Floats fade) {
+    fetch(tile_.values, first, kChunk);
     for (int i = 0; i < tile_.head_size; i += kSums) {
       Floats sums[kSums];
 #pragma GCC unroll 8
@@ -108,8 +109,9 @@ class Attender {
   HWY_ALIGN float queries_[kMaxHeadSize][kLanes];
   HWY_ALIGN float sums_[kMaxHeadSize][kLanes];
   HWY_ALIGN float fetched_[kChunk][kMaxHeadSize + kTile];  // padded, so that a column is spread over the cache's sets
-  Floats top_ = splat(kNever);
+  Floats top_ = splat(std::numeric_limits<float>::lowest());  // finite, so that an unseen chunk weighs 0 and not NaN
   Floats mass_ = splat(0);
+  std::int32_t begins_[kLanes];
   std::int32_t ends_[kLanes];
   const QueryTile& tile_;
   const Query* own_;
@@ -119,7 +121,10 @@ class Attender {
 inline void attend(const QueryTile& tile) {
   for (int first = 0; first < tile.count; first += kLanes) {
     Attender attender(tile, first);
-    for (int begin = tile.begin; begin < attender.end(); begin += Attender::kChunk) attender.add_chunk(begin);
+    // Chunks are aligned, so that where they fall for a query does not depend on its neighbours.
+    for (int chunk = attender.begin() / Attender::kChunk; chunk * Attender::kChunk < attender.end(); ++chunk) {
+      attender.add_chunk(chunk * Attender::kChunk);
+    }
     attender.finish();
   }
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "cpu/simd/layouts.h"
+#include "cpu/simd/query_tile.h"
 #include "ops/ops.h"
 
 namespace headway::cpu::simd {
@@ -18,46 +19,6 @@ struct Patch {
   int rows = 0;  // of input
   float* out = nullptr;
   size_t out_stride = 0;
-};
-
-/// The positions that a row attends to, in ascending order: those of `listed` blocks, then all from `tail` on.
-struct Visible {
-  const std::int32_t* blocks = nullptr;
-  int listed = 0;
-  int tail = 0;
-
-  [[nodiscard]] int count_up_to(int position) const { return listed * ops::kIndexerBlock + position + 1 - tail; }
-  [[nodiscard]] int position(int entry) const {
-    const int block = entry / ops::kIndexerBlock;
-    return block < listed ? blocks[block] * ops::kIndexerBlock + entry % ops::kIndexerBlock
-                          : tail + entry - listed * ops::kIndexerBlock;
-  }
-};
-
-/// A softmax's denominator: mass · exp(top).
-struct SoftmaxTotal {
-  float top;
-  float mass;
-};
-
-struct Query {
-  const float* values = nullptr;  // [head_size], already scaled
-  int end = 0;                    // sees the entries before this one, at least one of them
-  float* sums = nullptr;          // [head_size]: Σ exp(score − top) · value
-  SoftmaxTotal* total = nullptr;
-};
-
-inline constexpr int kMaxHeadSize = 256;
-
-/// Queries that share a KV head, over the visible entries from `begin` on. `end` does not fall from query to query.
-struct QueryTile {
-  const ops::Half* keys = nullptr;  // [context][head_size]
-  const ops::Half* values = nullptr;
-  int head_size = 0;
-  Visible visible;
-  int begin = 0;
-  int count = 0;
-  std::array<Query, kTile> queries;
 };
 
 /// The value columns of a DeltaNet head that are updated together. Their state is [kDeltaHead][kDeltaColumns].
@@ -88,6 +49,8 @@ struct Kernels {
   void (*add_scaled)(const float* values, float factor, int count, float* out);
   /// out = values ⊙ activation(gates)
   void (*gate)(const float* values, const float* gates, ops::Activation activation, int count, float* out);
+  /// out = cap · tanh(values / cap)
+  void (*soft_cap)(const float* values, float cap, int count, float* out);
   /// out = silu(Σ_j weights[channel][j] · taps[j][channel]), for a multiple of kTile channels
   void (*convolve)(const Taps& taps, const float* weights, int count, float* out);
   /// `count` is a multiple of kTile.

@@ -19,6 +19,23 @@ struct Task {
   int split;
 };
 
+/// The entries that a row sees, from `begin` up to `end`, cut into splits of `length` that start at `origin`.
+struct Splits {
+  Splits(int begin, int end, int most)
+      : begin(begin),
+        end(end),
+        origin(begin / kSplitUnit * kSplitUnit),
+        length(round_up(ceil_div(end - origin, most), kSplitUnit)) {}
+
+  [[nodiscard]] int count() const { return ceil_div(end - origin, length); }
+  [[nodiscard]] int edge(int split) const { return std::clamp(origin + split * length, begin, end); }
+
+  int begin;
+  int end;
+  int origin;
+  int length;
+};
+
 class AttentionPass {
  public:
   AttentionPass(const ops::Attention& op, const Context& context)
@@ -47,8 +64,8 @@ class AttentionPass {
     return row_of(op_.queries, op_.gated ? 2 * head : head, op_.head_size);
   }
 
-  [[nodiscard]] ops::Half* cache_row(ops::Half* cache, int kv_head, int position) const {
-    return row_of(cache, static_cast<size_t>(kv_head) * op_.context + position, op_.head_size);
+  [[nodiscard]] ops::Half* cache_row(ops::Half* cache, int kv_head, int place) const {
+    return row_of(cache, static_cast<size_t>(kv_head) * op_.pages.positions() + place, op_.head_size);
   }
 
   [[nodiscard]] simd::Visible visible(int row) const {
@@ -57,26 +74,37 @@ class AttentionPass {
     return {row_of(op_.blocks, row, op_.keep), std::min(op_.keep, full), full * ops::kIndexerBlock};
   }
 
-  [[nodiscard]] int entries(int row) const { return visible(row).count_up_to(context_.position(row)); }
-  [[nodiscard]] int split_length(int row) const { return round_up(ceil_div(entries(row), max_splits_), kSplitUnit); }
-  [[nodiscard]] int splits(int row) const { return ceil_div(entries(row), split_length(row)); }
+  [[nodiscard]] Splits splits(int row) const {
+    const int end = visible(row).count_up_to(context_.position(row));
+    return {op_.window > 0 ? std::max(0, end - op_.window) : 0, end, max_splits_};
+  }
 
   void prepare(int row, Scratch& own) const {
-    const simd::Kernels& kernels = simd::kernels();
     const int size = op_.head_size;
-    const int position = context_.position(row);
-    const Rotation rotation(op_.rope, position, own);
+    const Rotation rotation(op_.rope, context_.position(row), own);
     for (int head = row * op_.heads; head < (row + 1) * op_.heads; ++head) {
       float* query = row_of(queries_, head, size);
       rotation.apply(op_.query_norm, raw_query(head), size, query);
-      kernels.scale(query, 1 / std::sqrt(static_cast<float>(size)), size, query);
+      simd::kernels().scale(query, op_.scale, size, query);
     }
-    auto* key = own.take<float>(size);
+    if (op_.keys != nullptr) add_to_caches(row, rotation, own.take<float>(size));
+  }
+
+  void add_to_caches(int row, const Rotation& rotation, float* room) const {
+    const simd::Kernels& kernels = simd::kernels();
+    const int size = op_.head_size;
+    const int place = op_.pages.place(context_.batch.part_of(row).sequence, context_.position(row));
     for (int kv_head = 0; kv_head < op_.kv_heads; ++kv_head) {
-      const int place = row * op_.kv_heads + kv_head;
-      rotation.apply(op_.key_norm, row_of(op_.keys, place, size), size, key);
-      kernels.to_halves(key, size, cache_row(op_.key_cache, kv_head, position));
-      kernels.to_halves(row_of(op_.values, place, size), size, cache_row(op_.value_cache, kv_head, position));
+      const int input = row * op_.kv_heads + kv_head;
+      rotation.apply(op_.key_norm, row_of(op_.keys, input, size), size, room);
+      kernels.to_halves(room, size, cache_row(op_.key_cache, kv_head, place));
+      const float* value = row_of(op_.values, input, size);
+      if (op_.norm_values) {
+        const float mean = kernels.dot(value, value, size) / static_cast<float>(size);
+        kernels.scale(value, 1 / std::sqrt(mean + op_.key_norm.epsilon), size, room);
+        value = room;
+      }
+      kernels.to_halves(value, size, cache_row(op_.value_cache, kv_head, place));
     }
   }
 
@@ -88,7 +116,7 @@ class AttentionPass {
     std::vector<Task> tasks;
     for (int kv_head = 0; kv_head < op_.kv_heads; ++kv_head) {
       for (int first = round_up(queries, tile) - tile; first >= 0; first -= tile) {
-        for (int split = 0; split < splits(first / sharing_); ++split) {
+        for (int split = 0; split < splits(first / sharing_).count(); ++split) {
           tasks.push_back({kv_head, first, std::min(tile, queries - first), split});
         }
       }
@@ -101,16 +129,17 @@ class AttentionPass {
     simd::QueryTile tile{cache_row(op_.key_cache, task.kv_head, 0),
                          cache_row(op_.value_cache, task.kv_head, 0),
                          op_.head_size,
+                         op_.pages,
+                         context_.batch.part_of(first_row).sequence,
                          visible(first_row),
-                         task.split * split_length(first_row),
                          task.queries};
     for (int lane = 0; lane < task.queries; ++lane) {
       const int row = (task.first_query + lane) / sharing_;
       const int head = row * op_.heads + task.kv_head * sharing_ + (task.first_query + lane) % sharing_;
-      const int part = head * max_splits_ + task.split;
-      tile.queries[lane] = {row_of(queries_, head, op_.head_size),
-                            std::min(entries(row), tile.begin + split_length(row)), row_of(sums_, part, op_.head_size),
-                            totals_ + part};
+      const int partial = head * max_splits_ + task.split;
+      const Splits seen = splits(row);
+      tile.queries[lane] = {row_of(queries_, head, op_.head_size), seen.edge(task.split), seen.edge(task.split + 1),
+                            row_of(sums_, partial, op_.head_size), totals_ + partial};
     }
     simd::kernels().attend(tile);
   }
@@ -119,7 +148,7 @@ class AttentionPass {
   void finish(int head) const {
     const simd::Kernels& kernels = simd::kernels();
     const int size = op_.head_size;
-    const std::span totals(row_of(totals_, head, max_splits_), splits(head / op_.heads));
+    const std::span totals(row_of(totals_, head, max_splits_), splits(head / op_.heads).count());
     const float top = std::ranges::max(totals, {}, &simd::SoftmaxTotal::top).top;
     float* out = row_of(op_.out, head, size);
     std::fill_n(out, size, 0.0F);

@@ -1,6 +1,8 @@
 // Chooses the kernels for an Attention op. Grids never depend on the position: blocks with nothing to do leave at once.
 
 #include <algorithm>
+#include <climits>
+#include <numbers>
 
 #include "base/error.h"
 #include "cuda/attention/by_chunk.cuh"
@@ -15,7 +17,10 @@ namespace {
 /// A prefill split must be long enough to pay for combining it.
 constexpr int kShortestChunkSplit = 1024;
 
-int chunk_blocks(const Work& work) { return ceil_div(work.rows * work.group, kChunkQueries); }
+template <int Size>
+int chunk_blocks(const Work& work) {
+  return ceil_div(work.rows * work.group, kChunkQueries<Size>);
+}
 
 void take_partials(Launcher& launcher, Work& work, size_t count) {
   work.partial_sums = launcher.scratch<float>(count * work.op.head_size);
@@ -36,7 +41,8 @@ void queue_by_row(const Launcher& launcher, const Work& work) {
 template <int Size>
 void queue_by_chunk(const Launcher& launcher, const Work& work) {
   queue(launcher, attend_by_chunk<Size>,
-        {dim3(work.op.kv_heads, chunk_blocks(work), work.max_splits), kChunkThreads, sizeof(ChunkTiles<Size>)}, work);
+        {dim3(work.op.kv_heads, chunk_blocks<Size>(work), work.max_splits), kChunkThreads, sizeof(ChunkTiles<Size>)},
+        work);
 }
 
 void queue_combine(const Launcher& launcher, const Work& work) {
@@ -46,27 +52,33 @@ void queue_combine(const Launcher& launcher, const Work& work) {
   queue(launcher, combine, {blocks, kCombineThreads}, work);
 }
 
-/// Splits do not depend on the number of rows, so neither do a row's bits.
+/// A bound on Visible::end.
+int most_keys(const ops::Attention& op) {
+  if (op.blocks != nullptr) return std::min(op.context, (op.keep + 1) * ops::kIndexerBlock - 1);
+  return op.window > 0 ? std::min(op.context, op.window + ops::kIndexerBlock - 1) : op.context;
+}
+
+/// Splits do not depend on the number of rows or parts, so neither do a row's bits.
 template <int Size>
 void decode(Launcher& launcher, Work work) {
   const ops::Attention& op = work.op;
-  const bool sparse = op.blocks != nullptr;
-  const int most_keys = sparse ? std::min(op.context, (op.keep + 1) * ops::kIndexerBlock - 1) : op.context;
-  work.max_splits =
-      std::min({kMaxSplits, ceil_div(most_keys, kSplitUnit), ceil_div(2 * launcher.card.multiprocessors, op.kv_heads)});
+  work.max_splits = std::min(
+      {kMaxSplits, ceil_div(most_keys(op), kSplitUnit), ceil_div(2 * launcher.card.multiprocessors, op.kv_heads)});
   take_partials(launcher, work, static_cast<size_t>(work.rows) * op.heads * work.max_splits);
   queue_prepare<Size>(launcher, work);
   queue_by_row<Size>(launcher, work);
   queue_combine(launcher, work);
 }
 
-/// A short chunk is split until it fills the card.
+/// A short chunk is split until it fills the card. A window is too short for that to pay.
 template <int Size>
 void prefill_dense(Launcher& launcher, Work work) {
   const int multiprocessors = launcher.card.multiprocessors;
-  work.max_splits = std::clamp(multiprocessors / (chunk_blocks(work) * work.op.kv_heads), 1,
-                               std::min(kMaxSplits, ceil_div(work.op.context, kShortestChunkSplit)));
-  take_partials(launcher, work, static_cast<size_t>(multiprocessors) * kChunkQueries);
+  if (work.op.window == 0) {
+    work.max_splits = std::clamp(multiprocessors / (chunk_blocks<Size>(work) * work.op.kv_heads), 1,
+                                 std::min(kMaxSplits, ceil_div(work.op.context, kShortestChunkSplit)));
+    take_partials(launcher, work, static_cast<size_t>(multiprocessors) * kChunkQueries<Size>);
+  }
   queue_prepare<Size>(launcher, work);
   queue_by_chunk<Size>(launcher, work);
   queue_combine(launcher, work);
@@ -75,7 +87,7 @@ void prefill_dense(Launcher& launcher, Work work) {
 /// Masks pay only for a chunk that comes near to filling the card.
 template <int Size>
 void prefill_sparse(Launcher& launcher, Work work) {
-  const bool masked = 2 * chunk_blocks(work) * work.op.kv_heads >= launcher.card.multiprocessors;
+  const bool masked = 2 * chunk_blocks<Size>(work) * work.op.kv_heads >= launcher.card.multiprocessors;
   if (masked) work.masks = launcher.scratch<std::uint32_t>(static_cast<size_t>(work.rows) * kMaskWords);
   queue_prepare<Size>(launcher, work);
   if (masked) queue_by_chunk<Size>(launcher, work);
@@ -86,9 +98,12 @@ template <int Size>
 void launch_sized(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op) {
   const bool prefill = batch.phase == ops::Phase::prefill;
   const Work work{.op = op,
-                  .step = batch.step,
+                  .parts = batch.step->parts,
                   .rows = batch.rows,
+                  .part_rows = batch.part_rows(),
                   .group = op.heads / op.kv_heads,
+                  .reach = op.window > 0 ? op.window : INT_MAX,
+                  .binary_scale = op.scale * std::numbers::log2e_v<float>,
                   .queries = launcher.scratch<ops::Half>(static_cast<size_t>(batch.rows) * op.heads * Size),
                   .shortest_split = prefill ? kShortestChunkSplit : kSplitUnit,
                   .rows_split_alike = prefill};
@@ -109,7 +124,8 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Attention& o
     case 64: return attention::launch_sized<64>(launcher, batch, op);
     case 128: return attention::launch_sized<128>(launcher, batch, op);
     case 256: return attention::launch_sized<256>(launcher, batch, op);
-    default: fail("attention heads must be 64, 128 or 256 wide, not {}", op.head_size);
+    case 512: return attention::launch_sized<512>(launcher, batch, op);
+    default: fail("attention heads must be 64, 128, 256 or 512 wide, not {}", op.head_size);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Attention for prefill, where the queries of neighbouring rows share each tile of keys. A warp has its own 16 queries.
+// Attention for prefill, where the queries of neighbouring rows share each tile of keys. A warp has one slice of 16
+// queries.
 
 #include "cuda/attention/tiles.cuh"
 
@@ -8,11 +9,14 @@ namespace headway::cuda::attention {
 
 inline constexpr int kChunkWarps = 8;
 inline constexpr int kChunkThreads = kChunkWarps * kWarp;
-inline constexpr int kChunkQueries = kChunkWarps * kWarpQueries;
+
+template <int Size>
+inline constexpr int kChunkQueries = kChunkWarps / kSlices<Size> * kWarpQueries;
 
 template <int Size>
 union ChunkTiles {
-  static constexpr int kKeys = Size > 128 ? 32 : 64;  // wide heads leave few registers for scores
+  // Wide heads leave few registers for scores, and little shared memory.
+  static constexpr int kKeys = Size > 128 ? 32 / kSlices<Size> : 64;
 
   struct Stage {
     TileRow<Size> keys[kKeys];
@@ -20,8 +24,18 @@ union ChunkTiles {
   };
 
   Stage stages[2];
-  TileRow<Size> queries[kChunkQueries];
+  TileRow<Size> queries[kChunkQueries<Size>];
 };
+
+/// Gives the two warps that hold the slices of some queries the sum of their scores. A barrier of the whole block comes
+/// between one call and the next.
+template <int Keys>
+__device__ __forceinline__ void join_slices(Scores<Keys>& scores, int warp) {
+  __shared__ float4 shared[kChunkWarps][Keys / 8][kWarp];
+  scores.store(shared[warp]);
+  asm volatile("bar.sync %0, %1;" ::"r"(1 + warp / 2), "n"(2 * kWarp) : "memory");  // barrier 0 is the whole block's
+  scores.add(Scores<Keys>::load(shared[warp ^ 1]));
+}
 
 /// A block for each KV head, kChunkQueries of its queries, and split.
 template <int Size>
@@ -30,48 +44,54 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
   auto& tiles = *reinterpret_cast<ChunkTiles<Size>*>(shared);
   constexpr int kKeys = ChunkTiles<Size>::kKeys;
   const int kv_head = static_cast<int>(blockIdx.x);
-  const int block_query = static_cast<int>(gridDim.y - 1 - blockIdx.y) * kChunkQueries;  // the longest go first
+  const int block_query = static_cast<int>(gridDim.y - 1 - blockIdx.y) * kChunkQueries<Size>;  // the longest go first
   const int split = static_cast<int>(blockIdx.z);
   const int warp = static_cast<int>(threadIdx.x / kWarp);
 
-  const int first_position = work.step->position;
+  const Row first_row = work.row(0);
+  const int first_position = first_row.position;
   const int rows = work.masks != nullptr ? min(work.rows, kMaskedReach - first_position) : work.rows;
-  const int end_query = min(block_query + kChunkQueries, rows * work.group);
-  const Splits splits = work.splits(0, first_position);
+  const int end_query = min(block_query + kChunkQueries<Size>, rows * work.group);
+  const Splits splits = work.splits(first_row);
   wait_for_inputs();
   if (split >= splits.count || block_query >= end_query) return;
   const auto row_of = [&](int query) { return min(query, end_query - 1) / work.group; };
-  const int begin = split * splits.length;
-  const int end = min(begin + splits.length, first_position + row_of(end_query) + 1);
+  const int earliest_seen = work.earliest_seen(first_position + row_of(block_query));
+  const int begin = max(split * splits.length, earliest_seen / kKeys * kKeys);
+  const int end = min((split + 1) * splits.length, first_position + row_of(end_query) + 1);
 
-  constexpr int kTeams = kChunkThreads / kCopyLanes;
-  copy_tile<kChunkQueries / kTeams>(tiles.queries, work.prepared_query(kv_head, block_query), end_query - block_query);
+  copy_tile<kChunkQueries<Size>, kChunkThreads>(tiles.queries, work.prepared_query(kv_head, block_query),
+                                                {0, end_query - block_query});
   commit_copies();
   wait_for_copies<0>();
   __syncthreads();
-  const Queries<Size> queries(tiles.queries + warp * kWarpQueries);
+  const int slice = warp % kSlices<Size>;
+  const int warp_query = warp / kSlices<Size> * kWarpQueries;
+  const Queries<Size> queries(tiles.queries + warp_query, slice);
   __syncthreads();
 
   const auto request = [&](int tile) {
     if (tile >= end) return;
     auto& stage = tiles.stages[tile / kKeys % 2];
-    copy_tile<kKeys / kTeams>(stage.keys, work.op.key_cache + work.cache_offset(kv_head, tile), end - tile);
-    copy_tile<kKeys / kTeams>(stage.values, work.op.value_cache + work.cache_offset(kv_head, tile), end - tile);
+    const size_t offset = work.cache_offset(kv_head, first_row.sequence, tile);
+    const Present present = Present{earliest_seen, end}.counted_from(tile);
+    copy_tile<kKeys, kChunkThreads>(stage.keys, work.op.key_cache + offset, present);
+    copy_tile<kKeys, kChunkThreads>(stage.values, work.op.value_cache + offset, present);
     commit_copies();
   };
 
-  const int first_query = block_query + warp * kWarpQueries;
+  const int first_query = block_query + warp_query;
   const int lane_query = first_query + static_cast<int>(threadIdx.x % kWarp / 4);
   const int lane_rows[2] = {row_of(lane_query), row_of(lane_query + 8)};
   const int earliest = first_position + row_of(first_query);
   const int latest = first_position + row_of(first_query + kWarpQueries - 1);
-  WeightedSum<Size, Size> sum(0);
+  WeightedSum<Size, kSliceWidth<Size>> sum(slice * kSliceWidth<Size>);
   request(begin);
   for (int tile = begin; tile < end; tile += kKeys) {
     wait_for_copies<0>();
     __syncthreads();
     request(tile + kKeys);
-    if (tile > latest) continue;
+    if (tile > latest || earliest - (tile + kKeys - 1) >= work.reach) continue;
 
     const int block = tile / ops::kIndexerBlock;
     std::uint32_t masks[2] = {};
@@ -80,14 +100,20 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
     }
     const auto& stage = tiles.stages[tile / kKeys % 2];
     Scores<kKeys> scores = queries.template score<kKeys>(stage.keys);
+    static_assert(kSlices<Size> <= 2);
+    if constexpr (kSlices<Size> == 2) join_slices(scores, warp);
     if (work.masks != nullptr) {
       scores.hide(
           [&](int half, int key) { return (masks[half] >> block % kMaskBits >> key / ops::kIndexerBlock & 1U) == 0; });
     }
-    if (tile + kKeys - 1 > earliest) {
-      scores.hide([&](int half, int key) { return tile + key > first_position + lane_rows[half]; });
+    if (tile + kKeys - 1 > earliest || latest - tile >= work.reach) {
+      scores.hide([&](int half, int key) {
+        // A key that comes after the row wraps round to a great distance.
+        return static_cast<unsigned>(first_position + lane_rows[half] - tile - key) >=
+               static_cast<unsigned>(work.reach);
+      });
     }
-    sum.add(scores, stage.values);
+    sum.add(scores, work.binary_scale, stage.values);
   }
 
   const auto destination = [&](int half) {

@@ -1,79 +1,75 @@
 #pragma once
 
 // Attention with a block for each row, KV head and split: for decode, and for sparse rows that share few keys.
-// Each warp scores a quarter of a tile's keys, then sums a quarter of the columns of its values.
+// Each warp scores 16 of a tile's keys over one slice, then sums a quarter of the columns of its values.
 
 #include "cuda/attention/tiles.cuh"
 
 namespace headway::cuda::attention {
 
-inline constexpr int kRowThreads = kWarpQueries * kCopyLanes;
-inline constexpr int kRowWarps = kRowThreads / kWarp;
-inline constexpr int kRowTile = kRowThreads / kCopyLanes * ops::kIndexerBlock;
-static_assert(kSplitUnit % kRowTile == 0);
+inline constexpr int kRowWarps = 4;
+inline constexpr int kRowThreads = kRowWarps * kWarp;
+inline constexpr int kRowWarpKeys = 16;
 
 template <int Size>
 struct RowTiles {
-  TileRow<Size> keys[kRowTile];
-  TileRow<Size> values[kRowTile];
+  static constexpr int kKeys = kRowWarps / kSlices<Size> * kRowWarpKeys;
+  static_assert(kKeys == kRowThreads / kCopyLanes<Size> * ops::kIndexerBlock && kSplitUnit % kKeys == 0);
+
+  TileRow<Size> keys[kKeys];
+  TileRow<Size> values[kKeys];
   union {
     TileRow<Size> queries[kWarpQueries];
-    float4 scores[kRowTile / 8][kWarp];
+    float4 scores[kSlices<Size>][kKeys / 8][kWarp];
   };
+
+  /// Gives every warp the scores of all warps.
+  __device__ __forceinline__ Scores<kKeys> share(const Scores<kRowWarpKeys>& own, int slice, int first_key) {
+    own.store(scores[slice] + first_key / 8);
+    __syncthreads();
+    auto all = Scores<kKeys>::load(scores[0]);
+#pragma unroll
+    for (int other = 1; other < kSlices<Size>; ++other) all.add(Scores<kKeys>::load(scores[other]));
+    return all;
+  }
 };
 
 /// The kIndexerBlock keys of a tile that this thread helps to copy.
 struct KeyRun {
   int position = 0;
-  int present = 0;
+  size_t offset = 0;  // in the caches
+  Present present;
 };
-
-/// Gives every warp the scores of all warps.
-template <int Keys>
-__device__ __forceinline__ Scores<kRowTile> share_scores(const Scores<Keys>& own, float4 (*shared)[kWarp]) {
-  const unsigned lane = threadIdx.x % kWarp;
-#pragma unroll
-  for (int i = 0; i < Keys / 8; ++i) {
-    shared[threadIdx.x / kWarp * (Keys / 8) + i][lane] = {own.values[i][0], own.values[i][1], own.values[i][2],
-                                                          own.values[i][3]};
-  }
-  __syncthreads();
-  Scores<kRowTile> all;
-#pragma unroll
-  for (int i = 0; i < kRowTile / 8; ++i) {
-    const float4 fragment = shared[i][lane];
-    memcpy(all.values[i], &fragment, sizeof fragment);
-  }
-  return all;
-}
 
 /// Follows `prepare`, so the lists of blocks and the keys of earlier steps may be read ahead of the wait.
 template <int Size>
-__global__ void __launch_bounds__(kRowThreads, 3) attend_by_row(const Work work) {
+__global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) attend_by_row(const Work work) {
   extern __shared__ uint4 shared[];
   auto& tiles = *reinterpret_cast<RowTiles<Size>*>(shared);
-  const int row = static_cast<int>(blockIdx.x);
+  constexpr int kKeys = RowTiles<Size>::kKeys;
+  const Row row = work.row(static_cast<int>(blockIdx.x));
   const int kv_head = static_cast<int>(blockIdx.y);
   const int split = static_cast<int>(blockIdx.z);
   const int warp = static_cast<int>(threadIdx.x / kWarp);
 
-  const int first_position = work.step->position;
-  const Splits splits = work.splits(row, first_position);
-  if (split >= splits.count || (work.masks != nullptr && first_position + row < kMaskedReach)) {
+  const Splits splits = work.splits(row);
+  if (split >= splits.count || (work.masks != nullptr && row.position < kMaskedReach)) {
     wait_for_inputs();
     return;
   }
-  const Visible visible = work.visible(row, first_position + row);
+  const Visible visible = work.visible(row);
   const int begin = split * splits.length;
-  const int end = min(begin + splits.length, visible.count);
+  const int end = min(begin + splits.length, visible.end);
+  const Present seen{visible.first, end};
 
-  const int run_start = static_cast<int>(threadIdx.x / kCopyLanes) * ops::kIndexerBlock;
+  const int run_start = static_cast<int>(threadIdx.x / kCopyLanes<Size>) * ops::kIndexerBlock;
   const auto locate = [&](int tile) {
     const int key = tile + run_start;
-    return KeyRun{key < end ? visible.position(key) : 0, end - key};
+    const int position = key < end ? visible.position(key) : 0;
+    return KeyRun{position, work.cache_offset(kv_head, row.sequence, position), seen.counted_from(key)};
   };
   const auto request = [&](TileRow<Size>* tile, const ops::Half* cache, KeyRun run) {
-    copy_heads<ops::kIndexerBlock>(tile + run_start, cache + work.cache_offset(kv_head, run.position), run.present);
+    copy_heads<ops::kIndexerBlock>(tile + run_start, cache + run.offset, run.present);
     commit_copies();
   };
   const KeyRun first_run = locate(begin);
@@ -82,33 +78,36 @@ __global__ void __launch_bounds__(kRowThreads, 3) attend_by_row(const Work work)
     request(tiles.values, work.op.value_cache, first_run);
   };
 
-  const bool cached = first_run.position + ops::kIndexerBlock <= first_position;
+  const bool cached = first_run.position + ops::kIndexerBlock <= row.first_position || work.op.keys == nullptr;
   if (cached) request_first();
   const auto destination = [&](int half) {
     const int head = static_cast<int>(threadIdx.x % kWarp / 4) + 8 * half;
-    return head < work.group ? Destination::of(work, work.slot(kv_head, row, head), split, splits) : Destination{};
+    return head < work.group ? Destination::of(work, work.slot(kv_head, row.index, head), split, splits)
+                             : Destination{};
   };
   wait_for_inputs();
-  copy_tile<1>(tiles.queries, work.prepared_query(kv_head, row * work.group), work.group);
+  copy_tile<kWarpQueries, kRowThreads>(tiles.queries, work.prepared_query(kv_head, row.index * work.group),
+                                       {0, work.group});
   if (!cached) request_first();
   commit_copies();
   wait_for_copies<0>();
   __syncthreads();
-  const Queries<Size> queries(tiles.queries);
+  const int slice = warp % kSlices<Size>;
+  const int first_key = warp / kSlices<Size> * kRowWarpKeys;
+  const Queries<Size> queries(tiles.queries, slice);
 
-  constexpr int kWarpKeys = kRowTile / kRowWarps;
   WeightedSum<Size, Size / kRowWarps> sum(warp * (Size / kRowWarps));
-  for (int tile = begin; tile < end; tile += kRowTile) {
-    const bool more = tile + kRowTile < end;
-    const KeyRun next = locate(tile + kRowTile);
+  for (int tile = begin; tile < end; tile += kKeys) {
+    const bool more = tile + kKeys < end;
+    const KeyRun next = locate(tile + kKeys);
     wait_for_copies<1>();
     __syncthreads();
-    Scores<kWarpKeys> own = queries.template score<kWarpKeys>(tiles.keys + warp * kWarpKeys);
-    own.hide([&](int /*half*/, int key) { return tile + warp * kWarpKeys + key >= end; });
+    auto own = queries.template score<kRowWarpKeys>(tiles.keys + first_key);
+    own.hide([&](int /*half*/, int key) { return !seen.has(tile + first_key + key); });
     wait_for_copies<0>();
-    const Scores<kRowTile> scores = share_scores(own, tiles.scores);  // its barrier also swaps keys for values
+    const Scores<kKeys> scores = tiles.share(own, slice, first_key);  // its barrier also swaps keys for values
     if (more) request(tiles.keys, work.op.key_cache, next);
-    sum.add(scores, tiles.values);
+    sum.add(scores, work.binary_scale, tiles.values);
     if (!more) break;
     __syncthreads();
     request(tiles.values, work.op.value_cache, next);

@@ -73,15 +73,15 @@ __device__ __forceinline__ void combine_query(const Work& work, size_t slot, int
 
 /// A block takes kCombineColumns columns of some queries. A query with one split has been finished already.
 __global__ void __launch_bounds__(kCombineThreads) combine(const Work work) {
-  const int first_position = work.step->position;
-  const auto splits_of = [&](int slot) { return work.splits(slot / work.op.heads, first_position).count; };
+  const int slots = work.rows * work.op.heads;
+  const auto splits_of = [&](int slot) { return work.splits(work.row(slot / work.op.heads)).count; };
   int slot = static_cast<int>(blockIdx.y);
   int count = splits_of(slot);
   wait_for_inputs();
-  while (slot < work.rows * work.op.heads) {
+  while (slot < slots) {
     if (count > 1) combine_query(work, slot, count);
     slot += static_cast<int>(gridDim.y);
-    if (!work.rows_split_alike) count = splits_of(slot);
+    if (!work.rows_split_alike && slot < slots) count = splits_of(slot);
   }
 }
 

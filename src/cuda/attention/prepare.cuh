@@ -11,31 +11,32 @@ namespace headway::cuda::attention {
 HEADWAY_PORTABLE constexpr int prepare_threads(int group) { return (group + 2) * kWarp; }
 
 /// One warp turns a row's list of blocks into its mask, which includes the unfinished block.
-__device__ __forceinline__ void write_mask(const Work& work, int row, int position) {
+__device__ __forceinline__ void write_mask(const Work& work, const Row& row) {
   __shared__ std::uint32_t mask[kMaskWords];
   const int lane = static_cast<int>(threadIdx.x % kWarp);
   for (int word = lane; word < kMaskWords; word += kWarp) mask[word] = 0;
   __syncwarp();
-  const Visible visible = work.visible(row, position);
-  for (int key = lane * ops::kIndexerBlock; key < visible.count; key += kWarp * ops::kIndexerBlock) {
+  const Visible visible = work.visible(row);
+  for (int key = lane * ops::kIndexerBlock; key < visible.end; key += kWarp * ops::kIndexerBlock) {
     const int block = visible.position(key) / ops::kIndexerBlock;
     atomicOr(&mask[block / kMaskBits], 1U << block % kMaskBits);
   }
   __syncwarp();
-  for (int word = lane; word < kMaskWords; word += kWarp) work.masks[row * kMaskWords + word] = mask[word];
+  for (int word = lane; word < kMaskWords; word += kWarp) work.masks[row.index * kMaskWords + word] = mask[word];
 }
 
-/// One warp rounds a head to halves.
+/// One warp rounds a head of values to halves.
 template <int Size>
-__device__ __forceinline__ void store_value(const float* from, ops::Half* to) {
+__device__ __forceinline__ void store_value(const ops::Attention& op, const float* from, ops::Half* to) {
   constexpr int kPairs = Size / 2 / kWarp;
   const unsigned lane = threadIdx.x % kWarp;
   float2 pairs[kPairs];
 #pragma unroll
   for (int i = 0; i < kPairs; ++i) pairs[i] = reinterpret_cast<const float2*>(from)[i * kWarp + lane];
+  const float scale = op.norm_values ? inverse_rms(sum_squares(pairs), Size, op.key_norm.epsilon) : 1.0F;
 #pragma unroll
   for (int i = 0; i < kPairs; ++i) {
-    reinterpret_cast<std::uint32_t*>(to)[i * kWarp + lane] = pack_halves(pairs[i].x, pairs[i].y);
+    reinterpret_cast<std::uint32_t*>(to)[i * kWarp + lane] = pack_halves(pairs[i].x * scale, pairs[i].y * scale);
   }
 }
 
@@ -43,23 +44,23 @@ __device__ __forceinline__ void store_value(const float* from, ops::Half* to) {
 template <int Size>
 __global__ void __launch_bounds__(prepare_threads(ops::kMaxHeadsPerKvHead)) prepare(const Work work) {
   const ops::Attention& op = work.op;
-  const int row = static_cast<int>(blockIdx.x);
+  const Row row = work.row(static_cast<int>(blockIdx.x));
   const int kv_head = static_cast<int>(blockIdx.y);
   const int task = static_cast<int>(threadIdx.x / kWarp);
-  const int position = work.step->position + row;
-  const size_t input = (static_cast<size_t>(row) * op.kv_heads + kv_head) * Size;
-  const size_t cached = work.cache_offset(kv_head, position);
+  const size_t input = (static_cast<size_t>(row.index) * op.kv_heads + kv_head) * Size;
+  const size_t cached = work.cache_offset(kv_head, row.sequence, row.position);
+  const bool is_key = task == work.group;
   if (task > work.group) {
     wait_for_inputs();
-    store_value<Size>(op.values + input, op.value_cache + cached);
-    if (work.masks != nullptr && kv_head == 0 && position < kMaskedReach) write_mask(work, row, position);
+    if (op.values != nullptr) store_value<Size>(op, op.values + input, op.value_cache + cached);
+    if (work.masks != nullptr && kv_head == 0 && row.position < kMaskedReach) write_mask(work, row);
     return;
   }
+  if (is_key && op.keys == nullptr) return wait_for_inputs();
 
-  const bool is_key = task == work.group;
-  const Rotor<Size> rotor(is_key ? ops::Norm(op.key_norm) : ops::Norm(op.query_norm), op.rope, position);
-  const float* from = is_key ? op.keys + input : work.raw_query(work.slot(kv_head, row, task));
-  ops::Half* to = is_key ? op.key_cache + cached : work.prepared_query(kv_head, row * work.group + task);
+  const Rotor<Size> rotor(is_key ? ops::Norm(op.key_norm) : ops::Norm(op.query_norm), op.rope, row.position);
+  const float* from = is_key ? op.keys + input : work.raw_query(work.slot(kv_head, row.index, task));
+  ops::Half* to = is_key ? op.key_cache + cached : work.prepared_query(kv_head, row.index * work.group + task);
   wait_for_inputs();
   rotor.store(rotor.load(from), to);
 }

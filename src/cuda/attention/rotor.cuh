@@ -23,6 +23,15 @@ struct Turn {
   }
 };
 
+/// The sum over a warp, in all its lanes.
+template <int Pairs>
+__device__ __forceinline__ float sum_squares(const float2 (&pairs)[Pairs]) {
+  float squares = 0;
+#pragma unroll
+  for (const float2& values : pairs) squares = fmaf(values.x, values.x, fmaf(values.y, values.y, squares));
+  return warp_sum(squares);
+}
+
 /// Works on a head of `Size` values with one warp. A lane holds both values of each pair that turns together; past the
 /// rope's reach, neighbours make a pair that does not turn.
 template <int Size>
@@ -61,10 +70,7 @@ class Rotor {
 
   /// out = rope(norm(head))
   __device__ __forceinline__ void store(const Head& head, ops::Half* out) const {
-    float squares = 0;
-#pragma unroll
-    for (const float2& values : head.pairs) squares = fmaf(values.x, values.x, fmaf(values.y, values.y, squares));
-    const float scale = norm_.weight != nullptr ? inverse_rms(warp_sum(squares), Size, norm_.epsilon) : 1.0F;
+    const float scale = norm_.weight != nullptr ? inverse_rms(sum_squares(head.pairs), Size, norm_.epsilon) : 1.0F;
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       const float u = head.pairs[i].x * scale * weights_.pairs[i].x;

@@ -3,7 +3,6 @@
 // One warp's attention for 16 queries on tensor cores, a tile of keys at a time. tensor_core.cuh gives the fragments.
 
 #include <cfloat>
-#include <numbers>
 
 #include "cuda/attention/work.cuh"
 #include "cuda/math.cuh"
@@ -20,26 +19,47 @@ struct alignas(16) TileRow {
   ops::Half values[Size + 8];
 };
 
-inline constexpr int kCopyLanes = 8;
+/// A head too wide for one warp's registers is cut into slices of columns, and a product is the sum over the slices.
+template <int Size>
+inline constexpr int kSlices = ceil_div(Size, 256);
 
-/// kCopyLanes neighbouring threads start to copy `Rows` heads. Those from `present` on become zeros.
+template <int Size>
+inline constexpr int kSliceWidth = Size / kSlices<Size>;
+
+/// The neighbouring threads that copy a head together.
+template <int Size>
+inline constexpr int kCopyLanes = 8 * kSlices<Size>;
+
+/// The heads from `first` up to `end` are read, and the others become zeros: they may hold NaN, which a weight of 0
+/// would not hide.
+struct Present {
+  int first = 0;
+  int end = 0;
+
+  __device__ __forceinline__ bool has(int head) const { return first <= head && head < end; }
+  __device__ __forceinline__ Present counted_from(int head) const { return {first - head, end - head}; }
+};
+
+/// kCopyLanes neighbouring threads start to copy `Rows` heads.
 template <int Rows, int Size>
-__device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* from, int present) {
-  const int first = static_cast<int>(threadIdx.x % kCopyLanes) * 8;
+__device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* from, Present present) {
+  const int first = static_cast<int>(threadIdx.x % kCopyLanes<Size>) * 8;
 #pragma unroll
   for (int row = 0; row < Rows; ++row) {
 #pragma unroll
-    for (int column = 0; column < Size; column += kCopyLanes * 8) {
-      copy_async(to[row].values + first + column, from + first + row * Size + column, row < present);
+    for (int column = 0; column < Size; column += kCopyLanes<Size> * 8) {
+      copy_async(to[row].values + first + column, from + first + row * Size + column, present.has(row));
     }
   }
 }
 
-/// A block starts to copy `Rows` heads for each kCopyLanes of its threads, of which `present` > 0 exist.
-template <int Rows, int Size>
-__device__ __forceinline__ void copy_tile(TileRow<Size>* to, const ops::Half* from, int present) {
-  const int first = static_cast<int>(threadIdx.x / kCopyLanes) * Rows;
-  copy_heads<Rows>(to + first, from + min(first, present - 1) * Size, present - first);
+/// A block of `Threads` starts to copy `Rows` heads, of which at least one is present.
+template <int Rows, int Threads, int Size>
+__device__ __forceinline__ void copy_tile(TileRow<Size>* to, const ops::Half* from, Present present) {
+  constexpr int kTeams = Threads / kCopyLanes<Size>;
+  static_assert(Rows % kTeams == 0);
+  const int first = static_cast<int>(threadIdx.x / kCopyLanes<Size>) * (Rows / kTeams);
+  copy_heads<Rows / kTeams>(to + first, from + min(first, present.end - 1) * Size, present.counted_from(first));
 }
 
 /// Products of the queries with `Keys` keys, as a fragment of sums for each eight keys.
@@ -59,15 +79,44 @@ struct Scores {
       }
     }
   }
+
+  /// Scores pass from warp to warp through shared memory, in which they are [Keys / 8][kWarp].
+  __device__ __forceinline__ void store(float4 (*shared)[kWarp]) const {
+#pragma unroll
+    for (int i = 0; i < Keys / 8; ++i) {
+      shared[i][threadIdx.x % kWarp] = {values[i][0], values[i][1], values[i][2], values[i][3]};
+    }
+  }
+
+  __device__ __forceinline__ static Scores load(const float4 (*shared)[kWarp]) {
+    Scores scores;
+#pragma unroll
+    for (int i = 0; i < Keys / 8; ++i) {
+      const float4 fragment = shared[i][threadIdx.x % kWarp];
+      memcpy(scores.values[i], &fragment, sizeof fragment);
+    }
+    return scores;
+  }
+
+  __device__ __forceinline__ void add(const Scores& other) {
+#pragma unroll
+    for (int i = 0; i < Keys / 8; ++i) {
+#pragma unroll
+      for (int j = 0; j < 4; ++j) values[i][j] += other.values[i][j];
+    }
+  }
 };
 
+/// One slice of the queries.
 template <int Size>
 class Queries {
  public:
-  __device__ __forceinline__ explicit Queries(const TileRow<Size>* staged) {
+  __device__ __forceinline__ Queries(const TileRow<Size>* staged, int slice)
+      : first_column_(slice * kSliceWidth<Size>) {
     const unsigned lane = threadIdx.x % kWarp;
+    const ops::Half* own = staged[lane % 16].values + first_column_ + lane / 16 * 8;
 #pragma unroll
-    for (int i = 0; i < Size / 16; ++i) load_matrices(fragments_[i], staged[lane % 16].values + lane / 16 * 8 + 16 * i);
+    for (int i = 0; i < kSteps; ++i) load_matrices(fragments_[i], own + 16 * i);
   }
 
   template <int Keys>
@@ -76,11 +125,11 @@ class Queries {
     const TileRow<Size>* rows = keys + lane % 8 + lane / 16 * 8;
     Scores<Keys> scores;
 #pragma unroll
-    for (int i = 0; i < Size / 16; ++i) {
+    for (int i = 0; i < kSteps; ++i) {
 #pragma unroll
       for (int key = 0; key < Keys; key += 16) {
         std::uint32_t right[4];
-        load_matrices(right, rows[key].values + lane / 8 % 2 * 8 + 16 * i);
+        load_matrices(right, rows[key].values + first_column_ + lane / 8 % 2 * 8 + 16 * i);
         multiply_add(scores.values[key / 8], fragments_[i], right[0], right[1]);
         multiply_add(scores.values[key / 8 + 1], fragments_[i], right[2], right[3]);
       }
@@ -89,7 +138,10 @@ class Queries {
   }
 
  private:
-  std::uint32_t fragments_[Size / 16][4];
+  static constexpr int kSteps = kSliceWidth<Size> / 16;
+
+  int first_column_;
+  std::uint32_t fragments_[kSteps][4];
 };
 
 /// Where the result of one of a lane's two queries goes: to one split of several, or else finished to the output.
@@ -112,8 +164,8 @@ class WeightedSum {
   __device__ __forceinline__ explicit WeightedSum(int first_column) : first_column_(first_column) {}
 
   template <int Keys>
-  __device__ __forceinline__ void add(Scores<Keys> scores, const TileRow<Size>* values) {
-    weigh(scores);
+  __device__ __forceinline__ void add(Scores<Keys> scores, float binary_scale, const TileRow<Size>* values) {
+    weigh(scores, binary_scale);
     const unsigned lane = threadIdx.x % kWarp;
 #pragma unroll
     for (int key = 0; key < Keys; key += 16) {
@@ -151,8 +203,7 @@ class WeightedSum {
  private:
   /// Turns scores into weights, and scales down what came before a new best.
   template <int Keys>
-  __device__ __forceinline__ void weigh(Scores<Keys>& scores) {
-    const float scale = std::numbers::log2e_v<float> / sqrtf(Size);
+  __device__ __forceinline__ void weigh(Scores<Keys>& scores, float scale) {
     float fades[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

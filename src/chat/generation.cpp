@@ -40,8 +40,8 @@ std::vector<Event> Generation::take_events(std::chrono::milliseconds patience) {
   return std::exchange(events_, {});
 }
 
-bool Generation::on_token(Token token) {
-  publish(decoder_.push(token));
+bool Generation::on_token(const engine::Pick& pick) {
+  publish(decoder_.push(pick.token));
   return !decoder_.own_ending();
 }
 

@@ -26,7 +26,7 @@ class Generation final : private engine::Listener {
   std::vector<Event> take_events(std::chrono::milliseconds patience);
 
  private:
-  bool on_token(Token token) override;
+  bool on_token(const engine::Pick& pick) override;
   void on_end(const engine::Outcome& outcome) override;
   void publish(Event event);
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/step.h"
+#include "ops/sampling.h"
 
 namespace headway::gguf {
 class Metadata;

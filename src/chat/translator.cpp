@@ -55,17 +55,18 @@ Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
 }
 
 Job Translator::translate(const Request& request, int context) const {
-  ops::Sampling sampling = request.sampling.over(sampling_).resolve();
+  const ops::Sampling sampling = request.sampling.over(sampling_).resolve();
+  std::vector<ops::Scored> biases;
   if (request.ignore_end_of_text) {
-    std::ranges::copy(codec_.end_tokens(), std::begin(sampling.banned));
-    sampling.banned_count = static_cast<int>(codec_.end_tokens().size());
+    for (const Token token : codec_.end_tokens()) biases.push_back({token, -INFINITY});
   }
   Prompt prompt = prompt_for(request.input, context);
   return {
       .request = {.prompt = std::move(prompt.tokens),
                   .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
                   .sampling = sampling,
-                  .reuse_prefix = request.reuse_prefix},
+                  .reuse_prefix = request.reuse_prefix,
+                  .biases = std::move(biases)},
       .decoder = OutputDecoder(codec_, request.stops, prompt.section),
   };
 }

@@ -29,10 +29,26 @@ std::string metrics(const engine::Engine& engine) {
   add("llamacpp:requests_deferred", activity.waiting_requests, "Requests in the queue");
   add("headway:steps_queued_total", steps.queued, "Decode steps queued on the device");
   add("headway:steps_discarded_total", steps.discarded, "Decode steps that ran ahead and were taken back");
-  add("headway:graph_launches_total", steps.graph_launches, "Launches of a recorded graph");
+  add("headway:graph_reuses_total", steps.graph_reuses, "Steps whose graph was there already");
+  add("headway:graph_updates_total", steps.graph_updates, "Graphs updated in place for another kind of step");
   add("headway:graphs_recorded_total", steps.graphs_recorded, "Graphs recorded");
+  add("headway:host_sampled_tokens_total", steps.host_sampled, "Tokens that the host sampled, without overlap");
+  add("headway:steps_timed_total", steps.timed, "Steps that directly followed another, which the idle times cover");
+  add("headway:idle_between_steps_seconds_total", steps.between_steps.count(), "The device's idle time between steps");
+  add("headway:idle_waiting_for_rows_seconds_total", steps.waiting_for_rows.count(),
+      "The device's time waiting for staged rows within steps");
   add("headway:ple_rows_read_total", activity.ple_rows_read, "Rows read from the PLE table");
   add("headway:ple_read_seconds_total", activity.ple_read_time.count(), "The host's time reading PLE rows");
+
+  constexpr std::string_view kBoundaryWaits = "headway:boundary_waits_total";
+  text += heading(kBoundaryWaits, "Times that the engine let the device run dry before it went on");
+  const engine::BoundaryWaits& waits = steps.boundary_waits;
+  for (const auto& [cause, count] : {std::pair{"overlap_off", waits.overlap_off},
+                                     {"failed_update", waits.failed_update},
+                                     {"growth", waits.growth},
+                                     {"shared_storage", waits.shared_storage}}) {
+    text += fmt::format("{}{{cause=\"{}\"}} {}\n", kBoundaryWaits, cause, count);
+  }
 
   constexpr std::string_view kPathActive = "headway:path_active";
   text += heading(kPathActive, "1 if the path is active; /props says why one is not");

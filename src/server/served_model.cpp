@@ -35,7 +35,7 @@ std::string properties(const ServedModel& model) {
                      {"paths", paths},
                      {"device_memory_bytes", setup.device_memory_bytes}};
   return to_text({{"default_generation_settings", {{"n_ctx", model.engine.context()}}},
-                  {"total_slots", 1},
+                  {"total_slots", model.engine.sequences()},
                   {"model_path", model.file.path().string()},
                   {"chat_template", model.translator.template_source()},
                   {"modalities", {{"vision", false}, {"video", false}, {"audio", false}}},

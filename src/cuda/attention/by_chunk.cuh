@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
   const auto request = [&](int tile) {
     if (tile >= end) return;
     auto& stage = tiles.stages[tile / kKeys % 2];
-    const size_t offset = work.cache_offset(kv_head, first_row.sequence, tile);
+    const size_t offset = work.cache_offset<Size>(kv_head, first_row.sequence, tile);
     const Present present = Present{earliest_seen, end}.counted_from(tile);
     copy_tile<kKeys, kChunkThreads>(stage.keys, work.op.key_cache + offset, present);
     copy_tile<kKeys, kChunkThreads>(stage.values, work.op.value_cache + offset, present);

@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
   const auto locate = [&](int tile) {
     const int key = tile + run_start;
     const int position = key < end ? visible.position(key) : 0;
-    return KeyRun{position, work.cache_offset(kv_head, row.sequence, position), seen.counted_from(key)};
+    return KeyRun{position, work.cache_offset<Size>(kv_head, row.sequence, position), seen.counted_from(key)};
   };
   const auto request = [&](TileRow<Size>* tile, const ops::Half* cache, KeyRun run) {
     copy_heads<ops::kIndexerBlock>(tile + run_start, cache + run.offset, run.present);

@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(prepare_threads(ops::kMaxHeadsPerKvHead)) prep
   const int kv_head = static_cast<int>(blockIdx.y);
   const int task = static_cast<int>(threadIdx.x / kWarp);
   const size_t input = (static_cast<size_t>(row.index) * op.kv_heads + kv_head) * Size;
-  const size_t cached = work.cache_offset(kv_head, row.sequence, row.position);
+  const size_t cached = work.cache_offset<Size>(kv_head, row.sequence, row.position);
   const bool is_key = task == work.group;
   if (task > work.group) {
     wait_for_inputs();

@@ -113,8 +113,11 @@ struct Work {
     return queries + (static_cast<size_t>(kv_head) * rows * group + query) * op.head_size;
   }
 
+  /// Heads are counted in 32 bits, which is quicker in the tile loops: no card has room for more.
+  template <int Size>
   __device__ __forceinline__ size_t cache_offset(int kv_head, int sequence, int position) const {
-    return (static_cast<size_t>(kv_head) * op.pages.positions() + op.pages.place(sequence, position)) * op.head_size;
+    const unsigned head = static_cast<unsigned>(kv_head) * op.pages.positions() + op.pages.place(sequence, position);
+    return static_cast<size_t>(head) * Size;
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -12,11 +13,24 @@
 
 namespace headway::chat {
 
+struct Candidate {
+  Token token = 0;
+  std::string_view bytes;  // the tokenizer's; they may begin or end inside a character
+  float log_probability = 0;
+};
+
+/// A generated token, and the likeliest in its place. A control token has its spelling only among the latter.
+struct Odds {
+  Candidate chosen;
+  std::vector<Candidate> likeliest;
+};
+
 /// More output: one token and the text that it released, or, last of all, text that was still held back.
 struct Delta {
   std::vector<Token> tokens;
   std::string reasoning;
   std::string content;
+  std::vector<Odds> odds;  // of each token, if the request asks
 
   [[nodiscard]] bool has_text() const { return !reasoning.empty() || !content.empty(); }
 
@@ -24,6 +38,7 @@ struct Delta {
     tokens.insert(tokens.end(), next.tokens.begin(), next.tokens.end());
     reasoning += next.reasoning;
     content += next.content;
+    odds.insert(odds.end(), next.odds.begin(), next.odds.end());
     return *this;
   }
 };

@@ -24,7 +24,9 @@ std::string_view describe(Ending ending) {
 }  // namespace
 
 Generation::Generation(engine::Engine& engine, Job job)
-    : decoder_(std::move(job.decoder)), ticket_(engine.submit(std::move(job.request), *this)) {}
+    : decoder_(std::move(job.decoder)),
+      with_odds_(job.request.likeliest.has_value()),
+      ticket_(engine.submit(std::move(job.request), *this)) {}
 
 Generation::~Generation() {
   ticket_.reset();
@@ -41,7 +43,9 @@ std::vector<Event> Generation::take_events(std::chrono::milliseconds patience) {
 }
 
 bool Generation::on_token(const engine::Pick& pick) {
-  publish(decoder_.push(pick.token));
+  Delta delta = decoder_.push(pick.token);
+  if (with_odds_) delta.odds.push_back(decoder_.odds_of(pick));
+  publish(std::move(delta));
   return !decoder_.own_ending();
 }
 

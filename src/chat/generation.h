@@ -31,6 +31,7 @@ class Generation final : private engine::Listener {
   void publish(Event event);
 
   OutputDecoder decoder_;
+  bool with_odds_;
   engine::Outcome outcome_;
 
   std::mutex mutex_;

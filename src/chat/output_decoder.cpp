@@ -14,6 +14,15 @@ Delta OutputDecoder::push(Token token) {
   return delta;
 }
 
+Odds OutputDecoder::odds_of(const engine::Pick& pick) const {
+  const text::Tokenizer& tokenizer = codec_.tokenizer();
+  Odds odds{{pick.token, codec_.output_bytes(pick.token), pick.log_probability}};
+  for (const auto& [token, log_probability] : pick.likeliest) {
+    odds.likeliest.push_back({token, token < tokenizer.size() ? tokenizer.bytes(token) : "", log_probability});
+  }
+  return odds;
+}
+
 Delta OutputDecoder::finish() {
   Delta delta;
   if (!stops_.match()) sections_.push(stops_.push(characters_.finish()), delta);

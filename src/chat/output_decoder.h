@@ -20,6 +20,7 @@ class OutputDecoder {
 
   /// Not to be called once the output has ended itself.
   Delta push(Token token);
+  [[nodiscard]] Odds odds_of(const engine::Pick& pick) const;
   /// Releases the text that was held back.
   Delta finish();
 

@@ -40,8 +40,8 @@ struct Request {
   std::optional<int> max_tokens;
   SamplingChoice sampling;
   std::vector<std::string> stops;
-  bool ignore_end_of_text = false;
   bool reuse_prefix = true;
+  std::optional<int> likeliest;  // asks for probabilities, with so many of the likeliest tokens
 };
 
 }  // namespace headway::chat

@@ -1,17 +1,23 @@
 #include "chat/sampling.h"
 
 #include <algorithm>
-#include <array>
+#include <functional>
 #include <random>
-#include <ranges>
 
 #include "engine/request.h"
-#include "gguf/metadata.h"
 
 namespace headway::chat {
 namespace {
 
-constexpr double kMaxTemperature = 100;
+using engine::HostChain;
+using engine::InvalidRequest;
+using engine::SamplerKind;
+
+// Far past any use, and small enough that no logit overflows.
+constexpr double kLargest = 100;
+constexpr double kLeastRepeatPenalty = 0.01;
+
+constexpr int kUsualWindow = 64;
 
 // Dividing by less could overflow, and the best token would win anyway.
 constexpr float kGreedyBelow = 1e-6F;
@@ -19,9 +25,19 @@ constexpr float kGreedyBelow = 1e-6F;
 // llama-server's seeds have 32 bits, so this is its -1.
 constexpr std::uint64_t kRandomSeed32 = 0xFFFF'FFFF;
 
-float from_zero_to(double most, double value, std::string_view name) {
-  if (value >= 0 && value <= most) return static_cast<float>(value);
-  fail<engine::InvalidRequest>("'{}' must be from 0 to {}, not {}", name, most, value);
+float within(double least, double most, double value, std::string_view name) {
+  if (value >= least && value <= most) return static_cast<float>(value);
+  fail<InvalidRequest>("'{}' must be from {} to {}, not {}", name, least, most, value);
+}
+
+int at_least(int least, int value, std::string_view name) {
+  if (value < least) fail<InvalidRequest>("'{}' must be {} or more, not {}", name, least, value);
+  return value;
+}
+
+int window_of(std::optional<int> last_n, int context, std::string_view name) {
+  const int window = at_least(-1, last_n.value_or(kUsualWindow), name);
+  return window == -1 ? context : std::min(window, context);
 }
 
 std::uint64_t random_seed() {
@@ -29,77 +45,89 @@ std::uint64_t random_seed() {
   return std::uniform_int_distribution<std::uint64_t>()(source);
 }
 
-bool is_our_sequence(std::string_view sequence) {
-  std::vector<std::string> chain;
-  for (const auto name : std::views::split(sequence, ';')) chain.emplace_back(name.begin(), name.end());
-  return chain.empty() || keeps_sampler_order(chain);
+ops::Sampling usual_values(const SamplingChoice& choice, int context) {
+  ops::Sampling values{
+      .temperature = within(0, kLargest, choice.temperature.value_or(0.8), "temperature"),
+      .top_k = std::max(at_least(-1, choice.top_k.value_or(40), "top_k"), 0),
+      .top_p = within(0, 1, choice.top_p.value_or(0.95), "top_p"),
+      .min_p = within(0, 1, choice.min_p.value_or(0.05), "min_p"),
+      .seed = choice.seed.value_or(SamplingChoice::kRandomSeed),
+      .penalties = {
+          .window = window_of(choice.repeat_last_n, context, "repeat_last_n"),
+          .repeat = within(kLeastRepeatPenalty, kLargest, choice.repeat_penalty.value_or(1), "repeat_penalty"),
+          .frequency = within(-kLargest, kLargest, choice.frequency_penalty.value_or(0), "frequency_penalty"),
+          .presence = within(-kLargest, kLargest, choice.presence_penalty.value_or(0), "presence_penalty"),
+      }};
+  if (values.temperature < kGreedyBelow) values.temperature = 0;
+  if (values.seed == SamplingChoice::kRandomSeed || values.seed == kRandomSeed32) values.seed = random_seed();
+  return values;
 }
 
-/// `name` is what follows `general.sampling.`.
-bool is_satisfied(std::string_view name, const gguf::Metadata& metadata, std::string_view key) {
-  constexpr auto kApplied = std::to_array<std::string_view>({"temp", "top_k", "top_p", "min_p"});
-  // These only tune a sampler that another key turns on.
-  constexpr auto kTuning =
-      std::to_array<std::string_view>({"penalty_last_n", "xtc_threshold", "mirostat_tau", "mirostat_eta"});
-  if (std::ranges::count(kApplied, name) > 0 || std::ranges::count(kTuning, name) > 0) return true;
-  try {
-    if (name == "sequence") return is_our_sequence(metadata.get<std::string_view>(key));
-    if (name == "penalty_repeat") return metadata.get<double>(key) == 1;
-    return (name == "mirostat" || name == "xtc_probability") && metadata.get<double>(key) == 0;
-  } catch (const Error&) {
-    return false;  // a value of the wrong type is no reason to refuse the model
+engine::Dry dry_of(const SamplingChoice& choice, int context) {
+  engine::Dry dry{.multiplier = within(0, kLargest, choice.dry_multiplier.value_or(0), "dry_multiplier"),
+                  .window = window_of(choice.dry_penalty_last_n, context, "dry_penalty_last_n")};
+  if (dry.is_neutral()) return dry;  // clients that leave it off send anything for the rest
+  dry.base = within(1, kLargest, choice.dry_base.value_or(dry.base), "dry_base");
+  dry.allowed_length = at_least(0, choice.dry_allowed_length.value_or(dry.allowed_length), "dry_allowed_length");
+  const std::vector<std::string> breakers = choice.breakers();
+  const auto is_too_long = [](const std::string& breaker) { return breaker.size() > kMaxBreakerBytes; };
+  if (breakers.size() > kMaxBreakers || std::ranges::any_of(breakers, is_too_long)) {
+    fail<InvalidRequest>("'dry_sequence_breakers' may hold {} strings of up to {} bytes", kMaxBreakers,
+                         kMaxBreakerBytes);
   }
+  return dry;
+}
+
+HostChain chain_of(const SamplingChoice& choice, int context) {
+  using enum SamplerKind;
+  HostChain chain{
+      .order = choice.samplers.value_or(
+          std::vector{penalties, dry, top_n_sigma, top_k, typical, top_p, min_p, xtc, temperature}),
+      .dry = dry_of(choice, context),
+      .top_n_sigma = within(-kLargest, kLargest, choice.top_n_sigma.value_or(-1), "top_n_sigma"),
+      .typical_p = within(0, 1, choice.typical_p.value_or(1), "typical_p"),
+      .xtc_probability = within(0, 1, choice.xtc_probability.value_or(0), "xtc_probability"),
+  };
+  chain.xtc_threshold = within(0, 1, choice.xtc_threshold.value_or(chain.xtc_threshold), "xtc_threshold");
+  return chain;
+}
+
+bool suits_the_device(std::span<const SamplerKind> order) {
+  using enum SamplerKind;
+  const auto is_rare = [](SamplerKind kind) {
+    return kind == dry || kind == top_n_sigma || kind == typical || kind == xtc;
+  };
+  return std::ranges::none_of(order, is_rare) && std::ranges::adjacent_find(order, std::greater_equal{}) == order.end();
 }
 
 }  // namespace
 
-SamplingChoice SamplingChoice::recommended_by(const gguf::Metadata& metadata) {
-  return {
-      .temperature = metadata.find<double>("general.sampling.temp"),
-      .top_k = metadata.find<int>("general.sampling.top_k"),
-      .top_p = metadata.find<double>("general.sampling.top_p"),
-      .min_p = metadata.find<double>("general.sampling.min_p"),
-  };
-}
-
 SamplingChoice SamplingChoice::over(const SamplingChoice& fallback) const {
-  return {
-      .temperature = temperature ? temperature : fallback.temperature,
-      .top_k = top_k ? top_k : fallback.top_k,
-      .top_p = top_p ? top_p : fallback.top_p,
-      .min_p = min_p ? min_p : fallback.min_p,
-      .seed = seed ? seed : fallback.seed,
-  };
+  SamplingChoice merged = *this;
+  for_each_setting([&](std::string_view, auto member) {
+    if (!(merged.*member)) merged.*member = fallback.*member;
+  });
+  return merged;
 }
 
-ops::Sampling SamplingChoice::resolve() const {
-  ops::Sampling sampling{
-      .temperature = from_zero_to(kMaxTemperature, temperature.value_or(0.8), "temperature"),
-      .top_k = top_k.value_or(40),
-      .top_p = from_zero_to(1, top_p.value_or(0.95), "top_p"),
-      .min_p = from_zero_to(1, min_p.value_or(0.05), "min_p"),
-      .seed = seed.value_or(kRandomSeed),
-  };
-  if (sampling.top_k < -1) fail<engine::InvalidRequest>("'top_k' must be -1 or more, not {}", sampling.top_k);
-  if (sampling.top_k == -1) sampling.top_k = 0;
-  if (sampling.temperature < kGreedyBelow) sampling.temperature = 0;
-  if (sampling.seed == kRandomSeed || sampling.seed == kRandomSeed32) sampling.seed = random_seed();
-  return sampling;
+Sampling SamplingChoice::resolve(int context) const {
+  ops::Sampling values = usual_values(*this, context);
+  HostChain chain = chain_of(*this, context);
+  std::erase_if(chain.order, [&](SamplerKind kind) { return !chain.is_active(kind, values); });
+
+  const auto is_absent = [&](SamplerKind kind) { return std::ranges::count(chain.order, kind) == 0; };
+  if (is_absent(SamplerKind::penalties)) values.penalties = {};
+  if (is_absent(SamplerKind::dry)) chain.dry = {};
+  if (is_absent(SamplerKind::top_k)) values.top_k = 0;
+  if (is_absent(SamplerKind::top_p)) values.top_p = 1;
+  if (is_absent(SamplerKind::min_p)) values.min_p = 0;
+  if (is_absent(SamplerKind::temperature)) values.temperature = 1;
+  if (suits_the_device(chain.order)) return {values};
+  return {values, std::move(chain)};
 }
 
-bool keeps_sampler_order(std::span<const std::string> chain) {
-  static constexpr auto kOrder = std::to_array<std::string_view>({"top_k", "top_p", "min_p", "temperature"});
-  const auto is_ours = [](std::string_view name) { return std::ranges::count(kOrder, name) > 0; };
-  return std::ranges::equal(chain | std::views::filter(is_ours), kOrder);
-}
-
-std::vector<std::string> unsupported_sampling_keys(const gguf::Metadata& metadata) {
-  constexpr std::string_view kPrefix = "general.sampling.";
-  std::vector<std::string> keys;
-  for (const auto& [key, value] : metadata.values()) {
-    if (key.starts_with(kPrefix) && !is_satisfied(key.substr(kPrefix.size()), metadata, key)) keys.push_back(key);
-  }
-  return keys;
+std::vector<std::string> SamplingChoice::breakers() const {
+  return dry_sequence_breakers.value_or(std::vector<std::string>{"\n", ":", "\"", "*"});
 }
 
 }  // namespace headway::chat

@@ -2,9 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
+#include <ranges>
 
 #include "base/log.h"
+#include "chat/recommended_sampling.h"
+#include "chat/sampler_order.h"
+#include "chat/sampling_tokens.h"
 #include "gguf/metadata.h"
 #include "os/file.h"
 
@@ -39,34 +42,46 @@ std::optional<ChatTemplate> load_template(const gguf::Metadata& metadata, const 
   return std::nullopt;
 }
 
+void log_defaults(const Sampling& sampling) {
+  const ops::Sampling& values = sampling.values;
+  log::info("sampling defaults: temperature {}, top-k {}, top-p {}, min-p {}", values.temperature, values.top_k,
+            values.top_p, values.min_p);
+  if (const ops::Penalties& penalties = values.penalties; !penalties.are_neutral()) {
+    log::info("default penalties: repeat {}, presence {}, frequency {}", penalties.repeat, penalties.presence,
+              penalties.frequency);
+  }
+  if (sampling.host_chain) {
+    log::warning("the default samplers ({}) run on the host, so decode steps do not overlap",
+                 fmt::join(sampling.host_chain->order | std::views::transform(name_of), ", "));
+  }
+}
+
 }  // namespace
 
 Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
     : codec_(metadata),
       template_(load_template(metadata, defaults, codec_)),
-      sampling_(defaults.sampling.over(SamplingChoice::recommended_by(metadata))),
+      sampling_(defaults.sampling.over(recommended_sampling(metadata))),
       max_tokens_(defaults.max_tokens) {
-  const ops::Sampling sampling = sampling_.resolve();
-  log::info("sampling defaults: temperature {}, top-k {}, top-p {}, min-p {}", sampling.temperature, sampling.top_k,
-            sampling.top_p, sampling.min_p);
-  if (const auto keys = unsupported_sampling_keys(metadata); !keys.empty()) {
-    log::warning("ignoring the model file's unsupported sampling settings: {}", fmt::join(keys, ", "));
-  }
+  static_cast<void>(biases_of(sampling_, codec_));  // a flag's mistake would otherwise fail every request
+  log_defaults(sampling_.resolve());
 }
 
 Job Translator::translate(const Request& request, int context) const {
-  const ops::Sampling sampling = request.sampling.over(sampling_).resolve();
-  std::vector<ops::Scored> biases;
-  if (request.ignore_end_of_text) {
-    for (const Token token : codec_.end_tokens()) biases.push_back({token, -INFINITY});
+  const SamplingChoice choice = request.sampling.over(sampling_);
+  auto [values, host_chain] = choice.resolve(context);
+  if (host_chain && !host_chain->dry.is_neutral()) {
+    host_chain->dry.breakers = breaker_tokens(choice.breakers(), codec_.tokenizer());
   }
   Prompt prompt = prompt_for(request.input, context);
   return {
       .request = {.prompt = std::move(prompt.tokens),
                   .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
-                  .sampling = sampling,
+                  .sampling = values,
                   .reuse_prefix = request.reuse_prefix,
-                  .biases = std::move(biases)},
+                  .biases = biases_of(choice, codec_),
+                  .likeliest = request.likeliest,
+                  .host_chain = std::move(host_chain)},
       .decoder = OutputDecoder(codec_, request.stops, prompt.section),
   };
 }

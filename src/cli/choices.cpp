@@ -11,7 +11,9 @@ namespace headway::cli {
 namespace {
 
 constexpr std::string_view kVariablePrefix = "LLAMA_ARG_";
-constexpr auto kSpeedUps = std::to_array<std::string_view>({"--ple-prefetch", "--decode-overlap"});
+constexpr auto kSpeedUps =
+    std::to_array<std::string_view>({"--ple-prefetch", "--decode-overlap", "--decode-boundary-overlap"});
+constexpr int kUsualSequences = 4;
 
 // Whoever sets one of these counts on a protection, so we do not start without it.
 constexpr auto kProtections = std::to_array<std::string_view>(
@@ -48,6 +50,7 @@ void apply(const Flag& flag, std::string_view source, std::string_view value, Se
 bool overrules(std::string_view given, std::string_view other) {
   if (given == other) return true;
   if (given == "--device") return other == "--n-gpu-layers";
+  if (given == "--no-kv-unified") return other == "--kv-unified";
   if (given == "--ubatch-size") return other == "--batch-size";
   return std::ranges::count(kLoadModeFlags, given) > 0 && std::ranges::count(kLoadModeFlags, other) > 0;
 }
@@ -98,6 +101,8 @@ Settings serve_settings(std::span<const Choice> choices, const Environment& envi
   if (settings.aliases.empty()) settings.aliases = {settings.model};
   if (settings.no_gpu_layers) settings.engine.device = {engine::DeviceChoice::Kind::cpu};
   if (settings.batch) settings.engine.ubatch = std::min(settings.engine.ubatch, *settings.batch);
+  settings.engine.sequences = settings.parallel.value_or(kUsualSequences);
+  settings.engine.unified_cache = settings.unified_cache.value_or(!settings.parallel);
   return settings;
 }
 

@@ -62,7 +62,7 @@ void execute(const Settings& settings) {
   std::unique_ptr<engine::Engine> engine;
   std::optional<server::ServedModel> model;
 
-  server::Server server(settings.server);
+  server::Server server(settings.server, settings.engine.sequences);
   translator.emplace(file.metadata(), settings.chat);
   log_settings(settings);
   log::info("listening on {}; loading {}", server.url(), settings.model);

@@ -3,12 +3,14 @@
 #include <array>
 
 #include "chat/chat_template.h"
+#include "chat/sampler_order.h"
 #include "cli/values.h"
 
 namespace headway::cli {
 namespace {
 
 using Text = std::string_view;
+using chat::SamplingChoice;
 using models::LazyMode;
 using models::LoadMode;
 
@@ -51,13 +53,30 @@ void set_template_variables(Settings& settings, Text text) {
   settings.chat.template_variables = text;
 }
 
-void check_one_sequence(Settings& /*settings*/, Text text) {
-  if (read_count(text).value_or(1) != 1) fail("only 1 is supported; further requests wait their turn");
+template <auto kSetting>
+void set_number(Settings& settings, Text text) {
+  settings.chat.sampling.*kSetting = read_number(text);
+}
+
+template <auto kSetting>
+void set_integer(Settings& settings, Text text) {
+  settings.chat.sampling.*kSetting = read_integer(text, -1);
+}
+
+void add_bias(Settings& settings, Text text) {
+  auto& biases = settings.chat.sampling.logit_bias;
+  (biases ? *biases : biases.emplace()).push_back(read_bias(text));
+}
+
+void add_breaker(Settings& settings, Text text) {
+  auto& breakers = settings.chat.sampling.dry_sequence_breakers;
+  if (!breakers || text == "none") breakers.emplace();
+  if (text != "none") breakers->push_back(read_escaped(text));
 }
 
 template <int kNeutral>
-void check_no_penalty(Settings& /*settings*/, Text text) {
-  if (read_number(text) != kNeutral) fail("penalties are not supported; leave it out, or set it to {}", kNeutral);
+void require_neutral(Settings& /*settings*/, Text text) {
+  if (read_number(text) != kNeutral) fail("that sampler is not supported; leave it out, or set it to {}", kNeutral);
 }
 
 // clang-format off
@@ -87,7 +106,12 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.batch = read_integer(t, 1); }},
     {"-t,--threads", "THREADS", "N", "CPU workers (default: one for each core)",
      [](Settings& s, Text t) { s.engine.threads = read_count(t, kMaxThreads); }},
-    {"-np,--parallel", "N_PARALLEL", "N", "Requests computed at once; only 1 is supported", check_one_sequence},
+    {"-np,--parallel", "N_PARALLEL", "N", "Requests computed at once, which divide the context (default: 4, with -kvu)",
+     [](Settings& s, Text t) { s.parallel = read_count(t, engine::kMaxSequences); }},
+    {"-kvu,--kv-unified", "KV_UNIFIED", "", "Let any request use the whole context (default: on unless -np is given)",
+     [](Settings& s, Text t) { s.unified_cache = read_switch(t); }},
+    {"-no-kvu,--no-kv-unified", "", "", "Give each request an equal share of the context",
+     [](Settings& s, Text) { s.unified_cache = false; }},
 
     {"-lm,--load-mode", "LOAD_MODE", "MODE", "mmap, mlock, or none to read weights into RAM (default: mmap)",
      set_load_mode},
@@ -102,17 +126,47 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.engine.ple_prefetch = read_switch(t); }},
     {"--decode-overlap", "DECODE_OVERLAP", "", "Queue the next step while the host handles the last token",
      [](Settings& s, Text t) { s.engine.decode_overlap = read_switch(t); }},
+    {"--decode-boundary-overlap", "DECODE_BOUNDARY_OVERLAP", "",
+     "With --decode-overlap, prepare a step's new graph while earlier steps run",
+     [](Settings& s, Text t) { s.engine.boundary_overlap = read_switch(t); }},
 
     {"-n,--predict,--n-predict", "N_PREDICT", "N", "Tokens to generate if a request sets no limit (default: -1, any)",
      set_max_tokens},
-    {"--temp,--temperature", "", "X", "0 is greedy (default: the file's, else 0.8)",
-     [](Settings& s, Text t) { s.chat.sampling.temperature = read_number(t); }},
-    {"--top-k", "TOP_K", "N", "0 is off (default: the file's, else 40)",
-     [](Settings& s, Text t) { s.chat.sampling.top_k = read_integer(t, -1); }},
-    {"--top-p", "", "X", "1 is off (default: the file's, else 0.95)",
-     [](Settings& s, Text t) { s.chat.sampling.top_p = read_number(t); }},
-    {"--min-p", "", "X", "0 is off (default: the file's, else 0.05)",
-     [](Settings& s, Text t) { s.chat.sampling.min_p = read_number(t); }},
+    {"--temp,--temperature", "TEMPERATURE", "X", "0 is greedy (default: the file's, else 0.8)",
+     set_number<&SamplingChoice::temperature>},
+    {"--top-k", "TOP_K", "N", "0 is off (default: the file's, else 40)", set_integer<&SamplingChoice::top_k>},
+    {"--top-p", "TOP_P", "X", "1 is off (default: the file's, else 0.95)", set_number<&SamplingChoice::top_p>},
+    {"--min-p", "MIN_P", "X", "0 is off (default: the file's, else 0.05)", set_number<&SamplingChoice::min_p>},
+    {"--repeat-last-n", "", "N", "Tokens that the penalties look at, or -1 for all (default: the file's, else 64)",
+     set_integer<&SamplingChoice::repeat_last_n>},
+    {"--repeat-penalty", "REPEAT_PENALTY", "X", "1 is off (default: the file's, else 1)",
+     set_number<&SamplingChoice::repeat_penalty>},
+    {"--presence-penalty", "PRESENCE_PENALTY", "X", "0 is off (default: 0)",
+     set_number<&SamplingChoice::presence_penalty>},
+    {"--frequency-penalty", "FREQUENCY_PENALTY", "X", "0 is off (default: 0)",
+     set_number<&SamplingChoice::frequency_penalty>},
+    {"-l,--logit-bias", "", "ID+X", "Add to a token's logit, as in 15043+1 or 15043-inf; may be repeated", add_bias},
+    {"--ignore-eos", "", "", "Ban the tokens that end a text",
+     [](Settings& s, Text) { s.chat.sampling.ignore_eos = true; }},
+    {"--top-nsigma,--top-n-sigma", "", "X", "0 or less is off (default: -1)", set_number<&SamplingChoice::top_n_sigma>},
+    {"--typical,--typical-p", "", "X", "1 is off (default: 1)", set_number<&SamplingChoice::typical_p>},
+    {"--xtc-probability", "", "X", "0 is off (default: the file's, else 0)",
+     set_number<&SamplingChoice::xtc_probability>},
+    {"--xtc-threshold", "", "X", "Above 0.5 is off (default: the file's, else 0.1)",
+     set_number<&SamplingChoice::xtc_threshold>},
+    {"--dry-multiplier", "", "X", "0 is off (default: 0)", set_number<&SamplingChoice::dry_multiplier>},
+    {"--dry-base", "", "X", "DRY's growth with each repeated token (default: 1.75)",
+     set_number<&SamplingChoice::dry_base>},
+    {"--dry-allowed-length", "", "N", "The longest repeat that DRY lets pass (default: 2)",
+     set_integer<&SamplingChoice::dry_allowed_length>},
+    {"--dry-penalty-last-n", "", "N", "Tokens that DRY looks at, or -1 for all (default: 64)",
+     set_integer<&SamplingChoice::dry_penalty_last_n>},
+    {"--dry-sequence-breaker", "", "TEXT", R"(Ends a repeat; may be repeated, or none (default: \n : " *))",
+     add_breaker},
+    {"--samplers", "", "NAMES", "The samplers in order, as in 'top_k;temperature' (default: the file's, else all)",
+     [](Settings& s, Text t) { s.chat.sampling.samplers = chat::order_from_list(t); }},
+    {"--sampler-seq,--sampling-seq", "", "LETTERS", "The same in letters (default: edskypmxt)",
+     [](Settings& s, Text t) { s.chat.sampling.samplers = chat::order_from_letters(t); }},
     {"-s,--seed", "", "N", "The seed of requests that give none (default: -1, a random one each)",
      [](Settings& s, Text t) { s.chat.sampling.seed = read_seed(t); }},
     {"--chat-template-file", "CHAT_TEMPLATE_FILE", "FILE", "A Jinja template to use in place of the model's",
@@ -124,15 +178,19 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.verbose = read_switch(t); }},
 
     // Those without help are there for the sake of llama-server's launch lines.
-    {"--repeat-penalty", "", "X", "", check_no_penalty<1>},
-    {"--presence-penalty", "", "X", "", check_no_penalty<0>},
-    {"--frequency-penalty", "", "X", "", check_no_penalty<0>},
+    {"--mirostat", "", "N", "", require_neutral<0>},
+    {"--dynatemp-range", "", "X", "", require_neutral<0>},
+    {"--adaptive-target", "", "X", "", require_neutral<-1>},
+    {"--mirostat-lr", "", "X"},
+    {"--mirostat-ent", "", "X"},
+    {"--dynatemp-exp", "", "X"},
+    {"--adaptive-decay", "", "X"},
+    {"--metrics", "ENDPOINT_METRICS"},
     {"-bs,--backend-sampling", "BACKEND_SAMPLING"},
     {"-fa,--flash-attn", "FLASH_ATTN", "[MODE]"},
     {"--jinja"},
     {"-cb,--cont-batching"},
     {"-kvo,--kv-offload"},
-    {"-kvu,--kv-unified"},
     {"--no-context-shift"},
     {"--no-warmup"},
     {"--offline"},

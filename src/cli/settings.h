@@ -19,9 +19,11 @@ struct Settings {
   chat::Defaults chat;
   bool verbose = false;
 
-  // These two bear on `engine` once every flag is in.
+  // These bear on `engine` once every flag is in.
   bool no_gpu_layers = false;
   std::optional<int> batch;
+  std::optional<int> parallel;
+  std::optional<bool> unified_cache;
 
   std::vector<std::string> idle_flags;         // given, with nothing to do
   std::vector<std::string> unknown_variables;  // llama-server's, by their prefix

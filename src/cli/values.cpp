@@ -71,6 +71,25 @@ engine::DeviceChoice read_device(std::string_view text) {
   fail("expected auto, none (the CPU) or one card, such as CUDA0");
 }
 
+chat::Bias read_bias(std::string_view text) {
+  if (const size_t sign = text.find_first_of("+-"); sign != std::string_view::npos) {
+    const auto token = parse<Token>(text.substr(0, sign));
+    const auto amount = parse<double>(text.substr(text[sign] == '+' ? sign + 1 : sign));
+    if (token && amount && *amount < INFINITY) return {*token, *amount};
+  }
+  fail("expected a token's id and a signed number, such as 15043+1 or 15043-inf");
+}
+
+std::string read_escaped(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_escape = text[i] == '\\' && i + 1 < text.size();
+    const size_t control = is_escape ? std::string_view("nrt").find(text[++i]) : std::string_view::npos;
+    plain += control == std::string_view::npos ? text[i] : "\n\r\t"[control];
+  }
+  return plain;
+}
+
 bool is_word(std::string_view text, std::string_view lower_case_word) {
   return std::ranges::equal(text, lower_case_word, {}, [](unsigned char c) { return std::tolower(c); });
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "chat/sampling.h"
 #include "engine/options.h"
 
 namespace headway::cli {
@@ -26,6 +27,10 @@ bool read_switch(std::string_view text);
 /// Separated by commas.
 std::vector<std::string> read_list(std::string_view text);
 engine::DeviceChoice read_device(std::string_view text);
+/// Such as 15043+1, or 15043-inf.
+chat::Bias read_bias(std::string_view text);
+/// With \n, \r and \t as in C. Any other character after a backslash stands for itself.
+std::string read_escaped(std::string_view text);
 
 bool is_word(std::string_view text, std::string_view lower_case_word);
 

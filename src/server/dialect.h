@@ -15,7 +15,7 @@ namespace headway::server {
 class Reply {
  public:
   virtual ~Reply() = default;
-  [[nodiscard]] virtual std::string whole(const chat::Delta& output, const chat::Finish& finish) const = 0;
+  [[nodiscard]] virtual std::string whole(const chat::Delta& output, const chat::Finish& finish) = 0;
   virtual void stream(const chat::Delta& delta, std::string& out) = 0;
   virtual void stream(const chat::Finish& finish, std::string& out) = 0;
 };

@@ -13,7 +13,7 @@ namespace {
 bool is_object(const Json& value) { return value.is_object(); }
 bool is_array(const Json& value) { return value.is_array(); }
 bool is_string(const Json& value) { return value.is_string(); }
-bool is_boolean(const Json& value) { return value.is_boolean(); }
+bool is_true_or_false(const Json& value) { return value.is_boolean(); }
 bool is_number(const Json& value) { return value.is_number(); }
 bool is_whole(const Json& value) { return value.is_number() && value == std::floor(value.get<double>()); }
 bool fits_64_bits(const Json& value) { return value.is_number_integer(); }
@@ -47,13 +47,27 @@ bool Field::is_text() const { return value_ && value_->is_string(); }
 
 bool Field::is_list() const { return value_ && value_->is_array(); }
 
+bool Field::is_boolean() const { return value_ && value_->is_boolean(); }
+
 size_t Field::size() const { return expect(is_array, "an array").size(); }
 
 Field Field::item(size_t index) const {
   return {{value_, &expect(is_array, "an array").at(index)}, fmt::format("{}[{}]", path_, index)};
 }
 
+std::vector<std::string> Field::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& member : expect(is_object, "an object").items()) keys.push_back(member.key());
+  return keys;
+}
+
 const std::string& Field::text() const { return expect(is_string, "a string").get_ref<const std::string&>(); }
+
+std::vector<std::string> Field::texts() const {
+  std::vector<std::string> texts(size());
+  for (size_t i = 0; i < texts.size(); ++i) texts[i] = item(i).text();
+  return texts;
+}
 
 double Field::number() const { return expect(is_number, "a number").get<double>(); }
 
@@ -65,7 +79,9 @@ int Field::integer() const {
 
 std::uint64_t Field::bits() const { return expect(fits_64_bits, "a 64-bit integer").get<std::uint64_t>(); }
 
-bool Field::boolean_or(bool absent) const { return value_ ? expect(is_boolean, "true or false").get<bool>() : absent; }
+bool Field::boolean_or(bool absent) const {
+  return value_ ? expect(is_true_or_false, "true or false").get<bool>() : absent;
+}
 
 std::string Field::object_text() const { return to_text(expect(is_object, "an object")); }
 

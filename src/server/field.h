@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/json.h"
 
@@ -26,10 +27,14 @@ class Field {
 
   [[nodiscard]] bool is_text() const;
   [[nodiscard]] bool is_list() const;
+  [[nodiscard]] bool is_boolean() const;
   [[nodiscard]] size_t size() const;
   [[nodiscard]] Field item(size_t index) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
 
   [[nodiscard]] const std::string& text() const;
+  /// An array of strings.
+  [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] double number() const;
   /// 7.0 counts. A value beyond int is clamped, for it lies past every limit either way.
   [[nodiscard]] int integer() const;

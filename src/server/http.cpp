@@ -14,9 +14,6 @@ namespace {
 
 using Handled = httplib::Server::HandlerResponse;
 
-// A connection holds a thread, and health checks must find one free while the queue is full.
-constexpr int kThreads = 2 * kMaxOpenGenerations;
-
 // How long a client may leave a full socket unread.
 constexpr std::chrono::seconds kWriteTimeout{60};
 
@@ -105,9 +102,9 @@ int bind(httplib::Server& server, const Options& options) {
 
 }  // namespace
 
-HttpServer::HttpServer(const Options& options, const std::vector<Route>& routes)
+HttpServer::HttpServer(const Options& options, const std::vector<Route>& routes, int threads)
     : access_(options.host, options.cors_origins), server_(std::make_unique<httplib::Server>()) {
-  server_->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
+  server_->new_task_queue = [threads] { return new httplib::ThreadPool(threads); };
   server_->set_tcp_nodelay(true);
   server_->set_write_timeout(kWriteTimeout);
   server_->set_payload_max_length(kMaxBodyBytes);

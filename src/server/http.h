@@ -44,8 +44,8 @@ struct Route {
 /// The transport: sockets, threads, limits and the access policy.
 class HttpServer {
  public:
-  /// Listens from now on, or fails.
-  HttpServer(const Options& options, const std::vector<Route>& routes);
+  /// Listens from now on, or fails. Each open connection holds one of the `threads`.
+  HttpServer(const Options& options, const std::vector<Route>& routes, int threads);
   /// Stops listening, and waits for the handlers to return.
   ~HttpServer();
 

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "server/dialect.h"
+#include "server/odds.h"
 #include "server/request_fields.h"
 #include "server/served_model.h"
 #include "server/timings.h"
@@ -29,8 +30,8 @@ Json usage(const chat::Finish& finish) {
 
 class OpenAiReply : public Reply {
  public:
-  [[nodiscard]] std::string whole(const chat::Delta& output, const chat::Finish& finish) const override {
-    Json reply = with_choice(names_.whole, whole_choice(output), output.tokens, finish_reason(finish));
+  [[nodiscard]] std::string whole(const chat::Delta& output, const chat::Finish& finish) override {
+    Json reply = with_choice(names_.whole, whole_choice(output), output, finish_reason(finish));
     reply["usage"] = usage(finish);
     reply["timings"] = timings(finish.outcome);
     return to_text(reply);
@@ -39,8 +40,8 @@ class OpenAiReply : public Reply {
   void stream(const chat::Delta& delta, std::string& out) override {
     open_once(out);
     // An empty chunk would count as a token with clients that count chunks.
-    if (!delta.has_text() && !with_token_ids_) return;
-    append_chunk(chunk_choice(delta), delta.tokens, out);
+    if (!delta.has_text() && delta.odds.empty() && !with_token_ids_) return;
+    append_chunk(chunk_choice(delta), delta, out);
   }
 
   void stream(const chat::Finish& finish, std::string& out) override {
@@ -70,11 +71,12 @@ class OpenAiReply : public Reply {
 
   [[nodiscard]] virtual Json whole_choice(const chat::Delta& output) const = 0;
   [[nodiscard]] virtual Json chunk_choice(const chat::Delta& delta) const = 0;
+  [[nodiscard]] virtual Json logprobs(std::span<const chat::Odds> odds) = 0;
   /// What goes before the first token. It is sent with that token: benchmarks take any chunk as the end of the prefill.
-  virtual void open(std::string& /*out*/) const {}
+  virtual void open(std::string& /*out*/) {}
 
-  void append_chunk(Json choice, const std::vector<Token>& tokens, std::string& out) const {
-    append_event(out, to_text(with_choice(names_.chunk, std::move(choice), tokens, nullptr)));
+  void append_chunk(Json choice, const chat::Delta& delta, std::string& out) {
+    append_event(out, to_text(with_choice(names_.chunk, std::move(choice), delta, nullptr)));
   }
 
  private:
@@ -82,11 +84,11 @@ class OpenAiReply : public Reply {
     if (!std::exchange(opened_, true)) open(out);
   }
 
-  [[nodiscard]] Json with_choice(std::string_view object, Json choice, const std::vector<Token>& tokens,
-                                 Json reason) const {
+  [[nodiscard]] Json with_choice(std::string_view object, Json choice, const chat::Delta& delta, Json reason) {
     choice["index"] = 0;
+    choice["logprobs"] = delta.odds.empty() ? Json() : logprobs(delta.odds);
     choice["finish_reason"] = std::move(reason);
-    if (with_token_ids_) choice["token_ids"] = tokens;
+    if (with_token_ids_) choice["token_ids"] = delta.tokens;
     Json reply{
         {"id", id_}, {"object", object}, {"created", created_}, {"model", model_}, {"system_fingerprint", kBuildName}};
     reply["choices"].push_back(std::move(choice));
@@ -121,7 +123,9 @@ class ChatReply final : public OpenAiReply {
     return {{"delta", std::move(news)}};
   }
 
-  void open(std::string& out) const override {
+  [[nodiscard]] Json logprobs(std::span<const chat::Odds> odds) override { return {{"content", odds_by_token(odds)}}; }
+
+  void open(std::string& out) override {
     append_chunk({{"delta", {{"role", "assistant"}, {"content", nullptr}}}}, {}, out);
   }
 };
@@ -134,9 +138,16 @@ class TextReply final : public OpenAiReply {
  private:
   [[nodiscard]] Json whole_choice(const chat::Delta& output) const override { return chunk_choice(output); }
 
-  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) const override {
-    return {{"text", delta.content}, {"logprobs", nullptr}};
+  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) const override { return {{"text", delta.content}}; }
+
+  /// OpenAI's shape, and llama-server's beside it.
+  [[nodiscard]] Json logprobs(std::span<const chat::Odds> odds) override {
+    Json both = odds_in_columns(odds, characters_);
+    both["content"] = odds_by_token(odds);
+    return both;
   }
+
+  size_t characters_ = 0;
 };
 
 }  // namespace

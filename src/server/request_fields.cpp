@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "server/request_limits.h"
+#include "server/sampling_fields.h"
 #include "server/unsupported_fields.h"
 
 namespace headway::server {
@@ -107,16 +108,6 @@ std::optional<int> read_max_tokens(const Field& field) {
   return field.integer();
 }
 
-chat::SamplingChoice read_sampling(const Field& body) {
-  chat::SamplingChoice choice;
-  if (const Field field = body["temperature"]) choice.temperature = field.number();
-  if (const Field field = body["top_k"]) choice.top_k = field.integer();
-  if (const Field field = body["top_p"]) choice.top_p = field.number();
-  if (const Field field = body["min_p"]) choice.min_p = field.number();
-  if (const Field field = body["seed"]) choice.seed = field.bits();
-  return choice;
-}
-
 }  // namespace
 
 chat::RawPrompt read_prompt(const Field& body) {
@@ -143,8 +134,8 @@ chat::Request read_request(chat::Input input, const Field& body) {
       .max_tokens = read_max_tokens(body.first_of({"n_predict", "max_completion_tokens", "max_tokens"})),
       .sampling = read_sampling(body),
       .stops = read_stops(body["stop"]),
-      .ignore_end_of_text = body["ignore_eos"].boolean_or(false),
       .reuse_prefix = body["cache_prompt"].boolean_or(true),
+      .likeliest = read_likeliest(body),
   };
 }
 

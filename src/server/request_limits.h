@@ -14,6 +14,6 @@ inline constexpr size_t kMaxJsonContainers = size_t{1} << 17;  // objects and ar
 inline constexpr size_t kMaxTemplateVariableBytes = size_t{1} << 20;
 inline constexpr size_t kMaxStopStrings = 256;
 inline constexpr size_t kMaxStopStringBytes = 1024;
-inline constexpr int kMaxOpenGenerations = 128;  // running and queued
+inline constexpr int kMaxQueuedGenerations = 128;  // beyond one for each sequence
 
 }  // namespace headway::server

@@ -7,7 +7,13 @@
 
 namespace headway::server {
 
-Server::Server(const Options& options) : options_(options), http_(options, routes()) {}
+// Health checks and idle connections must find a thread while the queue is full.
+constexpr int kSpareThreads = 128;
+
+Server::Server(const Options& options, int sequences)
+    : options_(options),
+      most_generations_(sequences + kMaxQueuedGenerations),
+      http_(options, routes(), most_generations_ + kSpareThreads) {}
 
 Server::~Server() { shutdown_.request_stop(); }
 
@@ -43,9 +49,9 @@ Route Server::when_ready(Route::Method method, std::vector<std::string> paths, H
 }
 
 HttpResponse Server::generate(Dialect dialect, const ServedModel& model, const HttpRequest& request) {
-  const bool has_room = ++open_generations_ <= kMaxOpenGenerations;
+  const bool has_room = ++open_generations_ <= most_generations_;
   const std::shared_ptr<void> place(nullptr, [this](void*) { --open_generations_; });
-  if (!has_room) return error_response(503, fmt::format("{} requests are open; try again later", kMaxOpenGenerations));
+  if (!has_room) return error_response(503, fmt::format("{} requests are open; try again later", most_generations_));
 
   const Field body = Field::parse(request.body);
   const bool streamed = body["stream"].boolean_or(false);

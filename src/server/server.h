@@ -16,7 +16,8 @@ namespace headway::server {
 /// The HTTP API. It listens from the start, and answers 503 until it is given a model.
 class Server {
  public:
-  explicit Server(const Options& options);
+  /// The model will compute `sequences` requests at once.
+  Server(const Options& options, int sequences);
   /// Ends the open requests with an error.
   ~Server();
 
@@ -34,6 +35,7 @@ class Server {
   HttpResponse generate(Dialect dialect, const ServedModel& model, const HttpRequest& request);
 
   Options options_;
+  int most_generations_;  // running and queued
   std::atomic<const ServedModel*> model_ = nullptr;
   std::atomic<int> open_generations_ = 0;
   std::stop_source shutdown_;

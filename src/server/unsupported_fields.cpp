@@ -4,9 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
-
-#include "chat/sampling.h"
 
 namespace headway::server {
 namespace {
@@ -18,17 +15,9 @@ struct Unsupported {
 
 constexpr auto kUnsupported = std::to_array<Unsupported>({
     // Samplers
-    {"presence_penalty", {"0"}},
-    {"frequency_penalty", {"0"}},
-    {"repeat_penalty", {"1"}},
     {"repetition_penalty", {"1"}},
-    {"logit_bias", {"{}", "[]"}},
-    {"typical_p", {"1"}},
     {"tfs_z", {"1"}},
     {"top_a", {"0"}},
-    {"top_n_sigma", {"-1", "0"}},
-    {"dry_multiplier", {"0"}},
-    {"xtc_probability", {"0"}},
     {"mirostat", {"0"}},
     {"dynatemp_range", {"0"}},
     {"adaptive_target", {"-1"}},
@@ -57,9 +46,8 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"n", {"1"}},
     {"n_cmpl", {"1"}},
     {"best_of", {"1"}},
-    {"logprobs", {"false"}},
-    {"top_logprobs", {"0"}},
-    {"n_probs", {"0"}},
+    {"post_sampling_probs", {"false"}},
+    {"prompt_logprobs", {}},
     {"echo", {"false"}},
     {"modalities", {R"(["text"])"}},
     {"audio", {}},
@@ -75,18 +63,10 @@ void refuse_unless_neutral(const Field& field, const Unsupported& rule) {
   field.refuse(fmt::format("is not supported; leave it out, or set it to {}", rule.neutral[0]));
 }
 
-void refuse_reordered_samplers(const Field& samplers) {
-  std::vector<std::string> chain(samplers.size());
-  for (size_t i = 0; i < chain.size(); ++i) chain[i] = samplers.item(i).text();
-  if (!chat::keeps_sampler_order(chain))
-    samplers.refuse("must hold top_k, top_p, min_p and temperature, in that order");
-}
-
 }  // namespace
 
 void refuse_unsupported_fields(const Field& body) {
   for (const Unsupported& rule : kUnsupported) refuse_unless_neutral(body[rule.name], rule);
-  if (const Field samplers = body["samplers"]) refuse_reordered_samplers(samplers);
   if (!body["ignore_eos"].boolean_or(false)) refuse_unless_neutral(body["min_tokens"], {"min_tokens", {"0"}});
 }
 

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <future>
 
 #include "base/error.h"
 
@@ -24,6 +25,14 @@ const httplib::Response& response_of(const httplib::Result& result, std::string_
   return *result;
 }
 
+httplib::Client connection_to(const std::string& origin) {
+  httplib::Client http(origin);
+  http.set_tcp_nodelay(true);
+  http.set_connection_timeout(kConnectTimeout);
+  http.set_read_timeout(kSilenceTimeout);
+  return http;
+}
+
 }  // namespace
 
 Client::Client(const std::string& url) : url_(url) {
@@ -35,43 +44,52 @@ Client::Client(const std::string& url) : url_(url) {
   remove_suffix(rest, "/v1");
   const std::string_view host = rest.substr(0, rest.find('/'));
   prefix_ = rest.substr(host.size());
-  if (is_plain && !host.empty()) http_ = std::make_unique<httplib::Client>(fmt::format("{}{}", kScheme, host));
-  if (!http_ || !http_->is_valid()) fail("--url: expected http://HOST:PORT; TLS and passwords are not supported");
-
-  http_->set_tcp_nodelay(true);
-  http_->set_connection_timeout(kConnectTimeout);
-  http_->set_read_timeout(kSilenceTimeout);
+  origin_ = fmt::format("{}{}", kScheme, host);
+  if (!is_plain || host.empty() || !httplib::Client(origin_).is_valid()) {
+    fail("--url: expected http://HOST:PORT; TLS and passwords are not supported");
+  }
   std::signal(SIGPIPE, SIG_IGN);  // a server that hangs up is an error to report
 }
 
-Client::~Client() = default;
-
-std::string Client::get(const std::string& path) {
-  const httplib::Result result = http_->Get(prefix_ + path);
+std::string Client::get(const std::string& path) const {
+  const httplib::Result result = connection_to(origin_).Get(prefix_ + path);
   const httplib::Response& response = response_of(result, url_);
   if (response.status == httplib::ServiceUnavailable_503) fail("{} is not ready: {}", url_, read_error(response.body));
   return response.status == httplib::OK_200 ? response.body : "";
 }
 
-Completion Client::complete(const Request& request) {
-  const std::string body = completion_body(request);
-  std::vector<Chunk> chunks;
-  chunks.reserve(2 * request.output_tokens);
+std::vector<Completion> Client::complete(std::span<const Request> requests) const {
+  std::vector<std::string> bodies;
+  std::vector<std::vector<Chunk>> streams;
+  for (const Request& request : requests) {
+    bodies.push_back(completion_body(request));
+    streams.emplace_back().reserve(2 * request.output_tokens);
+  }
 
   const Clock::time_point start = Clock::now();
-  // Parsing waits until the end, so that it delays no reading of the clock.
-  const httplib::ContentReceiver store = [&](const char* bytes, size_t count) {
-    chunks.push_back({std::chrono::duration<double, std::milli>(Clock::now() - start).count(), {bytes, count}});
-    return true;
+  const auto receive = [&](size_t index) {
+    const httplib::ContentReceiver store = [&](const char* bytes, size_t count) {
+      streams[index].push_back(
+          {std::chrono::duration<double, std::milli>(Clock::now() - start).count(), {bytes, count}});
+      return true;
+    };
+    return connection_to(origin_).Post(prefix_ + "/completion", {}, bodies[index], "application/json", store);
   };
-  const httplib::Result result = http_->Post(prefix_ + "/completion", {}, body, "application/json", store);
+  std::vector<std::future<httplib::Result>> results;
+  for (size_t i = 0; i < requests.size(); ++i) results.push_back(std::async(std::launch::async, receive, i));
+  // Parsing waits until the end, so that it delays no reading of the clock.
+  for (const auto& result : results) result.wait();
 
-  if (const int status = response_of(result, url_).status; status != httplib::OK_200) {
-    std::string error;
-    for (const Chunk& chunk : chunks) error += chunk.bytes;
-    fail("{} refused /completion with status {}: {}", url_, status, read_error(error));
+  std::vector<Completion> completions;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (const int status = response_of(results[i].get(), url_).status; status != httplib::OK_200) {
+      std::string error;
+      for (const Chunk& chunk : streams[i]) error += chunk.bytes;
+      fail("{} refused /completion with status {}: {}", url_, status, read_error(error));
+    }
+    completions.push_back(read_completion(streams[i], requests[i].output_tokens));
   }
-  return read_completion(chunks, request.output_tokens);
+  return completions;
 }
 
 }  // namespace headway::bench

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "bench/protocol.h"
-
-namespace httplib {
-class Client;
-}
 
 namespace headway::bench {
 
@@ -16,17 +13,17 @@ class Client {
  public:
   /// `url` is [http://]HOST[:PORT][/PATH]. A last /v1, as OpenAI's clients want it, is ignored.
   explicit Client(const std::string& url);
-  ~Client();
 
   /// The body, or an empty one if the server lacks that page. Fails if the server does not answer or is not ready.
-  [[nodiscard]] std::string get(const std::string& path);
+  [[nodiscard]] std::string get(const std::string& path) const;
 
-  [[nodiscard]] Completion complete(const Request& request);
+  /// Sends them all at once, each on its own connection. Their times count from the same moment.
+  [[nodiscard]] std::vector<Completion> complete(std::span<const Request> requests) const;
 
  private:
   std::string url_;
+  std::string origin_;
   std::string prefix_;  // of every path
-  std::unique_ptr<httplib::Client> http_;
 };
 
 }  // namespace headway::bench

@@ -44,18 +44,20 @@ std::string lay_out(const Summary::Table& table) {
   return html + "</table>\n";
 }
 
-/// Every setup's gaps for the kind of request that `kind` has.
-std::string plot_gaps(const Series& kind, const Results& results) {
-  GapPlot in_order{"token, in the first repeat", 2, static_cast<double>(results.workload.output_tokens)};
+/// Every setup's gaps for the kind of request that `example` has.
+std::string plot_gaps(const Series& example, const Results& results) {
+  const std::string_view where = results.workload.streams > 1 ? "stream of the first repeat" : "repeat";
+  GapPlot in_order{fmt::format("token, in the first {}", where), 2,
+                   static_cast<double>(results.workload.output_tokens)};
   GapPlot sorted{"percentile, over all repeats", 0, 100};
   for (const Series& series : results.series) {
-    if (series.sampler != kind.sampler || series.table != kind.table) continue;
-    in_order.lines.push_back({series.setup, series.repeats.front().completion.gaps_ms()});
+    if (series.kind != example.kind || series.table != example.table) continue;
+    in_order.lines.push_back({series.setup, series.repeats.front().streams.front().gaps_ms()});
     std::vector<double>& all = sorted.lines.emplace_back(GapPlot::Line{series.setup}).gaps_ms;
-    for (const Sample& sample : series.repeats) std::ranges::copy(sample.completion.gaps_ms(), std::back_inserter(all));
+    for (const Sample& sample : series.repeats) std::ranges::copy(gaps_ms(sample), std::back_inserter(all));
     std::ranges::sort(all);
   }
-  const std::string title = labelled("Token gaps: " + request_label(kind), results);
+  const std::string title = labelled("Token gaps: " + request_label(example), results);
   return fmt::format("{}\n{}\n{}\n", element("h2", title), draw(in_order), draw(sorted));
 }
 

@@ -27,21 +27,25 @@ Json describe(const ServerRecord& server) {
 }
 
 Json describe(const Sample& sample) {
-  return {{"table_cached_share", or_null(sample.table_cached_share)},
-          {"steps_queued", or_null(sample.steps_queued)},
-          {"graph_launches", or_null(sample.graph_launches)},
-          {"tokens", sample.completion.tokens},
-          {"arrivals_ms", sample.completion.arrivals_ms}};
+  Json json{{"table_cached_share", or_null(sample.table_cached_share)}, {"counters", sample.counters}};
+  for (const auto& [tokens, arrivals_ms] : sample.streams) {
+    json["streams"].push_back({{"tokens", tokens}, {"arrivals_ms", arrivals_ms}});
+  }
+  return json;
+}
+
+Json describe(const std::optional<Difference>& difference) {
+  if (!difference) return nullptr;
+  return {{"repeat", difference->repeat}, {"stream", difference->stream}, {"token", difference->token}};
 }
 
 Json describe(const Series& series, const Results& results) {
-  const auto difference = first_difference(series, reference_of(series, results));
   Json json{
       {"setup", series.setup},
-      {"sampler", sampler_name(series)},
+      {"request", series.kind},
       {"table", or_null(table_name(series))},
       {"digest", digest_of(series)},
-      {"first_difference", difference ? Json{{"repeat", difference->repeat}, {"token", difference->token}} : Json()},
+      {"first_difference", describe(first_difference(series, reference_of(series, results)))},
   };
   for (const Figure& figure : all_figures()) {
     const std::optional<Spread> spread = spread_of(figure, series, results);
@@ -63,11 +67,13 @@ std::string json_report(const Results& results) {
       {"serve_flags", results.serve_flags},
       {"prompt_tokens", workload.prompt_tokens},
       {"output_tokens", workload.output_tokens},
+      {"streams", workload.streams},
       {"seed", workload.seed},
       {"model_storage", or_null(results.model_storage)},
       {"table_storage", or_null(results.table_storage)},
       {"notes", summarise(results).notes},
   };
+  for (const RequestKind& kind : results.kinds) json["requests"][kind.name] = Json::parse(kind.fields);
   for (const ServerRecord& server : results.servers) json["setups"].push_back(describe(server));
   for (const Series& series : results.series) json["series"].push_back(describe(series, results));
   return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';

@@ -8,7 +8,6 @@
 #include "bench/figures.h"
 #include "bench/local_server.h"
 #include "bench/prompts.h"
-#include "bench/setups.h"
 #include "bench/subject.h"
 
 namespace headway::bench {
@@ -18,10 +17,28 @@ namespace {
 constexpr int kWarmUpPromptTokens = 512;
 constexpr int kWarmUpOutputTokens = 16;
 
-std::optional<double> increase(const std::string& before, const std::string& after, std::string_view counter) {
-  const auto first = read_counter(before, counter);
-  const auto last = read_counter(after, counter);
-  return first && last ? std::optional(*last - *first) : std::nullopt;
+Counters increase(const Counters& before, Counters after) {
+  for (const auto& [name, value] : before) {
+    if (const auto found = after.find(name); found != after.end()) found->second -= value;
+  }
+  return after;
+}
+
+std::vector<RequestKind> list_kinds(const Workload& workload) {
+  std::vector<RequestKind> kinds{{"greedy"}};
+  if (workload.also_sampled) kinds.push_back({"sampled", R"({"temperature":0.7,"top_k":20,"top_p":0.8,"min_p":0})"});
+  for (size_t i = 0; i < workload.variants.size(); ++i) {
+    kinds.push_back({fmt::format("variant {}", i + 1), workload.variants[i]});
+  }
+  return kinds;
+}
+
+std::vector<TableState> list_table_states(const Workload& workload, const Subject& subject) {
+  if (!subject.why_no_cold_table().empty()) return {TableState::untouched};
+  std::vector<TableState> states;
+  if (workload.cold) states.push_back(TableState::cold);
+  if (workload.warm) states.push_back(TableState::warm);
+  return states;
 }
 
 Results empty_results(const Options& options, const Subject& subject, std::span<const Setup> setups) {
@@ -32,15 +49,14 @@ Results empty_results(const Options& options, const Subject& subject, std::span<
                   .serve_flags = options.serve_flags,
                   .model_storage = subject.model_storage(),
                   .table_storage = subject.table_storage(),
-                  .why_no_cold_table = subject.why_no_cold_table()};
-  std::vector samplers{Sampler::greedy};
-  if (options.workload.also_sampled) samplers.push_back(Sampler::sampled);
-  const std::vector tables = results.why_no_cold_table.empty() ? std::vector{TableState::cold, TableState::warm}
-                                                               : std::vector{TableState::untouched};
+                  .why_no_cold_table = subject.why_no_cold_table(),
+                  .kinds = list_kinds(options.workload)};
   for (const Setup& setup : setups) {
     results.servers.push_back({setup.name, setup.flags});
-    for (const Sampler sampler : samplers) {
-      for (const TableState table : tables) results.series.push_back({setup.name, sampler, table});
+    for (const RequestKind& kind : results.kinds) {
+      for (const TableState table : list_table_states(options.workload, subject)) {
+        results.series.push_back({setup.name, kind.name, table});
+      }
     }
   }
   return results;
@@ -51,7 +67,7 @@ class Benchmark {
   explicit Benchmark(const Options& options)
       : options_(options),
         subject_(options),
-        setups_(options.url.empty() ? kSetups : std::vector<Setup>{{"server"}}),
+        setups_(options.url.empty() ? options.setups : std::vector<Setup>{{"server"}}),
         results_(empty_results(options, subject_, setups_)),
         vocabulary_size_(subject_.vocabulary_size()) {}
 
@@ -67,7 +83,7 @@ class Benchmark {
     ServerRecord& record = results_.servers[setup];
     log::info("repeat {} of {}: {}", repeat + 1, options_.workload.repeats, record.setup);
     // Now, while none of our servers maps it. A fault also maps the cached pages around it, and those would stay.
-    if (subject_.why_no_cold_table().empty()) subject_.make_table_cold();
+    if (results_.series.front().table == TableState::cold) subject_.make_table_cold();
     if (!options_.url.empty()) return send_requests(options_.url, nullptr, record, repeat);
 
     const LocalServer server(options_, setups_[setup]);
@@ -80,52 +96,63 @@ class Benchmark {
   }
 
   void send_requests(const std::string& url, const os::Process* process, ServerRecord& record, int repeat) {
-    Client client(url);
+    const Client client(url);
     record.properties = read_properties(client.get("/props"));
     if (!vocabulary_size_) vocabulary_size_ = read_vocabulary_size(client.get("/v1/models"));
     if (!vocabulary_size_) fail("{} does not tell the size of its vocabulary; name the model's file as well", url);
 
-    warm_up(client);
-    for (Series& series : results_.series) {
-      if (series.setup != record.setup) continue;
-      const int prompt_index = 1 + 2 * repeat + (series.sampler == Sampler::sampled ? 1 : 0);
-      Sample sample = time_request(client, request(prompt_index, series.sampler), series.table);
-      if (process != nullptr) sample.peak_ram_bytes = process->peak_memory();
-      series.repeats.push_back(std::move(sample));
-      log_progress(series);
+    // A turn's prompts follow one another, so that they share no stretch of a stand-in's ladder while it lasts.
+    const int streams = options_.workload.streams;
+    int next_prompt = repeat * (1 + static_cast<int>(results_.kinds.size()) * streams);
+    warm_up(client, next_prompt++);
+    for (const RequestKind& kind : results_.kinds) {
+      std::vector<Request> requests;
+      for (int stream = 0; stream < streams; ++stream) requests.push_back(request(next_prompt++, kind));
+      for (Series& series : results_.series) {
+        if (series.setup != record.setup || series.kind != kind.name) continue;
+        Sample sample = time_requests(client, requests, series.table);
+        if (process != nullptr) sample.peak_ram_bytes = process->peak_memory();
+        series.repeats.push_back(std::move(sample));
+        log_progress(series);
+      }
     }
   }
 
-  void warm_up(Client& client) const {
-    Request brief = request(0, Sampler::greedy);
-    brief.prompt.resize(std::min(options_.workload.prompt_tokens, kWarmUpPromptTokens));
-    brief.output_tokens = std::min(brief.output_tokens, kWarmUpOutputTokens);
-    static_cast<void>(client.complete(brief));
+  void warm_up(const Client& client, int prompt_index) const {
+    for (const RequestKind& kind : results_.kinds) {
+      Request brief = request(prompt_index, kind);
+      brief.prompt.resize(std::min(options_.workload.prompt_tokens, kWarmUpPromptTokens));
+      brief.output_tokens = std::min(brief.output_tokens, kWarmUpOutputTokens);
+      static_cast<void>(client.complete(std::vector(options_.workload.streams, brief)));
+    }
   }
 
-  [[nodiscard]] Request request(int prompt_index, Sampler sampler) const {
+  [[nodiscard]] Request request(int prompt_index, const RequestKind& kind) const {
     const Workload& workload = options_.workload;
-    return {make_prompt(workload, prompt_index, *vocabulary_size_, results_.stand_in), workload.output_tokens, sampler,
-            workload.seed};
+    return {make_prompt(workload, prompt_index, *vocabulary_size_, results_.stand_in), workload.output_tokens,
+            workload.seed, kind.fields};
   }
 
-  Sample time_request(Client& client, const Request& request, TableState table) const {
+  [[nodiscard]] Sample time_requests(const Client& client, std::span<const Request> requests, TableState table) const {
     Sample sample;
     if (table == TableState::cold) sample.table_cached_share = subject_.make_table_cold();
-    const std::string before = client.get("/metrics");
-    sample.completion = client.complete(request);
-    const std::string after = client.get("/metrics");
-    sample.steps_queued = increase(before, after, "headway:steps_queued_total");
-    sample.graph_launches = increase(before, after, "headway:graph_launches_total");
+    if (table == TableState::warm && !options_.workload.cold) static_cast<void>(client.complete(requests));
+    const Counters before = read_counters(client.get("/metrics"));
+    sample.streams = client.complete(requests);
+    sample.counters = increase(before, read_counters(client.get("/metrics")));
     sample.device_memory_bytes = read_properties(client.get("/props")).device_memory_bytes;
     return sample;
   }
 
+  /// Enough to be of use if the run is cut short.
   void log_progress(const Series& series) {
     const Sample& sample = series.repeats.back();
-    log::info("[{}/{}] {}: prefill {:.1f}, decode {:.1f} tokens/s", ++requests_done_,
+    const Spread gaps(gaps_ms(sample));
+    const std::optional<double> idle = idle_microseconds(sample);
+    log::info("[{}/{}] {}: prefill {:.1f}, decode {} tokens/s; median gap {:.2f}, worst {:.2f} ms{}", ++requests_done_,
               results_.series.size() * options_.workload.repeats, request_label(series),
-              prefill_rate(options_.workload, sample), decode_rate(options_.workload, sample));
+              *prefill_rate(options_.workload, sample), to_text(decode_rate(options_.workload, sample), 1), gaps.median,
+              gaps.most, idle ? fmt::format("; idle {:.1f} µs a step", *idle) : "");
   }
 
   const Options& options_;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/setups.h"
 #include "models/load_mode.h"
 
 namespace headway::bench {
@@ -18,8 +19,12 @@ struct Workload {
   int prompt_tokens = 4096;
   int output_tokens = 512;  // at least 2, so that there is a gap
   std::uint32_t seed = 1;
-  bool also_sampled = false;
   int repeats = 3;
+  int streams = 1;  // requests that are sent at once, each with its own prompt
+  bool also_sampled = false;
+  std::vector<std::string> variants;  // JSON objects, each of fields to add to a greedy request
+  bool cold = true;
+  bool warm = true;
 };
 
 struct Options {
@@ -29,6 +34,7 @@ struct Options {
   std::filesystem::path folder = ".";
 
   // For the servers that we start.
+  std::vector<Setup> setups;  // the others are compared with the first
   std::vector<std::string> serve_flags;
   std::vector<std::string> environment;                      // NAME=value
   models::LazyMode lazy_mode = models::LazyMode::automatic;  // as `serve_flags` have it

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/error.h"
 
@@ -63,14 +64,20 @@ std::vector<double> Completion::gaps_ms() const {
   return gaps;
 }
 
+void check_fields(std::string_view fields) {
+  const Json object = parse(fields);
+  if (!object.is_object()) fail(R"(expected a JSON object, such as '{{"presence_penalty": 1.5}}')");
+  for (const char* key : {"prompt", "n_predict", "stream", "return_tokens", "cache_prompt", "ignore_eos", "stop"}) {
+    if (object.contains(key)) fail("'{}' would change what is measured", key);
+  }
+}
+
 std::string completion_body(const Request& request) {
   Json body{{"prompt", request.prompt}, {"n_predict", request.output_tokens},
             {"stream", true},           {"return_tokens", true},
             {"cache_prompt", false},    {"ignore_eos", true},
             {"seed", request.seed},     {"temperature", 0}};
-  if (request.sampler == Sampler::sampled) {
-    body.update({{"temperature", 0.7}, {"top_k", 20}, {"top_p", 0.8}, {"min_p", 0}});
-  }
+  body.update(parse(request.fields));
   return body.dump();
 }
 
@@ -114,14 +121,20 @@ std::optional<int> read_vocabulary_size(std::string_view body) {
   return count_at<int>(parse(body), "/data/0/meta/n_vocab");
 }
 
-std::optional<double> read_counter(std::string_view body, std::string_view name) {
-  const std::string lines = fmt::format("\n{}", body);
-  const std::string label = fmt::format("\n{} ", name);
-  const size_t found = lines.find(label);
-  if (found == std::string::npos) return std::nullopt;
-  double value = 0;
-  const auto result = std::from_chars(lines.data() + found + label.size(), lines.data() + lines.size(), value);
-  return result.ec == std::errc{} ? std::optional(value) : std::nullopt;
+Counters read_counters(std::string_view body) {
+  Counters counters;
+  for (const auto part : std::views::split(body, '\n')) {
+    const std::string_view line(part.begin(), part.end());
+    const size_t space = line.find(' ');
+    const std::string_view series = line.substr(0, space);
+    if (series == line || !series.starts_with("headway:") || !series.substr(0, series.find('{')).ends_with("_total")) {
+      continue;
+    }
+    double value = 0;
+    if (std::from_chars(&line[space] + 1, line.data() + line.size(), value).ec == std::errc{})
+      counters.emplace(series, value);
+  }
+  return counters;
 }
 
 }  // namespace headway::bench

@@ -3,6 +3,8 @@
 // What we say to a llama-server-compatible server, and what we read from its replies.
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,13 +15,11 @@
 
 namespace headway::bench {
 
-enum class Sampler : std::uint8_t { greedy, sampled };
-
 struct Request {
   std::vector<Token> prompt;
   int output_tokens = 0;
-  Sampler sampler = Sampler::greedy;
   std::uint32_t seed = 0;
+  std::string fields = "{}";  // a JSON object, to add to a greedy request
 };
 
 /// A piece of a response's body, and when it came, from the start of the request.
@@ -51,6 +51,12 @@ struct Properties {
   std::optional<double> device_memory_bytes;
 };
 
+/// By name, labels included.
+using Counters = std::map<std::string, double, std::less<>>;
+
+/// Fails unless `fields` is a JSON object that leaves the workload as it is.
+void check_fields(std::string_view fields);
+
 /// The body of a POST to /completion.
 std::string completion_body(const Request& request);
 
@@ -66,7 +72,7 @@ Properties read_properties(std::string_view body);
 /// From /v1/models.
 std::optional<int> read_vocabulary_size(std::string_view body);
 
-/// From /metrics.
-std::optional<double> read_counter(std::string_view body, std::string_view name);
+/// Headway's own, from /metrics.
+Counters read_counters(std::string_view body);
 
 }  // namespace headway::bench

@@ -17,20 +17,25 @@ enum class TableState : std::uint8_t {
   warm,       // after the same request
 };
 
-/// One timed request. What the server does not tell is missing.
+/// What is added to a greedy request.
+struct RequestKind {
+  std::string name;
+  std::string fields = "{}";
+};
+
+/// One timed request, or several at once. What the server does not tell is missing.
 struct Sample {
-  Completion completion;
+  std::vector<Completion> streams;
   std::optional<double> table_cached_share;  // as a cold request began
   std::optional<double> peak_ram_bytes;
   std::optional<double> device_memory_bytes;
-  std::optional<double> steps_queued;
-  std::optional<double> graph_launches;
+  Counters counters;  // what they rose by
 };
 
-/// One kind of request to one setup. In all series of a sampler, the same repeat has the same prompt.
+/// One kind of request to one setup. In all series of a kind, the same repeat has the same prompts.
 struct Series {
   std::string setup;
-  Sampler sampler = Sampler::greedy;
+  std::string kind;
   TableState table = TableState::untouched;
   std::vector<Sample> repeats;
 };
@@ -50,8 +55,9 @@ struct Results {
   std::string model_storage;
   std::string table_storage;
   std::string why_no_cold_table;
+  std::vector<RequestKind> kinds;     // the plain one first
   std::vector<ServerRecord> servers;  // at least one
-  std::vector<Series> series;         // setup after setup, the baseline first
+  std::vector<Series> series;         // setup after setup, and in each kind after kind
 };
 
 }  // namespace headway::bench

@@ -11,11 +11,12 @@ struct Setup {
   std::vector<std::string> flags;
 };
 
-/// In the order that they take turns. The others are compared with the first.
+/// In the order that they take turns, unless the user chooses.
 inline const std::vector<Setup> kSetups{
     {"baseline", {}},
     {"prefetch", {"--ple-prefetch"}},
     {"overlap", {"--ple-prefetch", "--decode-overlap"}},
+    {"boundary", {"--ple-prefetch", "--decode-overlap", "--decode-boundary-overlap"}},
 };
 
 }  // namespace headway::bench

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "bench/figures.h"
 
@@ -25,8 +26,8 @@ std::vector<std::pair<std::string, std::string>> list_facts(const Results& resul
   const Properties& properties = results.servers.front().properties;
   std::vector<std::pair<std::string, std::string>> facts{
       {"Model", results.model},
-      {"Workload", fmt::format("prompt {}, output {}, seed {}, repeats {}", workload.prompt_tokens,
-                               workload.output_tokens, workload.seed, workload.repeats)},
+      {"Workload", fmt::format("prompt {}, output {}, streams {}, seed {}, repeats {}", workload.prompt_tokens,
+                               workload.output_tokens, workload.streams, workload.seed, workload.repeats)},
       {"Server",
        results.url.empty() ? fmt::format("headway serve {}", fmt::join(results.serve_flags, " ")) : results.url},
       {"Build", properties.build},
@@ -35,6 +36,9 @@ std::vector<std::pair<std::string, std::string>> list_facts(const Results& resul
       {"Model storage", results.model_storage},
       {"Table storage", results.table_storage},
   };
+  for (const RequestKind& kind : results.kinds | std::views::drop(1)) {
+    facts.emplace_back("Fields, " + kind.name, kind.fields);
+  }
   for (const ServerRecord& server : results.servers) {
     if (!server.flags.empty()) {
       facts.emplace_back("Flags, " + server.setup, fmt::to_string(fmt::join(server.flags, " ")));
@@ -48,16 +52,17 @@ std::vector<std::pair<std::string, std::string>> list_facts(const Results& resul
 std::string describe_figure(const Figure& figure, const Series& series, const Results& results) {
   const std::optional<Spread> spread = spread_of(figure, series, results);
   if (!spread) return "-";
-  const std::string median = fmt::format("{:.{}f}", spread->median, figure.decimals);
-  return series.repeats.size() > 1 ? fmt::format("{} ±{:.{}f}", median, spread->reach(), figure.decimals) : median;
+  const std::string median = to_text(spread->median, figure.decimals);
+  return series.repeats.size() > 1 ? fmt::format("{} ±{}", median, to_text(spread->reach(), figure.decimals)) : median;
 }
 
 std::string describe_output(const Series& series, const Results& results) {
   const Series& reference = reference_of(series, results);
   if (&series == &reference) return "reference";
   const std::optional<Difference> difference = first_difference(series, reference);
-  return difference ? fmt::format("DIFFERS at token {} of repeat {}", difference->token, difference->repeat)
-                    : "identical";
+  if (!difference) return "identical";
+  const std::string stream = results.workload.streams > 1 ? fmt::format(", stream {}", difference->stream) : "";
+  return fmt::format("DIFFERS at token {} of repeat {}{}", difference->token, difference->repeat, stream);
 }
 
 template <class Describe>
@@ -73,7 +78,7 @@ Summary::Table tabulate(const std::string& title, Topic topic, const Results& re
   add_column(table, results, "Setup", [](const Series& series) { return series.setup; });
   add_column(table, results, "Request", request_label);
   for (const Figure& figure : all_figures()) {
-    if (figure.topic != topic) continue;
+    if (figure.topic != topic || (figure.is_shown != nullptr && !figure.is_shown(results))) continue;
     add_column(table, results, figure.heading,
                [&](const Series& series) { return describe_figure(figure, series, results); });
   }
@@ -86,7 +91,15 @@ std::vector<std::string> list_notes(const Results& results) {
   if (results.workload.repeats > 1) {
     notes.emplace_back("Each figure is the median of the repeats; ± reaches the farthest of them.");
   }
-  if (results.servers.size() > 1) notes.emplace_back("A gain is the rate over the baseline's in the same repeat.");
+  if (results.servers.size() > 1) {
+    notes.push_back(
+        fmt::format("A gain is the rate over that of {} in the same repeat.", results.servers.front().setup));
+  }
+  if (results.workload.streams > 1) {
+    notes.emplace_back(
+        "Prefill and decode are of all streams together, and decode only of the time when all are decoding. One stream "
+        "is the median stream's rate, and overall is all output over all the time.");
+  }
   if (!results.why_no_cold_table.empty()) {
     notes.push_back(fmt::format("No request ran with a cold table: {}.", results.why_no_cold_table));
   }
@@ -113,7 +126,7 @@ Summary summarise(const Results& results) {
   add_column(resources, results, "Output", [&](const Series& series) { return describe_output(series, results); });
   return {.title = "Headway bench: " + (results.model.empty() ? results.url : results.model),
           .facts = list_facts(results),
-          .tables = {tabulate("Speed", Topic::speed, results), tabulate("Token gaps, ms", Topic::gaps, results),
+          .tables = {tabulate("Speed", Topic::speed, results), tabulate("Token gaps and steps", Topic::gaps, results),
                      std::move(resources)},
           .notes = list_notes(results)};
 }

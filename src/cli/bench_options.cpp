@@ -1,29 +1,34 @@
 #include "cli/bench_options.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/error.h"
+#include "cli/values.h"
 
 namespace headway::cli {
 namespace {
 
 constexpr auto kBenchFlags =
     std::to_array<std::string_view>({"--device", "--n-gpu-layers", "--ctx-size", "--ubatch-size", "--batch-size",
-                                     "--threads", "--load-mode", "--lazy-mode"});
+                                     "--threads", "--load-mode", "--lazy-mode", "--kv-unified"});
 
-/// The context and the ubatch are always spelled out, so that they are the same in every run and the report has them.
+/// The context, the ubatch and the sequences are always spelled out, so that they are the same in every run and the
+/// report has them.
 std::vector<std::string> spell_out(std::span<const Choice> choices, const Settings& settings,
                                    const bench::Workload& workload) {
-  const int needed = workload.prompt_tokens + workload.output_tokens;
+  const int needed = workload.streams * (workload.prompt_tokens + workload.output_tokens);
   const int context = settings.engine.context.value_or(needed);
-  if (context < needed) fail("--ctx-size {} is less than the {} tokens of the prompt and the output", context, needed);
+  if (context < needed) fail("--ctx-size {} is less than the {} tokens of the prompts and the output", context, needed);
 
-  std::vector flags{fmt::format("--ctx-size={}", context), fmt::format("--ubatch-size={}", settings.engine.ubatch)};
+  std::vector flags{fmt::format("--ctx-size={}", context), fmt::format("--ubatch-size={}", settings.engine.ubatch),
+                    fmt::format("--parallel={}", workload.streams)};
   for (const auto& [flag, value] : choices) {
-    if (flag->name() != "--ctx-size" && flag->name() != "--ubatch-size") {
-      flags.push_back(fmt::format("{}={}", flag->name(), value));
-    }
+    if (flag->name() == "--ctx-size" || flag->name() == "--ubatch-size") continue;
+    flags.push_back(flag->value.empty() ? std::string(flag->name()) : fmt::format("{}={}", flag->name(), value));
   }
   return flags;
 }
@@ -32,15 +37,31 @@ std::vector<std::string> spell_out(std::span<const Choice> choices, const Settin
 
 bool is_bench_flag(const Flag& flag) { return std::ranges::count(kBenchFlags, flag.name()) > 0; }
 
+std::vector<bench::Setup> read_setups(std::string_view text) {
+  std::vector<bench::Setup> setups;
+  for (const std::string& name : read_list(text)) {
+    const auto setup = std::ranges::find(bench::kSetups, name, &bench::Setup::name);
+    if (setup == bench::kSetups.end()) fail("expected some of {}", setup_names());
+    if (std::ranges::count(setups, name, &bench::Setup::name) == 0) setups.push_back(*setup);
+  }
+  return setups;
+}
+
+std::string setup_names() {
+  return fmt::to_string(fmt::join(bench::kSetups | std::views::transform(&bench::Setup::name), ","));
+}
+
 bench::Options bench_options(bench::Options options, std::span<const Choice> choices, const Environment& environment) {
   if (!options.url.empty()) {
     if (!choices.empty())
       fail("{} cannot change a running server; leave out it or --url", choices.front().flag->name());
+    if (!options.setups.empty()) fail("--setups cannot change a running server; leave out it or --url");
     return options;
   }
   if (options.model.empty()) fail("no model was given; name a GGUF file, or a running server with --url");
 
   const Settings settings = run_settings(options.model, choices, {});
+  if (options.setups.empty()) options.setups = bench::kSetups;
   options.serve_flags = spell_out(choices, settings, options.workload);
   options.lazy_mode = settings.engine.lazy_mode;
   // A variable of `serve` could turn a speed-up on in the baseline, or open the server to the network.

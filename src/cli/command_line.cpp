@@ -4,7 +4,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <tuple>
 
+#include "bench/protocol.h"
 #include "cli/bench_options.h"
 #include "cli/values.h"
 #include "os/limits.h"
@@ -76,17 +78,19 @@ CLI::App* add_synth_command(CLI::App& app, synth::Options& options) {
 CLI::App* add_bench_command(CLI::App& app, bench::Options& options, std::vector<Choice>& choices) {
   CLI::App* command = app.add_subcommand("bench", "Measure which speed-ups pay on this machine");
   bench::Workload& workload = options.workload;
-  const auto add_number = [&](const std::string& name, auto& number, const std::string& help, int least, int most) {
-    const auto read = [&number, name, least, most](const std::string& text) {
+  const auto add_value = [&](const std::string& name, const std::string& type, const std::string& help, auto read) {
+    const auto read_or_blame = [name, read](const std::string& text) {
       try {
-        number = read_integer(text, least, most);
+        read(text);
       } catch (const Error& error) {
         fail("{} {:?}: {}", read_list(name).back(), text, error.what());
       }
     };
-    command->add_option_function<std::string>(name, read, fmt::format("{} (default: {})", help, number))
-        ->type_name("N")
-        ->trigger_on_parse();
+    command->add_option_function<std::string>(name, read_or_blame, help)->type_name(type)->trigger_on_parse();
+  };
+  const auto add_number = [&](const std::string& name, auto& number, const std::string& help, int least, int most) {
+    add_value(name, "N", fmt::format("{} (default: {})", help, number),
+              [&number, least, most](const std::string& text) { number = read_integer(text, least, most); });
   };
   command->add_option("MODEL,-m,--model", options.model, "The GGUF file, or its first shard")->type_name("FILE");
   command->add_option("--url", options.url, "Measure this running server, and start none")->type_name("URL");
@@ -97,10 +101,23 @@ CLI::App* add_bench_command(CLI::App& app, bench::Options& options, std::vector<
   add_number("-r,--repeats", workload.repeats, "Turns for each setup", 1, bench::kMaxRepeats);
   add_number("-s,--seed", workload.seed, "The seed of prompts and sampling", 0, std::numeric_limits<int>::max());
   command->add_flag("--sampled", workload.also_sampled, "Measure sampled requests as well as greedy ones");
+  add_value("--request", "JSON", "Also measure requests with these fields added; may be repeated",
+            [&workload](const std::string& text) {
+              bench::check_fields(text);
+              workload.variants.push_back(text);
+            });
+  add_number("--parallel,--streams", workload.streams, "Requests sent at once [-np]", 1, engine::kMaxSequences);
+  add_value("--setups", "NAMES", fmt::format("Which to run, and in what order (default: {})", setup_names()),
+            [&options](const std::string& text) { options.setups = read_setups(text); });
+  add_value("--table", "STATE", "Meet a lazy table cold, warm or both (default: both)",
+            [&workload](const std::string& text) {
+              std::tie(workload.cold, workload.warm) = read_word<std::pair<bool, bool>>(
+                  text, {{"cold", {true, false}}, {"warm", {false, true}}, {"both", {true, true}}});
+            });
   for (const Flag& flag : serve_flags()) {
     if (is_bench_flag(flag)) add_flag(*command, flag, choices, /*with_variable=*/false);
   }
-  command->get_option("--ctx-size")->description("Tokens of context (default: the prompt and the output)");
+  command->get_option("--ctx-size")->description("Tokens of context (default: the prompts and the output)");
   return command;
 }
 

@@ -9,6 +9,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "cpu/simd/floats-inl.h"
@@ -19,8 +20,6 @@ namespace headway::cpu::simd::HWY_NAMESPACE {
 /// A running softmax for up to kLanes queries of a tile.
 class Attender {
  public:
-  static constexpr int kChunk = 32;
-
   Attender(const QueryTile& tile, int first)
       : tile_(tile), own_(tile.queries.data() + first), count_(std::min(kLanes, tile.count - first)) {
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -32,13 +31,37 @@ class Attender {
     for (int i = 0; i < tile.head_size; ++i) store(splat(0), sums_[i]);
   }
 
-  [[nodiscard]] int begin() const { return begins_[0]; }
-  [[nodiscard]] int end() const { return ends_[kLanes - 1]; }
+  void run() {
+    // Chunks are aligned, so that where they fall for a query does not depend on its neighbours.
+    const int start = begins_[0] / kChunk * kChunk;
+    locate_next(start);
+    for (int first = start; first < ends_[kLanes - 1]; first += kChunk) {
+      offsets_ = next_offsets_;
+      locate_next(first + kChunk);
+      add_chunk(first);
+    }
+    for (int lane = 0; lane < count_; ++lane) {
+      for (int i = 0; i < tile_.head_size; ++i) own_[lane].sums[i] = sums_[i][lane];
+      *own_[lane].total = {hn::ExtractLane(top_, lane), hn::ExtractLane(mass_, lane)};
+    }
+  }
+
+ private:
+  static constexpr int kChunk = 32;
+  static constexpr int kSums = 8;  // in registers at a time
+  static constexpr float kNever = -std::numeric_limits<float>::infinity();
+
+  /// The nearest entry seen stands in for the others, which may hold anything.
+  HWY_INLINE void locate_next(int first) {
+    for (int entry = 0; entry < kChunk; ++entry) {
+      next_offsets_[entry] = tile_.offset(std::clamp(first + entry, begins_[0], ends_[kLanes - 1] - 1));
+    }
+  }
 
   /// Takes in the kChunk entries from `first` on.
   void add_chunk(int first) {
     Floats weights[kChunk];
-    for (int entry = 0; entry < kChunk; entry += kSums) score(first + entry, weights + entry);
+    for (int entry = 0; entry < kChunk; entry += kSums) score(entry, weights + entry);
 
     Floats top = top_;
     for (int entry = 0; entry < kChunk; ++entry) {
@@ -54,27 +77,15 @@ class Attender {
       weight = exponential(hn::Sub(weight, top));
       mass_ = hn::Add(mass_, weight);
     }
-    add_values(first, weights, fade);
+    add_values(weights, fade);
   }
 
-  void finish() const {
-    for (int lane = 0; lane < count_; ++lane) {
-      for (int i = 0; i < tile_.head_size; ++i) own_[lane].sums[i] = sums_[i][lane];
-      *own_[lane].total = {hn::ExtractLane(top_, lane), hn::ExtractLane(mass_, lane)};
-    }
-  }
-
- private:
-  static constexpr int kSums = 8;  // in registers at a time
-  static constexpr float kNever = -std::numeric_limits<float>::infinity();
-
-  /// Widens some entries of a cache. The nearest one seen stands in for the others, which may hold anything.
+  /// Widens some of the chunk's entries of a cache.
   HWY_INLINE void fetch(const ops::Half* cache, int first, int count) {
     const int size = tile_.head_size;
-    const auto row_of = [&](int entry) { return cache + tile_.offset(std::clamp(entry, begin(), end() - 1)); };
     for (int entry = 0; entry < count; ++entry) {
-      const ops::Half* row = row_of(first + entry);
-      const ops::Half* ahead = row_of(first + entry + kChunk);
+      const ops::Half* row = cache + offsets_[first + entry];
+      const ops::Half* ahead = cache + next_offsets_[first + entry];
       for (int i = 0; i < size; i += 32) __builtin_prefetch(ahead + i, 0, 2);
       for (int i = 0; i < size; i += kLanes) store(widen<hwy::float16_t>(kFloats, row + i), fetched_[entry] + i);
     }
@@ -91,8 +102,8 @@ class Attender {
     for (int j = 0; j < kSums; ++j) out[j] = sums[j];
   }
 
-  HWY_INLINE void add_values(int first, const Floats* weights, Floats fade) {
-    fetch(tile_.values, first, kChunk);
+  HWY_INLINE void add_values(const Floats* weights, Floats fade) {
+    fetch(tile_.values, 0, kChunk);
     for (int i = 0; i < tile_.head_size; i += kSums) {
       Floats sums[kSums];
 #pragma GCC unroll 8
@@ -113,20 +124,15 @@ class Attender {
   Floats mass_ = splat(0);
   std::int32_t begins_[kLanes];
   std::int32_t ends_[kLanes];
+  std::array<size_t, kChunk> offsets_;
+  std::array<size_t, kChunk> next_offsets_;
   const QueryTile& tile_;
   const Query* own_;
   int count_;
 };
 
 inline void attend(const QueryTile& tile) {
-  for (int first = 0; first < tile.count; first += kLanes) {
-    Attender attender(tile, first);
-    // Chunks are aligned, so that where they fall for a query does not depend on its neighbours.
-    for (int chunk = attender.begin() / Attender::kChunk; chunk * Attender::kChunk < attender.end(); ++chunk) {
-      attender.add_chunk(chunk * Attender::kChunk);
-    }
-    attender.finish();
-  }
+  for (int first = 0; first < tile.count; first += kLanes) Attender(tile, first).run();
 }
 
 }  // namespace headway::cpu::simd::HWY_NAMESPACE

@@ -1,107 +1,79 @@
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cstdint>
-#include <limits>
-#include <span>
+#include <vector>
 
 #include "fixture.h"
+#include "reference_pages.h"
 #include "tolerances.h"
 
 namespace headway::op_test {
 namespace {
 
-using reference::Score;
+using enum Paging;
 
-/// Whether block `a` must be preferred to block `b`, however the scores are rounded. Equal scores above zero come from
-/// equal keys, so they stay equal.
-bool outranks(std::span<const Score> scores, size_t a, size_t b) {
-  if (scores[a].least > scores[b].most) return true;
-  return a < b && (scores[a].least >= scores[b].most || (scores[a].exact == scores[b].exact && scores[a].exact > 0));
+/// The two kinds of layer in Gemma 4.
+AttentionShape sliding_layer(int window, Paging paging) {
+  return {.heads = 4,
+          .kv_heads = 2,
+          .head_size = 256,
+          .normed = true,
+          .rope = {.pairs = 128},
+          .unscaled = true,
+          .norm_values = true,
+          .window = window,
+          .paging = paging};
 }
 
-Verdict judge_list(std::span<const std::uint32_t> list, std::span<const Score> scores, int row) {
-  std::vector<bool> listed(scores.size());
-  double weakest = std::numeric_limits<double>::infinity();
-  for (size_t i = 0; i < list.size(); ++i) {
-    if (list[i] >= scores.size() || (i > 0 && list[i] <= list[i - 1])) {
-      return Fault{fmt::format("blocks[{}][{}] is {}: out of order, or not among the {} full blocks", row, i,
-                               static_cast<std::int32_t>(list[i]), scores.size()),
-                   row};
-    }
-    listed[list[i]] = true;
-    weakest = std::min(weakest, scores[list[i]].least);
-  }
-  for (size_t other = 0; other < scores.size(); ++other) {
-    if (listed[other] || scores[other].most < weakest) continue;
-    for (const std::uint32_t block : list) {
-      if (!outranks(scores, other, block)) continue;
-      return Fault{fmt::format("row {} lists block {} (score {:.6g}) but not block {} (score {:.6g}) of {}", row, block,
-                               scores[block].exact, other, scores[other].exact, scores.size()),
-                   row};
-    }
-  }
-  return {};
+AttentionShape global_layer(int heads, int kv_heads, Added added) {
+  return {.heads = heads,
+          .kv_heads = kv_heads,
+          .head_size = 512,
+          .normed = true,
+          .rope = {.pairs = 256, .still = 192},
+          .unscaled = true,
+          .norm_values = true,
+          .added = added,
+          .paging = shuffled};
 }
 
-struct SelectBlocks : OpTest {
-  static void check(const SelectShape& shape, int rows, int origin = 0) {
-    Rig rig(device(), rows, origin);
-    const ops::SelectBlocks op = build(rig, shape);
-    const reference::Scored want = reference::compute(rig.memory, op, rows, origin);
-    expect_each(describe(shape), rig, {op}, sequences(rows), [&](const Outputs& outputs) {
-      const auto stored = rig.memory.read(op.block_keys, want.block_keys.values.size());
-      Verdict verdict = compare_cache("block_keys", stored, want.block_keys, 1, origin / ops::kIndexerBlock);
-      for (int row = 0; row < rows && !verdict; ++row) {
-        const size_t keep = op.keep;
-        const auto list = std::span(outputs[0].words).subspan(row * keep, std::min(keep, want.scores[row].size()));
-        verdict = judge_list(list, want.scores[row], row);
-      }
-      return verdict;
-    });
-  }
-};
-HEADWAY_ON_EACH_PATH(SelectBlocks);
-
-TEST_P(SelectBlocks, Shapes) {
-  check({.keep = 8}, 203);
-  check({.heads = 8, .keep = 5, .rope = {.pairs = 64, .adjacent = true}}, kSequenceRows);
-  check({.heads = 3, .keep = 1, .rope = {.pairs = 16}}, 64);
-}
-
-TEST_P(SelectBlocks, FewerBlocksThanKeep) { check({.keep = 512}, kSequenceRows); }
-
-TEST_P(SelectBlocks, Ties) {
-  check({.heads = 1, .keep = 70}, 45, 400);  // half of the scores are zero
-  check({.keep = 6, .queries = Values::zeros}, kSequenceRows);
-  check({.keep = 512, .distinct_keys = 7}, 37, 4400);
-}
-
-TEST_P(SelectBlocks, Deep) {
-  check({.keep = 512}, 70, 2012);  // the blocks come to outnumber `keep`
-  check({.keep = 512}, 70, 6004);
-  check({.keep = 16}, 37, 33'000);
-}
-
-TEST_P(SelectBlocks, SameBits) {
-  expect_same_bits(SelectShape{.keep = 4});
-  expect_same_bits(SelectShape{.keep = 512}, 4060);
+AttentionShape windowed(int head_size, int window, Paging paging) {
+  return {.heads = 6, .kv_heads = 2, .head_size = head_size, .window = window, .paging = paging};
 }
 
 struct Attention : OpTest {
   static void check(const AttentionShape& shape, int rows, int origin = 0) {
+    check(shape, rows, origin, sequences(rows));
+  }
+
+  static void check(const AttentionShape& shape, int rows, int origin, const Schedules& schedules) {
     Rig rig(device(), rows, origin);
     const ops::Attention op = build(rig, shape);
     const reference::Attended want = reference::compute(rig.memory, op, rows, origin);
+    const int end = origin + rows;
+    const std::vector<int> added =
+        places(rig.memory, op.pages, std::max(origin, earliest_seen(op.window, end - 1)), end);
     const auto judge_cache = [&](const char* name, const ops::Half* cache, const Table& table) {
-      const auto stored = rig.memory.read(cache, static_cast<size_t>(op.kv_heads) * op.context * op.head_size);
-      return compare_cache(name, stored, table, op.kv_heads, origin);
+      const auto stored =
+          rig.memory.read(cache, static_cast<size_t>(op.kv_heads) * op.pages.positions() * op.head_size);
+      return compare_cache(name, stored, table, op.kv_heads, added);
     };
-    expect_each(describe(shape), rig, {op}, sequences(rows), [&](const Outputs& outputs) {
+    expect_each(describe(shape), rig, {op}, schedules, [&](const Outputs& outputs) {
       Verdict verdict = judge_cache("key_cache", op.key_cache, want.keys);
       if (!verdict) verdict = judge_cache("value_cache", op.value_cache, want.values);
-      return verdict ? verdict : compare(outputs[0], want.out, tolerance::kAttention * shape.sharpness);
+      return verdict ? verdict : compare(outputs[0], want.out, tolerance::kAttention * shape.score_deviation());
     });
+  }
+
+  /// The shapes differ only in their pages and contexts.
+  static void expect_alike(const std::vector<AttentionShape>& shapes, int origin) {
+    const Schedule schedule = decoding() ? Schedule().wander_to(kSequenceRows, 3) : Schedule().prefill(70).prefill(13);
+    Outputs first;
+    for (const AttentionShape& shape : shapes) {
+      Rig rig(device(), kSequenceRows, origin);
+      const Stages stages{build(rig, shape)};
+      if (first.empty()) first = rig.play(stages, schedule);
+      expect_each(describe(shape), rig, stages, {schedule},
+                  [&](const Outputs& outputs) { return compare_bits(outputs, first); });
+    }
   }
 };
 HEADWAY_ON_EACH_PATH(Attention);
@@ -125,7 +97,7 @@ TEST_P(Attention, NormsAndRopes) {
 }
 
 TEST_P(Attention, ManyRows) {
-  check({.heads = 9, .kv_heads = 3, .head_size = 64, .rope = {.adjacent = true}}, 301);
+  check({.heads = 9, .kv_heads = 3, .head_size = 64, .rope = {.adjacent = true}, .paging = shuffled}, 301);
   check({.heads = 4, .kv_heads = 1, .head_size = 128, .normed = true, .spare = 77}, 150, 187);
 }
 
@@ -139,10 +111,88 @@ TEST_P(Attention, Deep) {
   check({.heads = 12, .kv_heads = 1, .head_size = 256, .gated = true, .normed = true}, 37, 1010);
 }
 
+TEST_P(Attention, ShuffledPages) {
+  check({.heads = 4, .kv_heads = 2, .head_size = 128, .paging = shuffled}, 37, 1270);
+  check({.heads = 4, .kv_heads = 2, .head_size = 256, .paging = shuffled}, 37, 475);  // the last row ends a page
+}
+
+TEST_P(Attention, Windows) {
+  for (const int window : {1, 2, 19}) check(windowed(64, window, own), kSequenceRows);
+  check(windowed(128, 67, shuffled), 150, 250);
+  check(windowed(256, 45, own), 67, 30);
+  check(windowed(512, 21, shuffled), 50, 230);
+  check(windowed(64, 1024, own), 37, 1005);  // the window comes to fill
+}
+
+TEST_P(Attention, Rings) {
+  check(windowed(128, 173, ring), kSequenceRows, 470);  // no room to spare
+  check(windowed(64, 1024, ring), 37, 200'950);
+  check(sliding_layer(512, ring), 37, 1517);
+}
+
+TEST_P(Attention, RingThatIsGoneRoundSeveralTimes) {
+  constexpr int kRows = 700;
+  constexpr int kLongestPass = 100;
+  const int longest_pass = decoding() ? ops::kLogRows : kLongestPass;
+  Schedule schedule;
+  if (decoding()) {
+    // The furthest wrong guess lands on the position just before the window.
+    for (int position = 0; position < kRows - 2 * ops::kLogRows; position += 13) {
+      schedule.decode(12).decode(1).guess(ops::kMaxStepRows, 0, ops::kMaxStepRows);
+    }
+    schedule.wander_to(kRows, 4);
+  } else {
+    for (int position = 0; position < kRows; position += kLongestPass) schedule.prefill(kLongestPass);
+  }
+  check({.heads = 3,
+         .kv_heads = 1,
+         .head_size = 64,
+         .window = ops::kPagePositions - longest_pass,
+         .paging = ring,
+         .longest_pass = longest_pass},
+        kRows, 0, {schedule});
+}
+
+TEST_P(Attention, HeadsOf512) {
+  check(global_layer(8, 1, Added::keys_and_values), 37);
+  check(global_layer(16, 2, Added::keys_as_values), 37, 60);
+  // Milder scores let the tolerance be tight, and a prefill this deep is split.
+  check({.heads = 8, .kv_heads = 2, .head_size = 512}, 37, 11);
+  check({.heads = 1, .kv_heads = 1, .head_size = 512, .gated = true}, 37, 1010);
+  check({.heads = 16, .kv_heads = 1, .head_size = 512, .keep = 11}, 37, 40);
+}
+
+TEST_P(Attention, NormedValues) {
+  check({.heads = 4, .kv_heads = 2, .head_size = 64, .normed = true, .norm_values = true}, 37);
+  check({.heads = 4,
+         .kv_heads = 2,
+         .head_size = 128,
+         .normed = true,
+         .norm_values = true,
+         .added = Added::keys_as_values},
+        37);
+}
+
+TEST_P(Attention, AddingNothing) {
+  check({.heads = 4, .kv_heads = 2, .head_size = 64, .added = Added::nothing, .window = 50, .paging = ring}, 37, 240);
+  check(global_layer(8, 2, Added::nothing), 37, 20);
+}
+
+TEST_P(Attention, ReadsWhatAnEarlierLayerAdded) {
+  Rig rig(device(), kSequenceRows, 220);
+  const ops::Attention writer = build(rig, windowed(64, 77, ring));
+  ops::Attention reader = writer;
+  reader.keys = reader.values = nullptr;
+  reader.out = rig.output("the reader's out", static_cast<size_t>(reader.heads) * reader.head_size);
+  const ops::Attention between = build(rig, windowed(64, 5, own));
+  expect_each("a reader", rig, {writer, between, reader}, sequences(rig.rows),
+              [](const Outputs& outputs) { return compare_bits({outputs[1]}, {outputs[0]}); });
+}
+
 TEST_P(Attention, BlockLists) {
   check({.heads = 24, .kv_heads = 2, .head_size = 256, .gated = true, .normed = true, .keep = 5}, kSequenceRows);
   check({.heads = 3, .kv_heads = 3, .head_size = 64, .keep = 1, .spare = 9}, 37);
-  check({.heads = 16, .kv_heads = 1, .head_size = 128, .keep = 37}, 70, 301);
+  check({.heads = 16, .kv_heads = 1, .head_size = 128, .keep = 37, .paging = shuffled}, 70, 471);
   check({.heads = 2, .kv_heads = 1, .head_size = 64, .keep = 512}, 70, 2013);  // the blocks come to outnumber `keep`
   check({.heads = 12, .kv_heads = 1, .head_size = 256, .gated = true, .normed = true, .keep = 512}, 37, 5003);
 }
@@ -150,13 +200,31 @@ TEST_P(Attention, BlockLists) {
 // A long pass takes another way through the blocks than a short one.
 TEST_P(Attention, BlockListsOfManyRows) {
   if (decoding()) GTEST_SKIP() << "a step has too few rows";
-  check({.heads = 24, .kv_heads = 2, .head_size = 64, .keep = 512}, 401, 7899);
+  check({.heads = 24, .kv_heads = 2, .head_size = 64, .keep = 512, .paging = shuffled}, 401, 7899);
 }
 
 TEST_P(Attention, SameBits) {
   expect_same_bits(AttentionShape{.heads = 9, .kv_heads = 3, .head_size = 64});
-  expect_same_bits(AttentionShape{.heads = 4, .kv_heads = 1, .head_size = 128, .normed = true}, 2010);
-  expect_same_bits(AttentionShape{.heads = 12, .kv_heads = 1, .head_size = 256, .gated = true, .keep = 64}, 220);
+  expect_same_bits(AttentionShape{.heads = 4, .kv_heads = 1, .head_size = 128, .normed = true, .paging = shuffled},
+                   2010);
+  expect_same_bits(
+      AttentionShape{.heads = 12, .kv_heads = 1, .head_size = 256, .gated = true, .keep = 64, .paging = shuffled}, 220);
+}
+
+TEST_P(Attention, SameBitsWithWindowsAndWideHeads) {
+  expect_same_bits(windowed(64, 141, ring), 470);
+  expect_same_bits(AttentionShape{.heads = 2, .kv_heads = 1, .head_size = 512, .paging = shuffled}, 30);
+}
+
+TEST_P(Attention, SameBitsWithAnyPagesAndContext) {
+  expect_alike({windowed(64, 173, own), windowed(64, 173, ring), windowed(64, 173, shuffled)}, 731);
+  for (const int origin : {0, 1000}) {
+    const AttentionShape tight{.heads = 2, .kv_heads = 1, .head_size = 64};
+    AttentionShape roomy = tight;
+    roomy.paging = shuffled;
+    roomy.spare = 200'000;
+    expect_alike({tight, roomy}, origin);
+  }
 }
 
 }  // namespace

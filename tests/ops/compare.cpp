@@ -57,13 +57,15 @@ Verdict compare(const Output& got, const Table& want, double tolerance) {
 }
 
 Verdict compare_cache(const std::string& name, std::span<const ops::Half> cache, const Table& want, size_t parts,
-                      size_t first) {
-  Table added(want.rows / parts - first, want.width);
+                      std::span<const int> places) {
+  Table added(places.size(), want.width);
   std::vector<float> values(added.values.size());
   for (size_t part = 0; part < parts; ++part) {
-    const auto stored = cache.subspan(part * (cache.size() / parts) + first * want.width, values.size());
-    std::ranges::transform(stored, values.begin(), quant::half_to_float);
-    std::copy_n(want[part * (want.rows / parts) + first].begin(), values.size(), added.values.begin());
+    for (size_t row = 0; row < places.size(); ++row) {
+      const auto stored = cache.subspan(part * (cache.size() / parts) + places[row] * want.width, want.width);
+      std::ranges::transform(stored, &values[row * want.width], quant::half_to_float);
+      std::ranges::copy(want[(part + 1) * (want.rows / parts) - places.size() + row], added[row].begin());
+    }
     if (const Verdict verdict = compare(fmt::format("{}[{}]", name, part), values, added, tolerance::kHalfCache)) {
       return Fault{verdict->text};  // the index is not that of one of the case's rows
     }

@@ -22,9 +22,10 @@ using Verdict = std::optional<Fault>;
 Verdict compare(const std::string& name, std::span<const float> got, const Table& want, double tolerance);
 Verdict compare(const Output& got, const Table& want, double tolerance);
 
-/// `cache` and `want` are each made of `parts` equal runs. Compares the rows of each run from `first` to `want`'s last.
+/// `cache` and `want` are each made of `parts` equal runs. Compares the last rows of each of `want`'s with those
+/// at `places` in the cache's.
 Verdict compare_cache(const std::string& name, std::span<const ops::Half> cache, const Table& want, size_t parts,
-                      size_t first);
+                      std::span<const int> places);
 
 /// Compares `got` with the first rows of `want`, bit for bit.
 Verdict compare_bits(const Outputs& got, const Outputs& want);

@@ -4,6 +4,7 @@
 #include "quant/half.h"
 #include "reference.h"
 #include "reference_math.h"
+#include "reference_pages.h"
 #include "tolerances.h"
 
 namespace headway::op_test::reference {
@@ -28,17 +29,27 @@ void round_to_half(std::span<double> values) {
   for (double& value : values) value = quant::half_to_float(quant::float_to_half(static_cast<float>(value)));
 }
 
-/// What the cache holds once the rows are in it, before they are normed, turned or rounded.
+/// What rows see of a cache once they are in it. `prepare(head, position)` is applied to those that are `added`.
+template <class Prepare>
 Table gather_cache(const Memory& host, const ops::Attention& op, const ops::Half* cache, const float* added, int rows,
-                   int origin) {
+                   int origin, const Prepare& prepare) {
   const size_t size = op.head_size;
-  Table all(static_cast<size_t>(op.kv_heads) * (origin + rows), size);
-  auto next = all.values.begin();
+  const ops::Pages pages = on_host(host, op.pages);
+  const int begin = earliest_seen(op.window, origin);
+  Table all(static_cast<size_t>(op.kv_heads) * (origin + rows - begin), size);
+  size_t next = 0;
   for (size_t head = 0; head < static_cast<size_t>(op.kv_heads); ++head) {
-    const ops::Half* earlier = host.initial(cache) + head * op.context * size;
-    next = std::transform(earlier, earlier + origin * size, next, quant::half_to_float);
-    for (size_t row = 0; row < static_cast<size_t>(rows); ++row) {
-      next = std::copy_n(host.initial(added) + (row * op.kv_heads + head) * size, size, next);
+    for (int position = begin; position < origin + rows; ++position) {
+      const auto entry = all[next++];
+      if (position < origin || added == nullptr) {
+        const ops::Half* stored = host.initial(cache) + (head * pages.positions() + pages.place(0, position)) * size;
+        std::transform(stored, stored + size, entry.begin(), quant::half_to_float);
+        continue;
+      }
+      const size_t row = position - origin;
+      std::copy_n(host.initial(added) + (row * op.kv_heads + head) * size, size, entry.begin());
+      prepare(entry, position);
+      round_to_half(entry);
     }
   }
   return all;
@@ -46,7 +57,7 @@ Table gather_cache(const Memory& host, const ops::Attention& op, const ops::Half
 
 std::vector<int> visible_positions(const Memory& host, const ops::Attention& op, int row, int position) {
   std::vector<int> visible;
-  int tail = 0;
+  int tail = earliest_seen(op.window, position);
   if (const int32_t* blocks = host.initial(op.blocks)) {
     const int full = (position + 1) / kIndexerBlock;
     for (int i = 0; i < std::min(op.keep, full); ++i) {
@@ -62,8 +73,12 @@ Table gather_block_keys(const Memory& host, const ops::SelectBlocks& op, int row
   const Table keys(host.initial(op.keys), rows, kIndexerHead);
   Table block_keys((origin + rows) / kIndexerBlock, kIndexerHead);
   const size_t stored = origin / kIndexerBlock;
-  const ops::Half* earlier = host.initial(op.block_keys);
-  std::transform(earlier, earlier + stored * kIndexerHead, block_keys.values.begin(), quant::half_to_float);
+  const ops::Pages pages = on_host(host, op.pages);
+  for (size_t block = 0; block < stored; ++block) {
+    const size_t place = pages.place(0, static_cast<int>(block) * kIndexerBlock) / kIndexerBlock;
+    const ops::Half* key = host.initial(op.block_keys) + place * kIndexerHead;
+    std::transform(key, key + kIndexerHead, block_keys[block].begin(), quant::half_to_float);
+  }
   for (size_t block = stored; block < block_keys.rows; ++block) {
     const int position = static_cast<int>(block) * kIndexerBlock;
     const auto key = block_keys[block];
@@ -79,18 +94,18 @@ Table gather_block_keys(const Memory& host, const ops::SelectBlocks& op, int row
 
 Attended compute(const Memory& host, const ops::Attention& op, int rows, int origin) {
   const size_t size = op.head_size;
-  const int end = origin + rows;
-  Attended result{Table(rows, op.heads * size), gather_cache(host, op, op.key_cache, op.keys, rows, origin),
-                  gather_cache(host, op, op.value_cache, op.values, rows, origin)};
-  for (int head = 0; head < op.kv_heads; ++head) {
-    for (int position = origin; position < end; ++position) {
-      const auto key = result.keys[head * end + position];
-      normalize(host, op.key_norm, key);
-      rotate(host, op.rope, position, key);
-      round_to_half(key);
-      round_to_half(result.values[head * end + position]);
-    }
-  }
+  const int begin = earliest_seen(op.window, origin);
+  const auto prepare_key = [&](std::span<double> key, int position) {
+    normalize(host, op.key_norm, key);
+    rotate(host, op.rope, position, key);
+  };
+  const auto prepare_value = [&](std::span<double> value, int /*position*/) {
+    const double divisor = op.norm_values ? std::sqrt(dot(value, value) / op.head_size + op.key_norm.epsilon) : 1;
+    for (double& x : value) x /= divisor;
+  };
+  Attended result{Table(rows, op.heads * size),
+                  gather_cache(host, op, op.key_cache, op.keys, rows, origin, prepare_key),
+                  gather_cache(host, op, op.value_cache, op.values, rows, origin, prepare_value)};
 
   Table queries(host.initial(op.queries), static_cast<size_t>(rows) * op.heads, op.gated ? 2 * size : size);
   for (int row = 0; row < rows; ++row) {
@@ -99,12 +114,12 @@ Attended compute(const Memory& host, const ops::Attention& op, int rows, int ori
       const auto query = queries[row * op.heads + head].first(size);
       const auto gate = queries[row * op.heads + head].last(size);
       const auto out = result.out[row].subspan(head * size, size);
-      const int first = head / (op.heads / op.kv_heads) * end;
+      const int first = head / (op.heads / op.kv_heads) * (origin + rows - begin) - begin;
       normalize(host, op.query_norm, query);
       rotate(host, op.rope, origin + row, query);
       double total = 0;
       for (const int position : visible) {
-        const double weight = std::exp(dot(query, result.keys[first + position]) / std::sqrt(size));
+        const double weight = std::exp(op.scale * dot(query, result.keys[first + position]));
         add_scaled(out, weight, result.values[first + position]);
         total += weight;
       }

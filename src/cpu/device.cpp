@@ -1,5 +1,6 @@
 #include "cpu/device.h"
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -25,6 +26,14 @@ class Graph final : public ops::Graph {
       : queue_(queue), program_(std::make_shared<const ops::Program>(program)) {}
 
   void launch() override { queue_.push(program_); }
+
+  // Nothing here needs the same stages, but a GPU does, and so the engine's answer to that runs on both.
+  bool update(const ops::Program& program) override {
+    const auto kind = [](const ops::Stage& stage) { return stage.op.index(); };
+    if (!std::ranges::equal(*program_, program, {}, kind, kind)) return false;
+    program_ = std::make_shared<const ops::Program>(program);
+    return true;
+  }
 
  private:
   Queue& queue_;

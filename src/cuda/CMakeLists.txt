@@ -4,7 +4,7 @@ if(NOT HEADWAY_CUDA)
 endif()
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
-headway_layer(cuda SOURCES device.cpp runtime.cpp decode/layout.cpp ${kernels} PUBLIC headway_ops PRIVATE CUDA::cudart_static)
+headway_layer(cuda SOURCES device.cpp graph.cpp runtime.cpp decode/layout.cpp ${kernels} PUBLIC headway_ops PRIVATE CUDA::cudart_static)
 target_compile_options(headway_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 
 # These kernels are compiled for several row counts, and must round alike in all of them.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "cuda/graph.h"
 #include "cuda/runtime.h"
 
 namespace headway::cuda {
@@ -31,27 +32,9 @@ void launch_stage(Launcher& launcher, const ops::Stage& stage) {
       stage.op);
 }
 
-class CudaGraph final : public ops::Graph {
- public:
-  CudaGraph(cudaGraph_t graph, cudaStream_t stream) : stream_(stream) {
-    cudaGraphExec_t exec = nullptr;
-    require(cudaGraphInstantiate(&exec, graph), "instantiating a graph");
-    exec_.reset(exec);
-    // The first launch would otherwise do this, possibly while a Fetch is waiting.
-    require(cudaGraphUpload(exec, stream), "uploading a graph");
-    require(cudaStreamSynchronize(stream), "uploading a graph");
-  }
-
-  void launch() override { require(cudaGraphLaunch(exec_.get(), stream_), "launching a graph"); }
-
- private:
-  cudaStream_t stream_;
-  OwnedGraphExec exec_;
-};
-
 class CudaDevice final : public ops::Device {
  public:
-  explicit CudaDevice(int index) : index_(index), card_(select_card(index)), stream_(make_stream()) {}
+  explicit CudaDevice(int index) : index_(index), card_(select_card(index)) {}
   ~CudaDevice() override { cudaStreamSynchronize(stream_.get()); }
 
   [[nodiscard]] std::string name() const override {
@@ -108,20 +91,11 @@ class CudaDevice final : public ops::Device {
   }
 
   std::unique_ptr<ops::Graph> record(const ops::Program& program) override {
-    require(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "starting a capture");
-    cudaGraph_t graph = nullptr;
-    try {
-      enqueue(program);
-    } catch (...) {
-      cudaStreamEndCapture(stream_.get(), &graph);
-      const OwnedGraph unfinished(graph);
-      throw;
-    }
-    require(cudaStreamEndCapture(stream_.get(), &graph), "ending a capture");
-    return std::make_unique<CudaGraph>(OwnedGraph(graph).get(), stream_.get());
+    const auto enqueue_on = [this](cudaStream_t stream, const ops::Program& stages) { enqueue(stream, stages); };
+    return std::make_unique<Graph>(enqueue_on, capture_stream_.get(), stream_.get(), program);
   }
 
-  void run(ops::Program program) override { enqueue(program); }
+  void run(ops::Program program) override { enqueue(stream_.get(), program); }
 
   void synchronize() override { require(cudaStreamSynchronize(stream_.get()), "running a step"); }
 
@@ -151,10 +125,10 @@ class CudaDevice final : public ops::Device {
   /// The current card is a setting of each thread.
   void make_current() const { require(cudaSetDevice(index_), "selecting the card"); }
 
-  void enqueue(const ops::Program& program) {
+  void enqueue(cudaStream_t stream, const ops::Program& program) {
     make_current();
     for (const ops::Stage& stage : program) {
-      Launcher launcher(card_, stream_.get(), scratch_.get(), scratch_bytes_);
+      Launcher launcher(card_, stream, scratch_.get(), scratch_bytes_);
       launch_stage(launcher, stage);
     }
   }
@@ -174,7 +148,8 @@ class CudaDevice final : public ops::Device {
 
   int index_;
   Card card_;
-  OwnedStream stream_;
+  OwnedStream stream_ = make_stream();
+  OwnedStream capture_stream_ = make_stream();
   ops::Buffer scratch_;
   size_t scratch_bytes_ = 0;
   std::mutex upload_mutex_;

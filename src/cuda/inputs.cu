@@ -4,6 +4,7 @@
 #include <cuda/ptx>
 
 #include <algorithm>
+#include <cstddef>
 
 #include "cuda/kernel.cuh"
 #include "cuda/lanes.cuh"
@@ -13,20 +14,40 @@ namespace {
 
 constexpr int kThreads = 256;
 
-__device__ bool await_flag(const ops::Flag* flag, std::uint32_t serial, std::uint64_t patience_ns) {
-  const ::cuda::atomic_ref<std::uint32_t, ::cuda::thread_scope_system> value(const_cast<std::uint32_t&>(flag->value));
-  const std::uint64_t deadline = ::cuda::ptx::get_sreg_globaltimer() + patience_ns;
-  while (true) {
-    const std::uint32_t seen = value.load(::cuda::memory_order_acquire);
-    if (seen == serial) return true;
-    if (seen == serial + ops::kAborted || ::cuda::ptx::get_sreg_globaltimer() > deadline) return false;
-  }
+using SharedWord = ::cuda::atomic_ref<std::uint32_t, ::cuda::thread_scope_system>;
+
+__global__ void __launch_bounds__(kThreads) begin(ops::Step* step, const ops::Step* from, int words) {
+  static_assert(offsetof(ops::Step, timing) <= kThreads * sizeof(std::uint32_t));
+  wait_for_inputs();
+  if (threadIdx.x == 0) step->timing = {.began = ::cuda::ptx::get_sreg_globaltimer()};
+  if (threadIdx.x >= words) return;
+  reinterpret_cast<std::uint32_t*>(step)[threadIdx.x] =
+      __ldcv(reinterpret_cast<const std::uint32_t*>(from) + threadIdx.x);
+}
+
+__global__ void raise_flag(ops::Flag* flag, const ops::Step* step) {
+  wait_for_inputs();
+  SharedWord(flag->value).store(ops::verdict(*step), ::cuda::memory_order_release);
+}
+
+__device__ bool await_flag(const ops::Flag* flag, ops::Step* step, std::uint64_t patience_ns) {
+  const SharedWord value(const_cast<std::uint32_t&>(flag->value));
+  const std::uint32_t serial = step->serial;
+  const std::uint64_t start = ::cuda::ptx::get_sreg_globaltimer();
+  std::uint32_t seen = 0;
+  std::uint64_t waited = 0;
+  do {
+    seen = value.load(::cuda::memory_order_acquire);
+    waited = ::cuda::ptx::get_sreg_globaltimer() - start;
+  } while ((seen & ~ops::kAborted) != serial && waited <= patience_ns);
+  if (blockIdx.x == 0) step->timing.waited += waited;
+  return seen == serial;
 }
 
 __global__ void __launch_bounds__(kThreads) fetch(std::uint32_t* to, const std::uint32_t* from, size_t words,
                                                   const ops::Flag* flag, std::uint64_t patience_ns, ops::Step* step) {
   wait_for_inputs();
-  if (flag != nullptr && __syncthreads_or(threadIdx.x == 0 && !await_flag(flag, step->serial, patience_ns))) {
+  if (flag != nullptr && __syncthreads_or(threadIdx.x == 0 && !await_flag(flag, step, patience_ns))) {
     step->poisoned = 1;
     return;
   }
@@ -34,15 +55,15 @@ __global__ void __launch_bounds__(kThreads) fetch(std::uint32_t* to, const std::
 }
 
 /// One thread decodes one group of 32 values.
-__global__ void __launch_bounds__(kThreads) embed(ops::Embed op, int rows, size_t row_bytes) {
+__global__ void __launch_bounds__(kThreads) embed(ops::Embed op, ops::Batch batch, size_t row_bytes) {
   wait_for_inputs();
   const int groups = op.table.cols / quant::kGroup;
   const int index = blockIdx.x * kThreads + threadIdx.x;
   const int lookup = index / groups;
   const int group = index % groups;
-  if (lookup >= rows * op.per_row) return;
+  if (lookup >= batch.rows * op.per_row) return;
   const auto* row = reinterpret_cast<const std::uint8_t*>(op.table.data) +
-                    (op.indices != nullptr ? op.indices[lookup] : lookup) * row_bytes;
+                    op.table_row(batch, lookup / op.per_row, lookup % op.per_row) * row_bytes;
 
   float values[quant::kGroup];
   quant::with_format(op.table.format, [&]<class Block>(Block) {
@@ -74,6 +95,15 @@ int compiled_architecture() {
   return attributes.ptxVersion;
 }
 
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Begin& op) {
+  const size_t bytes = offsetof(ops::Step, parts) + batch.parts * sizeof(ops::Part);
+  queue(launcher, begin, {1, kThreads}, batch.step, op.from, static_cast<int>(bytes / sizeof(std::uint32_t)));
+}
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::Signal& op) {
+  queue(launcher, raise_flag, {1, 1}, op.flag, batch.step);
+}
+
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op) {
   const size_t words = op.bytes / sizeof(std::uint32_t);
   const auto blocks = std::clamp<unsigned>(ceil_div<size_t>(words, kThreads), 1, launcher.card.multiprocessors);
@@ -84,7 +114,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op) {
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op) {
   const int groups = batch.rows * op.per_row * (op.table.cols / quant::kGroup);
-  queue(launcher, embed, {dim3(ceil_div(groups, kThreads), op.copies), kThreads}, op, batch.rows, op.table.row_bytes());
+  queue(launcher, embed, {dim3(ceil_div(groups, kThreads), op.copies), kThreads}, op, batch, op.table.row_bytes());
 }
 
 }  // namespace headway::cuda

@@ -42,17 +42,19 @@ __global__ void __launch_bounds__(kThreads) gate_ple(ops::InjectPle op, float* n
   }
 }
 
-/// One thread for each row and channel. A prefill pass may be longer than the history, so that the rows it stores would
+/// One thread for each row and channel of part blockIdx.z, which has `rows` rows.
+/// A prefill pass may be longer than the history, so that the rows it stores would
 /// overwrite those it reads; the few rows that read the history are therefore all given to the block that stores.
 __global__ void __launch_bounds__(kThreads)
     convolve_ple(ops::InjectPle op, const float* normed, const ops::Step* step, int rows, int first_stored) {
   const int channels = op.history.width;
   const int channel = blockIdx.y * kThreads + threadIdx.x;
-  const int position = step->position;
+  const int position = step->parts[blockIdx.z].position;
+  const ops::History history = op.history.of(step->parts[blockIdx.z].sequence);
   wait_for_inputs();
   if (channel >= channels) return;
 
-  const auto own = [&](int row) { return static_cast<size_t>(row) * channels + channel; };
+  const auto own = [&](int row) { return static_cast<size_t>(blockIdx.z * rows + row) * channels + channel; };
   const int first = blockIdx.x == 0 ? 0 : op.history.reach + blockIdx.x - 1;
   const int last = blockIdx.x == 0 ? min(rows, op.history.reach) : first + 1;
   for (int row = first; row < last; ++row) {
@@ -64,25 +66,25 @@ __global__ void __launch_bounds__(kThreads)
       if (source >= 0) {
         input = normed[own(source)];
       } else if (position + source >= 0) {
-        input = op.history.row(position + source)[channel];
+        input = history.row(position + source)[channel];
       }
       sum = fmaf(op.conv[channel * ops::kConvTaps + tap], input, sum);
     }
     op.residual.values[own(row)] += silu(sum);
   }
   if (blockIdx.x != 0) return;
-  for (int row = first_stored; row < rows; ++row) op.history.row(position + row)[channel] = normed[own(row)];
+  for (int row = first_stored; row < rows; ++row) history.row(position + row)[channel] = normed[own(row)];
 }
 
 }  // namespace
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::InjectPle& op) {
   const int channels = op.history.width;
-  const int beyond_reach = max(0, batch.rows - op.history.reach);
+  const int beyond_reach = max(0, batch.part_rows() - op.history.reach);
   auto* normed = launcher.scratch<float>(static_cast<size_t>(batch.rows) * channels);
   queue(launcher, gate_ple, {dim3(batch.rows, op.residual.streams), kThreads}, op, normed);
-  queue(launcher, convolve_ple, {dim3(1 + beyond_reach, ceil_div(channels, kThreads)), kThreads}, op, normed,
-        batch.step, batch.rows, batch.phase == ops::Phase::prefill ? beyond_reach : 0);
+  queue(launcher, convolve_ple, {dim3(1 + beyond_reach, ceil_div(channels, kThreads), batch.parts), kThreads}, op,
+        normed, batch.step, batch.part_rows(), batch.phase == ops::Phase::prefill ? beyond_reach : 0);
 }
 
 }  // namespace headway::cuda

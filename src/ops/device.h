@@ -22,7 +22,7 @@ class Graph {
   /// Queues the program and returns at once.
   virtual void launch() = 0;
   /// Makes this the graph of `program`, without waiting for the queue, where the graph itself must not be. If that
-  /// fails, as it does unless both programs have the same steps, it returns false and the graph is of no further use.
+  /// fails, as it does unless both programs have the same stages, it returns false and the graph is of no further use.
   [[nodiscard]] virtual bool update(const Program& program) = 0;
 };
 

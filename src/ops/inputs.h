@@ -32,6 +32,11 @@ struct Embed {
   int per_row = 1;
   int copies = 1;
   float* out = nullptr;  // [rows][copies][per_row][table.cols]
+
+  [[nodiscard]] HEADWAY_PORTABLE int table_row(const Batch& batch, int row, int index) const {
+    if (texts.tokens == nullptr) return row * per_row + index;
+    return texts.of(batch.part_of(row).sequence)[batch.position(row)];
+  }
 };
 
 /// Raises a flag in shared memory to step.serial, plus kAborted if the step is poisoned.

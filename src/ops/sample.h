@@ -13,7 +13,7 @@ struct Sampler {
   const Scored* biases = nullptr;  // of distinct tokens; −∞ bans one
   std::int32_t bias_count = 0;
   std::int32_t likeliest = -1;   // if not negative, the row gets a Report that lists so many tokens
-  float* host_logits = nullptr;  // shared memory; if not null, it gets the raw logits of the sequence's last row
+  float* host_logits = nullptr;  // shared memory, in whole fours; if not null, it gets the last row's raw logits
 };
 
 /// Of a row's raw logits, with NaN as −∞.
@@ -33,7 +33,7 @@ struct Mailbox {
 };
 
 /// Picks a token for each row, as its sequence's sampler says. A logit, with NaN as −∞, first gains its bias and then
-/// suffers the penalties. Tokens are ranked by the result, the lower id first among equals; banned ones take no part.
+/// suffers the penalties. Tokens are ranked by the result, again with NaN as −∞, the lower id first among equals.
 /// At temperature 0 or below the first wins. Otherwise:
 ///   top_k, if above 0, keeps that many;
 ///   top_p, if below 1, keeps the fewest of those whose softmax (over those, at temperature 1) reaches it;

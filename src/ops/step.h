@@ -55,6 +55,7 @@ struct Batch {
   [[nodiscard]] HEADWAY_PORTABLE int part_rows() const { return rows / parts; }
   [[nodiscard]] HEADWAY_PORTABLE const Part& part_of(int row) const { return step->parts[row / part_rows()]; }
   [[nodiscard]] HEADWAY_PORTABLE int position(int row) const { return part_of(row).position + row % part_rows(); }
+  [[nodiscard]] HEADWAY_PORTABLE bool ends_part(int row) const { return (row + 1) % part_rows() == 0; }
 };
 
 /// A word of shared memory that one side raises to a step's serial number, to say that some data is in place.

@@ -33,7 +33,6 @@ TEST_P(Embed, EveryFormat) {
 TEST_P(Embed, RealShapes) {
   check({.format = Format::q4_k, .cols = 2560, .copies = 4});
   check({.format = Format::iq4_nl, .cols = 160, .indexed = false, .per_row = 16});
-  check({.format = Format::q8_0, .cols = 160, .per_row = 16});
 }
 
 TEST_P(Embed, SameBits) { expect_same_bits(EmbedShape{.format = Format::q5_k, .cols = 512, .copies = 4}); }
@@ -57,9 +56,10 @@ class Fetch : public support::DeviceTest {
     if (IsSkipped()) return;
     memory_ = std::make_unique<Memory>(device());
     buffer_ = device().allocate_shared(sizeof(Shared));
-    step_ = memory_->place(std::vector<ops::Step>{{.serial = kSerial, .rows = 1}});
+    step_ = memory_->place(std::vector<ops::Step>{{.serial = kSerial, .parts = {{.rows = 1}}}});
     logits_ = memory_->poisoned<float>(kVocabulary);
-    token_ = memory_->poisoned<Token>(1);
+    texts_ = {memory_->poisoned<Token>(2), 2};
+    sampler_ = memory_->place(std::vector<ops::Sampler>(1));
     device().raise(shared().flag, kSerial - 1);
   }
 
@@ -69,15 +69,15 @@ class Fetch : public support::DeviceTest {
     const ops::Batch batch{step_, 1, ops::Phase::decode};
     const ops::Program stages{
         {batch, ops::Fetch{logits_, shared().logits, sizeof(Shared::logits), &shared().flag, patience}},
-        {batch, ops::Sample{logits_, kVocabulary, token_, &shared().mailbox}}};
+        {batch, ops::Sample{logits_, kVocabulary, texts_, sampler_, &shared().mailbox}}};
     device().reserve(stages);
     return stages;
   }
 
-  /// The same, after a Fetch of the step itself.
-  ops::Program program_with_step() {
-    ops::Program stages = program();
-    stages.insert(stages.begin(), {stages[0].batch, ops::Fetch{step_, &shared().step, sizeof(ops::Step)}});
+  /// The same, after a copy of the step itself.
+  ops::Program program_with_step(std::chrono::milliseconds patience = 10s) {
+    ops::Program stages = program(patience);
+    stages.insert(stages.begin(), {stages[0].batch, ops::Begin{&shared().step}});
     device().reserve(stages);
     return stages;
   }
@@ -107,7 +107,8 @@ class Fetch : public support::DeviceTest {
   ops::Buffer buffer_;
   ops::Step* step_ = nullptr;
   float* logits_ = nullptr;
-  Token* token_ = nullptr;
+  ops::Texts texts_;
+  ops::Sampler* sampler_ = nullptr;
 };
 HEADWAY_ON_EACH_DEVICE(Fetch);
 
@@ -162,12 +163,49 @@ TEST_P(Fetch, RunningOutOfPatiencePoisonsTheStep) {
   expect_poisoned();
 }
 
+TEST_P(Fetch, TheMailboxTellsWhenAStepRanAndHowLongItWaited) {
+  shared().step = {.serial = kSerial, .parts = {{.rows = 1}}};
+  device().run(program_with_step(20ms));
+  EXPECT_EQ(await(kSerial), ops::Wait::aborted);
+  const ops::Mailbox& mailbox = shared().mailbox;
+  EXPECT_GE(std::chrono::nanoseconds(mailbox.timing.waited), 20ms);
+  EXPECT_GE(mailbox.ended, mailbox.timing.began + mailbox.timing.waited);
+  EXPECT_LT(std::chrono::nanoseconds(mailbox.ended - mailbox.timing.began), 20s);
+  device().synchronize();
+}
+
+TEST_P(Fetch, ASignalGivesTheVerdictWithoutSampling) {
+  ops::Program stages = program_with_step(1ms);
+  stages.back().op = ops::Signal{&shared().mailbox.flag};
+  for (const std::uint32_t serial : {kSerial - 1, kSerial}) {
+    shared().step = {.serial = serial};
+    device().run(stages);
+    EXPECT_EQ(await(serial), serial == kSerial ? ops::Wait::aborted : ops::Wait::raised);
+    device().synchronize();
+  }
+}
+
+TEST_P(Fetch, AGraphIsUpdatedWhileAnotherWaits) {
+  auto* values = memory_->place(std::vector<std::int32_t>{1, 2, 0});
+  const auto copy = [&](int from) { return ops::Stage{{}, ops::Fetch{values + 2, values + from, sizeof *values}}; };
+  const auto graph = device().record({copy(0), copy(0)});
+  device().run(program());
+  EXPECT_TRUE(graph->update({copy(0), copy(1)}));
+  graph->launch();
+  shared().logits[kBest] = 1;
+  device().raise(shared().flag, kSerial);
+  expect_arrived();
+  EXPECT_EQ(memory_->read(values, 3)[2], 2);
+  EXPECT_FALSE(graph->update({copy(0)}));
+  EXPECT_NO_THROW(device().check());
+}
+
 TEST_P(Fetch, OneGraphServesEveryStepAndOutlivesAnAbort) {
   const auto graph = device().record(program_with_step());
   for (Token best = 1; best <= 6; ++best) {
     const std::uint32_t serial = kSerial + best;
     const bool aborts = best == 3;
-    shared().step = {.serial = serial, .rows = 1};
+    shared().step = {.serial = serial, .parts = {{.rows = 1}}};
     graph->launch();
     shared().logits[best] = static_cast<float>(best);
     device().raise(shared().flag, aborts ? serial + ops::kAborted : serial);

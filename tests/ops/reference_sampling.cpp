@@ -10,9 +10,7 @@ namespace headway::op_test::reference {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Shortlist::Shortlist(std::span<const float> logits, const ops::Sampling& sampling) : sampling_(sampling) {
-  const std::span banned(sampling.banned, sampling.banned_count);
   for (Token token = 0; token < std::ssize(logits); ++token) {
-    if (std::ranges::find(banned, token) != banned.end()) continue;
     ranked_.push_back({token, std::isnan(logits[token]) ? -kInfinity : logits[token]});
   }
   const auto ranks_before = [](const Candidate& a, const Candidate& b) {

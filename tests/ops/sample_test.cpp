@@ -4,103 +4,20 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <numeric>
 #include <span>
 
-#include "fixture.h"
+#include "sampler_rig.h"
 
 namespace headway::op_test {
 namespace {
-
-using ops::Sampling;
 
 constexpr int kLargeVocabulary = 248'320;
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Every kept token is about as likely to win, so that one too many or too few soon shows.
 constexpr float kHot = 50;
-
-std::string describe(const Sampling& sampling) {
-  return fmt::format("temperature {}, top_k {}, top_p {}, min_p {}, {} banned", sampling.temperature, sampling.top_k,
-                     sampling.top_p, sampling.min_p, sampling.banned_count);
-}
-
-/// Rows of logits on a device.
-class Sampler {
- public:
-  Sampler(ops::Device& device, ops::Phase phase, const std::vector<float>& logits, int vocabulary)
-      : rows(static_cast<int>(logits.size()) / vocabulary),
-        device_(device),
-        phase_(phase),
-        memory_(device),
-        mailbox_(device.allocate_shared(sizeof(ops::Mailbox))),
-        step_(memory_.poisoned<ops::Step>(1)),
-        op_{memory_.place(logits), vocabulary, memory_.poisoned<Token>(rows),
-            reinterpret_cast<ops::Mailbox*>(mailbox_.get())} {}
-
-  /// The tokens of `count` rows from `first` on, the first of which will be at `position`.
-  std::vector<Token> draw(const Sampling& sampling, int position, int first, int count, bool recorded = false) {
-    // In prefill the step has more rows than are sampled.
-    const int unsampled = phase_ == ops::Phase::prefill ? 40 : 0;
-    memory_.write(
-        step_,
-        {.serial = ++serial_, .position = position - 1 - unsampled, .rows = unsampled + count, .sampling = sampling});
-    memory_.restore(op_.tokens);
-    ops::Sample op = op_;
-    op.logits += static_cast<size_t>(first) * op.vocabulary;
-    const ops::Program program{{{step_, count, phase_}, op}};
-    device_.reserve(program);
-    const auto graph = recorded ? device_.record(program) : nullptr;
-    recorded ? graph->launch() : device_.run(program);
-    device_.synchronize();
-
-    const std::vector<Token> tokens = memory_.read(op.tokens, count);
-    EXPECT_EQ(op.mailbox->flag.value, serial_);
-    EXPECT_EQ(std::vector(op.mailbox->tokens, op.mailbox->tokens + count), tokens);
-    memory_.check_guards();
-    return tokens;
-  }
-
-  /// Reports the first draw that the reference does not allow.
-  void expect_right(const std::string& name, const Sampling& sampling) {
-    std::vector<reference::Shortlist> shortlists;
-    for (size_t row = 0; row < static_cast<size_t>(rows); ++row) shortlists.emplace_back(logits(row), sampling);
-    const bool is_costly = shortlists[0].size() > 2000;
-    const int passes = sampling.temperature <= 0 || is_costly ? 1 : 6;
-    for (int position = 100; position < 100 + passes * rows; position += rows) {
-      const std::vector<Token> tokens = draw(sampling, position, 0, rows);
-      for (int row = 0; row < rows; ++row) {
-        const std::vector<Token> winners = shortlists[row].winners(position + row);
-        if (std::ranges::count(winners, tokens[row]) > 0) continue;
-        ADD_FAILURE() << fmt::format("{} of {}, {}: row {} for position {} is {}, not {} (of {} kept)", name,
-                                     op_.vocabulary, describe(sampling), row, position + row,
-                                     token_name(row, tokens[row]), token_name(row, winners[0]), shortlists[row].size());
-        return;
-      }
-    }
-  }
-
-  const int rows;
-
- private:
-  [[nodiscard]] std::span<const float> logits(size_t row) const {
-    return {memory_.initial(op_.logits) + row * op_.vocabulary, static_cast<size_t>(op_.vocabulary)};
-  }
-
-  [[nodiscard]] std::string token_name(int row, Token token) const {
-    if (token < 0 || token >= op_.vocabulary) return fmt::format("{} (no token)", token);
-    const float logit = logits(row)[token];
-    const auto above = std::ranges::count_if(logits(row), [&](float other) { return other > logit; });
-    return fmt::format("{} (logit {}, {} above it)", token, logit, above);
-  }
-
-  ops::Device& device_;
-  ops::Phase phase_;
-  Memory memory_;
-  ops::Buffer mailbox_;
-  ops::Step* step_;
-  ops::Sample op_;
-  std::uint32_t serial_ = 0;
-};
 
 std::vector<Sampling> every_filter() {
   return {{.temperature = 0},
@@ -181,7 +98,7 @@ TEST_P(Sample, NanCountsAsMinusInfinity) {
     for (size_t i = 0; i < logits.size(); i += 2) logits[i] = std::array{kNan, -kNan, -kInfinity}[i / 2 % 3];
     check("partly NaN", logits, vocabulary, every_filter());
     std::ranges::fill(logits, kNan);
-    check("all NaN", logits, vocabulary, {{.temperature = 0}, {.temperature = 0, .banned_count = 1, .banned = {0}}});
+    check("all NaN", logits, vocabulary, {{.temperature = 0}});
 
     Sampler sampler(device(), GetParam().phase, logits, vocabulary);
     for (const Sampling& sampling : some_filters()) {
@@ -191,17 +108,118 @@ TEST_P(Sample, NanCountsAsMinusInfinity) {
   }
 }
 
-TEST_P(Sample, Bans) {
-  for (const auto& [vocabulary, count] : {std::pair{7, 6}, {1001, 1}, {kLargeVocabulary, ops::kMaxBannedTokens}}) {
-    std::vector<float> logits = normal_logits(vocabulary);
-    std::vector<Sampling> settings = some_filters();
-    for (int i = 0; i < count; ++i) {
-      const Token token = vocabulary - 1 - i * (vocabulary / count);
-      for (size_t at = token; at < logits.size(); at += vocabulary) logits[at] = 200;
-      for (Sampling& sampling : settings) sampling.banned[sampling.banned_count++] = token;
-    }
-    check("best banned", logits, vocabulary, settings);
+double chi_square(const std::vector<int>& counts, const std::vector<double>& logits, double temperature) {
+  double total = 0;
+  for (const double logit : logits) total += std::exp(logit / temperature);
+  double sum = 0;
+  for (size_t token = 0; token < logits.size(); ++token) {
+    const double expected = std::reduce(counts.begin(), counts.end()) * std::exp(logits[token] / temperature) / total;
+    if (expected > 0) sum += std::pow(counts[token] - expected, 2) / expected;
   }
+  return sum;
+}
+
+std::vector<float> adjusted(std::span<const float> raw, const Ask& ask) {
+  const auto [window, repeat, frequency, presence] = ask.sampling.penalties;
+  std::vector<float> logits(raw.begin(), raw.end());
+  for (const auto& [token, bias] : ask.biases) logits[token] += bias;
+  std::map<Token, int> counts;
+  for (const Token token : std::span(ask.text).last(std::min<size_t>(window, ask.text.size()))) ++counts[token];
+  for (const auto& [token, count] : counts) {
+    const double logit = logits[token];
+    logits[token] =
+        static_cast<float>((logit > 0 ? logit / repeat : logit * repeat) - count * double{frequency} - presence);
+  }
+  return logits;
+}
+
+std::vector<Token> by_rank(std::span<const float> logits, size_t count) {
+  std::vector<Token> tokens(logits.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  count = std::min(count, tokens.size());
+  std::ranges::partial_sort(tokens, tokens.begin() + static_cast<std::ptrdiff_t>(count), {},
+                            [&](Token token) { return std::pair(-logits[token], token); });
+  tokens.resize(count);
+  return tokens;
+}
+
+/// Its text and biases are mostly of the likeliest tokens, so that they decide the draw.
+Ask random_ask(std::span<const float> logits, Random& random) {
+  const std::vector<Token> best = by_rank(logits, 12);
+  const auto last = [](const auto& list) { return static_cast<int>(std::size(list)) - 1; };
+  const auto one_of = [&](const auto& list) { return std::data(list)[random.between(0, last(list))]; };
+  Ask ask{.sampling = one_of(some_filters()), .likeliest = one_of(std::array{-1, -1, 0, 5, ops::kMaxLikeliest})};
+  ask.sampling.temperature = std::min(ask.sampling.temperature, 0.5F);
+  ask.sampling.seed = random.bits();
+  ask.sampling.penalties = {one_of(std::array{0, 1, 7, 64, 100'000}), one_of(std::array{1.0F, 1.3F, 0.8F}),
+                            one_of(std::array{0.0F, 0.37F, -0.01F}), one_of(std::array{0.0F, 1.5F})};
+  ask.text.resize(one_of(std::array{1, 9, 70, 3000}));
+  for (Token& token : ask.text) token = random.between(0, 2) > 0 ? one_of(best) : random.between(0, last(logits));
+  std::map<Token, float> biases;
+  for (int count = one_of(std::array{0, 1, 600}); count > 0; --count)
+    biases[random.between(0, last(logits))] = random.uniform(-9, 9);
+  if (random.between(0, 1) == 0) biases[best[0]] = -kInfinity;
+  if (random.between(0, 1) == 0) biases[last(logits)] = 4;
+  for (const auto& [token, bias] : biases) ask.biases.push_back({token, bias});
+  return ask;
+}
+
+void expect_report(const ops::Report& report, std::span<const float> logits, Token chosen, int likeliest) {
+  double total = 0;
+  for (const float logit : logits) total += std::exp(double{logit});
+  EXPECT_NEAR(report.log_total, std::log(total), 1e-4);
+  EXPECT_EQ(report.chosen, logits[chosen]);
+  std::map<Token, float> want;
+  std::map<Token, float> got;
+  for (const Token token : by_rank(logits, likeliest)) want[token] = logits[token];
+  for (const auto& [token, logit] : std::span(report.likeliest, want.size())) got[token] = logit;
+  EXPECT_EQ(got, want);
+}
+
+using SampleSequences = Sample;
+HEADWAY_IN_PHASE(Decode, SampleSequences, decode);
+
+TEST_P(SampleSequences, EachHasItsOwnBiasesPenaltiesAndReport) {
+  for (const int vocabulary : {7, 5003, kLargeVocabulary}) {
+    Sampler sampler(device(), ops::Phase::decode, normal_logits(vocabulary), vocabulary);
+    const ops::Buffer shared = device().allocate_shared(round_up(vocabulary, 4) * sizeof(float));
+    const std::span host_logits(reinterpret_cast<float*>(shared.get()), vocabulary);
+    Random random(vocabulary);
+    for (int round = 0; round < 8 && !HasFailure(); ++round) {
+      std::vector<Ask> asks;
+      for (int row = 0; row < sampler.rows; ++row) asks.push_back(random_ask(sampler.logits(row), random));
+      asks[round % sampler.rows].host_logits = host_logits.data();
+      const std::vector<Token> tokens = sampler.draw_each(asks);
+      EXPECT_TRUE(std::ranges::equal(host_logits, sampler.logits(round % sampler.rows)));
+      for (int row = 0; row < sampler.rows; ++row) {
+        SCOPED_TRACE(fmt::format("{} tokens, round {}, row {}", vocabulary, round, row));
+        const Ask& ask = asks[row];
+        const reference::Shortlist shortlist(adjusted(sampler.logits(row), ask), ask.sampling);
+        EXPECT_EQ(std::ranges::count(shortlist.winners(static_cast<int>(ask.text.size())), tokens[row]), 1);
+        if (ask.likeliest >= 0) expect_report(sampler.report(row), sampler.logits(row), tokens[row], ask.likeliest);
+      }
+    }
+  }
+}
+
+TEST_P(SampleSequences, FollowTheSoftmaxOfWhatTheChainLeaves) {
+  // Token 0 is banned, 1 gains 1, 2 is halved and loses 0.7, 3 doubles and loses 0.5, and top-k drops 6.
+  const std::vector<float> row{5, 0, 3, -0.1F, 0.3F, 0, -3};
+  const std::vector<double> kept{-kInfinity, 1, 0.8, -0.7, 0.3, 0, -kInfinity};
+  Ask ask{.sampling = {.temperature = 0.8F, .top_k = 5, .penalties = {3, 2, 0.2F, 0.3F}},
+          .biases = {{0, -kInfinity}, {1, 1}},
+          .text = {4, 2, 3, 2}};
+  constexpr int kPasses = 100;
+  std::vector<float> logits;
+  for (int copy = 0; copy < ops::kMaxStepRows; ++copy) logits.insert(logits.end(), row.begin(), row.end());
+  std::vector<int> counts(row.size());
+  for (int pass = 0; pass < kPasses && !HasFailure(); ++pass) {
+    std::vector<Ask> asks;
+    for (; asks.size() < ops::kMaxStepRows; ++ask.sampling.seed) asks.push_back(ask);
+    for (const Token token : Sampler(device(), ops::Phase::decode, logits, 7).draw_each(asks)) ++counts.at(token);
+  }
+  EXPECT_EQ(counts[0] + counts[6], 0);
+  EXPECT_LT(chi_square(counts, kept, ask.sampling.temperature), 18.47) << "the 99.9% point for four degrees of freedom";
 }
 
 TEST_P(Sample, FollowsTheSoftmax) {
@@ -218,14 +236,8 @@ TEST_P(Sample, FollowsTheSoftmax) {
     for (const Token token : sampler.draw({.temperature = kTemperature}, position, 0, sampler.rows)) ++counts.at(token);
     if (HasFailure()) return;
   }
-  double total = 0;
-  for (const float logit : row) total += std::exp(logit / kTemperature);
-  double chi_square = 0;
-  for (size_t token = 0; token < row.size(); ++token) {
-    const double expected = kPasses * sampler.rows * std::exp(row[token] / kTemperature) / total;
-    chi_square += std::pow(counts[token] - expected, 2) / expected;
-  }
-  EXPECT_LT(chi_square, 22.46) << "the 99.9% point for six degrees of freedom";
+  EXPECT_LT(chi_square(counts, {row.begin(), row.end()}, kTemperature), 22.46)
+      << "the 99.9% point for six degrees of freedom";
 }
 
 TEST_P(Sample, SameTokensHoweverItIsRun) {

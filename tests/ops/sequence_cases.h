@@ -1,6 +1,6 @@
 #pragma once
 
-#include "operands.h"
+#include "random_operands.h"
 
 namespace headway::op_test {
 

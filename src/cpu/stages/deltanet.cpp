@@ -86,7 +86,7 @@ class DeltaPass {
   /// Takes some columns of one head through the logged positions and then the batch.
   void recur(int slice, Scratch& own) const {
     const simd::Kernels& kernels = simd::kernels();
-    const ops::Step& step = *context_.batch.step;
+    const ops::Part& part = context_.batch.part_of(0);
     const int head = slice / kSlicesPerHead;
     const int key_head = head % op_.key_heads;
     const int column = slice * kDeltaColumns;
@@ -99,14 +99,14 @@ class DeltaPass {
                              entry.decays[head]);
       }
     };
-    if (step.committed == 0) std::fill_n(state, kSliceSize, 0.0F);
-    replay(step.committed, step.acknowledged);
+    if (part.committed == 0) std::fill_n(state, kSliceSize, 0.0F);
+    replay(part.committed, part.acknowledged);
     if (context_.is_decode()) {
       auto* copy = own.take<float>(kSliceSize);
       std::copy_n(state, kSliceSize, copy);
       state = copy;
     }
-    replay(step.acknowledged, step.position);
+    replay(part.acknowledged, part.position);
 
     auto* unlogged = own.take<float>(kDeltaColumns);
     for (int row = 0; row < context_.batch.rows; ++row) {
@@ -128,6 +128,11 @@ class DeltaPass {
 
 }  // namespace
 
-void execute(const ops::DeltaNet& op, const Context& context) { DeltaPass(op, context).run(); }
+void execute(const ops::DeltaNet& op, const Context& context) {
+  for_each_part(context, [&](int first_row, const Context& alone) {
+    const ops::DeltaNet own = op.from(first_row, alone.batch.part_of(0).sequence);
+    DeltaPass(own, alone).run();
+  });
+}
 
 }  // namespace headway::cpu

@@ -1,15 +1,31 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cpu/clock.h"
 #include "cpu/stages/stages.h"
 
 namespace headway::cpu {
 
+void execute(const ops::Begin& op, const Context& context) {
+  ops::Step& step = *context.batch.step;
+  step = {.serial = op.from->serial, .poisoned = op.from->poisoned, .timing = {.began = clock_nanoseconds()}};
+  std::copy_n(op.from->parts, context.batch.parts, step.parts);
+}
+
+void execute(const ops::Signal& op, const Context& context) {
+  context.flags.raise(*op.flag, ops::verdict(*context.batch.step));
+}
+
 void execute(const ops::Fetch& op, const Context& context) {
-  ops::Step* step = context.batch.step;
-  if (op.flag != nullptr && context.flags.await(*op.flag, step->serial, op.patience) != ops::Wait::raised) {
-    step->poisoned = 1;
-    return;
+  if (op.flag != nullptr) {
+    ops::Step& step = *context.batch.step;
+    const std::uint64_t start = clock_nanoseconds();
+    const ops::Wait wait = context.flags.await(*op.flag, step.serial, op.patience);
+    step.timing.waited += clock_nanoseconds() - start;
+    if (wait != ops::Wait::raised) {
+      step.poisoned = 1;
+      return;
+    }
   }
   std::memcpy(op.to, op.from, op.bytes);
 }
@@ -20,9 +36,7 @@ void execute(const ops::Embed& op, const Context& context) {
   context.pool.for_each(context.batch.rows, [&](int row, Scratch& /*own*/) {
     float* out = row_of(op.out, row, op.copies * width);
     for (int i = 0; i < op.per_row; ++i) {
-      const int place = row * op.per_row + i;
-      const std::byte* data =
-          row_of(op.table.data, op.indices != nullptr ? op.indices[place] : place, op.table.row_bytes());
+      const std::byte* data = row_of(op.table.data, op.table_row(context.batch, row, i), op.table.row_bytes());
       quant::decode(op.table.format, data, {row_of(out, i, cols), cols});
     }
     for (int copy = 1; copy < op.copies; ++copy) std::copy_n(out, width, row_of(out, copy, width));

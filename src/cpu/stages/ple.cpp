@@ -29,13 +29,15 @@ void execute(const ops::InjectPle& op, const Context& context) {
     normalize(op.conv_norm, gated, channels, gated);
   });
 
-  const Window window(op.history, normed, context);
-  context.pool.for_each(context.batch.rows, [&](int row, Scratch& own) {
-    auto* convolved = own.take<float>(channels);
-    kernels.convolve(window.taps(context.position(row), op.dilation, 0), op.conv, channels, convolved);
-    kernels.add_scaled(convolved, 1, channels, row_of(op.residual.values, row, channels));
+  for_each_part(context, [&](int first_row, const Context& alone) {
+    const Window window(op.history.of(alone.batch.part_of(0).sequence), row_of(normed, first_row, channels), alone);
+    alone.pool.for_each(alone.batch.rows, [&](int row, Scratch& own) {
+      auto* convolved = own.take<float>(channels);
+      kernels.convolve(window.taps(alone.position(row), op.dilation, 0), op.conv, channels, convolved);
+      kernels.add_scaled(convolved, 1, channels, row_of(op.residual.values, first_row + row, channels));
+    });
+    window.remember();
   });
-  window.remember();
 }
 
 }  // namespace headway::cpu

@@ -1,8 +1,12 @@
+#include "cpu/stages/sample.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
+#include "cpu/clock.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/stages/ranking.h"
 #include "cpu/stages/stages.h"
@@ -14,15 +18,14 @@ namespace {
 constexpr float kMaxNoise = 17;
 
 /// Picks the token for one row. Work grows with the tokens that have a chance: the others are only skimmed.
-class Sampler {
+class Race {
  public:
-  Sampler(const ops::Sampling& settings, std::span<const float> logits, int position)
+  Race(const ops::Sampling& settings, std::span<const float> logits, int position)
       : settings_(settings), logits_(logits), size_(static_cast<int>(logits.size())), position_(position) {}
 
-  Token pick(Scratch& own) {
+  Token pick() {
     const bool is_greedy = !(settings_.temperature > 0);
     std::vector<Ranked> kept = ranked(is_greedy ? 1 : std::max(settings_.top_k, 1));
-    if (kept.empty()) return 0;  // everything is banned
     best_ = kept[0].score;
     if (is_greedy || !std::isfinite(best_)) return kept[0].index;
 
@@ -31,7 +34,7 @@ class Sampler {
     if (settings_.top_k > 0) {
       if (settings_.top_p < 1) cut(kept, settings_.top_p * mass_of(kept));
     } else if (settings_.top_p < 1) {
-      const double wanted = settings_.top_p * whole_mass(own);
+      const double wanted = settings_.top_p * whole_mass(logits_, best_);
       for (int count = 1; !cut(kept, wanted) && count < size_ && kept.back().score >= floor_;) {
         count *= 16;
         kept = ranked(count);
@@ -44,39 +47,11 @@ class Sampler {
   }
 
  private:
-  [[nodiscard]] std::span<const Token> banned() const {
-    return std::span(settings_.banned).first(settings_.banned_count);
-  }
-  [[nodiscard]] bool is_banned(Token token) const { return std::ranges::find(banned(), token) != banned().end(); }
-
-  [[nodiscard]] std::vector<Ranked> ranked(int count) const {
-    count = std::min(count, size_);
-    std::vector<Ranked> tokens = highest(logits_, count + settings_.banned_count);
-    std::erase_if(tokens, [&](const Ranked& token) { return is_banned(token.index); });
-    tokens.resize(std::min<size_t>(tokens.size(), count));
-    return tokens;
-  }
+  [[nodiscard]] std::vector<Ranked> ranked(int count) const { return highest(logits_, std::min(count, size_)); }
 
   [[nodiscard]] double mass_of(std::span<const Ranked> tokens) const {
     double mass = 0;
     for (const Ranked& token : tokens) mass += std::exp(token.score - best_);
-    return mass;
-  }
-
-  /// The mass of all tokens that are not banned.
-  [[nodiscard]] double whole_mass(Scratch& own) const {
-    // The kernel adds in floats, which over a whole vocabulary would lose the small terms.
-    constexpr int kStretch = 2048;
-    auto* allowed = own.take<float>(kStretch);
-    double mass = 0;
-    for (int first = 0; first < size_; first += kStretch) {
-      const int count = std::min(kStretch, size_ - first);
-      std::copy_n(&logits_[first], count, allowed);
-      for (const Token token : banned()) {
-        if (token >= first && token < first + count) allowed[token - first] = -INFINITY;
-      }
-      mass += simd::kernels().sum_exp(allowed, best_, count);
-    }
     return mass;
   }
 
@@ -121,7 +96,7 @@ class Sampler {
       if (!(logits_[index] > floor)) index = find_above(logits_.data(), index, size_, floor);
       if (index == size_) break;
       const Ranked token{logits_[index], index};
-      if (can_win(token) && !is_banned(index)) challenge(token);
+      if (can_win(token)) challenge(token);
     }
   }
 
@@ -134,18 +109,67 @@ class Sampler {
   Ranked winner_{};  // with its noise
 };
 
+/// The logits after bias and penalties: in `own`, unless those change nothing.
+std::span<const float> adjust(std::span<const float> raw, const ops::Sampler& sampler, std::span<const Token> text,
+                              Scratch& own) {
+  const ops::Penalties& penalties = sampler.sampling.penalties;
+  if (sampler.bias_count == 0 && penalties.are_neutral()) return raw;
+  const std::span logits(own.take<float>(raw.size()), raw.size());
+  std::ranges::copy(raw, logits.begin());
+  for (const auto& [token, bias] : std::span(sampler.biases, sampler.bias_count)) logits[token] += bias;
+  if (penalties.are_neutral()) return logits;
+
+  const auto window = text.last(std::min<size_t>(text.size(), penalties.window));
+  int* counts = own.take<int>(raw.size());
+  for (const Token token : window) counts[token] = 0;
+  for (const Token token : window) ++counts[token];
+  for (const Token token : window) logits[token] = penalties.apply(logits[token], std::exchange(counts[token], 0));
+  return logits;
+}
+
+void write_report(std::span<const float> logits, Token chosen, int likeliest, ops::Report& report) {
+  const std::vector<Ranked> best = highest(logits, std::max(likeliest, 1));
+  report.chosen = std::fmax(logits[chosen], -INFINITY);
+  report.log_total = best[0].score + static_cast<float>(std::log(whole_mass(logits, best[0].score)));
+  std::ranges::transform(best, report.likeliest, [](Ranked token) { return ops::Scored{token.index, token.score}; });
+}
+
 }  // namespace
 
+double whole_mass(std::span<const float> logits, float best) {
+  constexpr size_t kStretch = 2048;  // the kernel adds in floats, which over more would lose the small terms
+  double mass = 0;
+  for (size_t first = 0; first < logits.size(); first += kStretch) {
+    mass += simd::kernels().sum_exp(&logits[first], best, static_cast<int>(std::min(kStretch, logits.size() - first)));
+  }
+  return mass;
+}
+
+Token pick_token(const ops::Sampling& settings, std::span<const float> logits, int position) {
+  return Race(settings, logits, position).pick();
+}
+
 void execute(const ops::Sample& op, const Context& context) {
-  const ops::Step& step = *context.batch.step;
-  const int rows = context.batch.rows;
-  const size_t vocabulary = op.vocabulary;
-  context.pool.for_each(rows, [&](int row, Scratch& own) {
-    const int next_position = step.position + step.rows - rows + row + 1;
-    op.tokens[row] = Sampler(step.sampling, {row_of(op.logits, row, vocabulary), vocabulary}, next_position).pick(own);
+  const ops::Batch& batch = context.batch;
+  ops::Mailbox& mailbox = *op.mailbox;
+  context.pool.for_each(batch.rows, [&](int row, Scratch& own) {
+    const int sequence = batch.part_of(row).sequence;
+    const ops::Sampler& sampler = op.samplers[sequence];
+    const int position = ops::sampled_position(batch, row);
+    const std::span raw(row_of(op.logits, row, op.vocabulary), op.vocabulary);
+    Token* text = op.texts.of(sequence);
+
+    const Token token = Race(sampler.sampling, adjust(raw, sampler, {text, text + position}, own), position).pick();
+    mailbox.tokens[row] = token;
+    if (sampler.likeliest >= 0) write_report(raw, token, sampler.likeliest, mailbox.reports[row]);
+    if (!batch.ends_part(row)) return;
+    text[position] = token;
+    if (sampler.host_logits == nullptr) return;
+    std::ranges::transform(raw, sampler.host_logits, [](float logit) { return std::fmax(logit, -INFINITY); });
   });
-  std::copy_n(op.tokens, rows, op.mailbox->tokens);
-  context.flags.raise(op.mailbox->flag, step.serial + (step.poisoned != 0 ? ops::kAborted : 0));
+  mailbox.timing = batch.step->timing;
+  mailbox.ended = clock_nanoseconds();
+  context.flags.raise(mailbox.flag, ops::verdict(*batch.step));
 }
 
 }  // namespace headway::cpu

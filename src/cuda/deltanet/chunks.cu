@@ -103,12 +103,13 @@ __device__ __forceinline__ void weigh(const ops::DeltaNet& op, int rows, int hea
 
 /// Block (x, y) takes key head x and its value heads, in chunk y.
 __global__ void __launch_bounds__(kWarps* kWarp, 4)
-    prepare_chunk(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, const Chunks chunks) {
+    prepare_chunk(const __grid_constant__ ops::DeltaNet whole, const ops::Step* step, const Chunks chunks) {
   __shared__ Vectors vectors[2];  // queries and keys
   __shared__ alignas(float4) Overlaps overlaps;
   const int key_head = blockIdx.x;
   const int lane = threadIdx.x % kWarp;
-  const int position = step->position;
+  const ops::DeltaNet op = whole.from(0, step->parts[0].sequence);
+  const int position = step->parts[0].position;
   ChunkKeys& split_vectors = chunks.keys[blockIdx.y * op.key_heads + key_head];
   wait_for_inputs();
 

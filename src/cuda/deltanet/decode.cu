@@ -94,7 +94,7 @@ struct Share {
   float4 quads[kQuads] = {};
 };
 
-/// Returns the state as of step.position, and stores it on the way as of step.acknowledged.
+/// Returns the state as of `position`, and stores it on the way as of `acknowledged`.
 __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, int acknowledged, int position) {
   __shared__ float4 keys[ops::kLogRows][kHeadQuads];
   __shared__ alignas(float4) float updates[ops::kLogRows][kSliceColumns];
@@ -136,16 +136,18 @@ __device__ __forceinline__ void store_history(const Slice& slice, int position, 
   }
 }
 
-/// 64 registers let two blocks start beside a product kernel.
+/// Takes part blockIdx.z, which has `rows` rows. 64 registers let two blocks start beside a product kernel.
 __global__ void __launch_bounds__(kThreads, 4)
-    decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows) {
+    decode_rows(const __grid_constant__ ops::DeltaNet whole, const ops::Step* step, int rows) {
   extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
   __shared__ float decays[ops::kMaxStepRows];
   __shared__ float strengths[ops::kMaxStepRows];
   Row* const convolved = window + kReach + rows;
 
+  const ops::Part part = step->parts[blockIdx.z];
+  const ops::DeltaNet op = whole.from(blockIdx.z * rows, part.sequence);
   const Slice slice{op};
-  const int position = step->position;
+  const int position = part.position;
   const int team = threadIdx.x / kTeamThreads;
   const int quad = threadIdx.x % kTeamThreads;
   const bool has_channels = quad < kRowQuads;
@@ -160,7 +162,7 @@ __global__ void __launch_bounds__(kThreads, 4)
     const int past = position - kReach + i;
     copy_async(&window[i][quad], op.history.row(max(past, 0)) + channel, past >= 0);
   }
-  Share state = replay_log(slice, step->committed, step->acknowledged, position);
+  Share state = replay_log(slice, part.committed, part.acknowledged, position);
   wait_for_inputs();
   if (rows == 0) return;
 
@@ -209,9 +211,11 @@ __global__ void __launch_bounds__(kThreads, 4)
 
 }  // namespace
 
-void decode(Launcher& launcher, const ops::Step* step, int rows, const ops::DeltaNet& op) {
-  const Grid grid{dim3(kHead / kSliceColumns, op.value_heads), dim3(kThreads), (kReach + 2 * rows) * sizeof(Row)};
-  queue(launcher, decode_rows, grid, op, step, rows);
+void decode(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op) {
+  const int rows = batch.part_rows();
+  const Grid grid{dim3(kHead / kSliceColumns, op.value_heads, batch.parts), dim3(kThreads),
+                  (kReach + 2 * rows) * sizeof(Row)};
+  queue(launcher, decode_rows, grid, op, batch.step, rows);
 }
 
 }  // namespace headway::cuda::deltanet

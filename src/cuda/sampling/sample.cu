@@ -1,14 +1,17 @@
-// Sampling in three kernels. `survey` cleans the logits and sums up each group, `find_floor` turns the
-// settings into the lowest rank that stays, and `draw` holds the race among those that do and posts the winners.
+// Sampling in three kernels. `survey` adjusts the logits and sums up each group, `find_floor` turns the settings into
+// the lowest rank that stays, and `draw` holds the race among those that do and posts the winners. In the first two,
+// further blocks work on the raw logits beside them, so a report takes no time of its own.
+
+#include <cuda/ptx>
 
 #include <cfloat>
 
+#include "cuda/sampling/adjustments.cuh"
 #include "cuda/sampling/ranking.cuh"
 
 namespace headway::cuda {
 namespace {
 
-constexpr int kSurveyGroups = 8;  // to a block, and as many warps
 constexpr int kDrawThreads = 512;
 
 /// How many tokens top-p tries first when there is no top-k. Most nuclei are smaller.
@@ -40,15 +43,25 @@ struct Race {
 
 struct Work {
   ops::Sample op;
-  const ops::Step* step;
-  int rows;
+  ops::Batch batch;
   int quads;
-  float4* logits;   // [rows][quads], with banned tokens absent and NaN made −∞
-  Summary* groups;  // [rows][kRankingThreads]
+  float4* logits;   // [2][rows][quads], adjusted and then raw, with NaN made −∞
+  Summary* groups;  // [2][rows][kRankingThreads]
   Race* races;      // [rows]
   unsigned* finished_blocks;
 
-  __device__ __forceinline__ float4* row_logits(int row) const { return logits + static_cast<size_t>(row) * quads; }
+  __device__ __forceinline__ const ops::Sampler& sampler(int row) const {
+    return op.samplers[batch.part_of(row).sequence];
+  }
+  __device__ __forceinline__ const float* given_logits(int row) const {
+    return op.logits + static_cast<size_t>(row) * op.vocabulary;
+  }
+  __device__ __forceinline__ float4* row_logits(int row, bool raw = false) const {
+    return logits + static_cast<size_t>(raw ? batch.rows + row : row) * quads;
+  }
+  __device__ __forceinline__ Summary* row_groups(int row, bool raw) const {
+    return groups + (raw ? batch.rows + row : row) * kRankingThreads;
+  }
 };
 
 /// Whether only the first token can win. An infinite best logit leaves no softmax to draw from.
@@ -59,26 +72,26 @@ __device__ __forceinline__ bool is_greedy(const ops::Sampling& sampling, float b
 __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) {
   __shared__ float2 parts[kSurveyGroups][kWarp];
   const int row = static_cast<int>(blockIdx.y);
+  const bool raw = blockIdx.z == 1;
   const unsigned lane = threadIdx.x % kWarp;
-  const ops::Sampling& sampling = work.step->sampling;
-  const Token own_ban = static_cast<int>(lane) < sampling.banned_count ? sampling.banned[lane] : -1;
   const int first_group = static_cast<int>(blockIdx.x) * kSurveyGroups;
-  const bool has_bans = __any_sync(
-      kWholeWarp, own_ban >= 0 && own_ban / 4 % kRankingThreads / kSurveyGroups == static_cast<int>(blockIdx.x));
+  const ops::Sampler sampler = work.sampler(row);
+  auto* const host_logits = reinterpret_cast<float4*>(raw && work.batch.ends_part(row) ? sampler.host_logits : nullptr);
+  Adjustments adjustments;
+  if (!raw) {
+    adjustments.gather(sampler, work.op.texts.of(work.batch.part_of(row).sequence),
+                       ops::sampled_position(work.batch, row), work.quads);
+  }
   wait_for_inputs();
+  if (raw && sampler.likeliest < 0 && host_logits == nullptr) return;
 
-  const float* logits = work.op.logits + static_cast<size_t>(row) * work.op.vocabulary;
+  const float* logits = work.given_logits(row);
   const auto read = [&](int quad, float (&values)[4]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) values[i] = logits[min(4 * quad + i, work.op.vocabulary - 1)];
   };
   const auto clean = [&](float logit, Token token) {
-    bool absent = token >= work.op.vocabulary;
-    if (has_bans) {
-#pragma unroll 1
-      for (int i = 0; i < sampling.banned_count; ++i) absent |= sampling.banned[i] == token;
-    }
-    return absent ? kAbsent : fmaxf(logit, -INFINITY);
+    return token < work.op.vocabulary ? fmaxf(adjustments.apply(logit, token), -INFINITY) : kAbsent;
   };
 
   constexpr int kStride = kWarp * kRankingThreads;
@@ -95,7 +108,8 @@ __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) 
       const int quad = first + i * kStride;
       const float4 cleaned = {clean(values[i][0], 4 * quad), clean(values[i][1], 4 * quad + 1),
                               clean(values[i][2], 4 * quad + 2), clean(values[i][3], 4 * quad + 3)};
-      if (quad < work.quads) work.row_logits(row)[quad] = cleaned;
+      if (quad < work.quads) work.row_logits(row, raw)[quad] = cleaned;
+      if (quad < work.quads && host_logits != nullptr) host_logits[quad] = cleaned;
       summary.add(cleaned);
     }
   }
@@ -105,7 +119,7 @@ __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) 
   const Summary part = {parts[warp][lane].x, parts[warp][lane].y};
   const float leader = warp_max(part.leader);
   const float mass = warp_sum(part.mass_under(leader));
-  if (lane == 0) work.groups[row * kRankingThreads + first_group + warp] = {leader, mass};
+  if (lane == 0) work.row_groups(row, raw)[first_group + warp] = {leader, mass};
 }
 
 __device__ __forceinline__ float block_max(float value) {
@@ -134,8 +148,8 @@ __device__ __forceinline__ float total_mass(const Contenders& contenders, float 
 }
 
 /// The lowest rank that top-k and top-p leave. `group` is this thread's.
-__device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& sampling, Summary group, float best) {
-  __shared__ RankingMemory memory;
+__device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& sampling, Summary group, float best,
+                                         RankingMemory& memory) {
   __shared__ float partials[kRankingThreads / kWarp];
   const bool has_top_k = sampling.top_k > 0;
   const bool has_top_p = sampling.top_p < 1;
@@ -156,15 +170,37 @@ __device__ __forceinline__ Rank truncate(const Work& work, const ops::Sampling& 
   return find_cut(memory, all, probability, target);
 }
 
+__device__ __forceinline__ void write_report(const Work& work, int likeliest, Summary group, float best,
+                                             RankingMemory& memory) {
+  __shared__ float partials[kRankingThreads / kWarp];
+  __shared__ int listed;
+  ops::Report& report = work.op.mailbox->reports[blockIdx.x];
+  if (threadIdx.x == 0) listed = 0;
+  const float mass = block_sum(group.mass_under(best), partials);
+  if (threadIdx.x == 0) report.log_total = best + logf(mass);
+  if (likeliest == 0) return;
+
+  Contenders contenders(memory, work.row_logits(static_cast<int>(blockIdx.x), /*raw=*/true), work.quads);
+  contenders.shortlist(group.leader, likeliest);
+  contenders.keep_best(likeliest);
+  contenders(0, [&](Rank rank) { report.likeliest[atomicAdd(&listed, 1)] = {index_of(rank), value_of(rank)}; });
+}
+
 __global__ void __launch_bounds__(kRankingThreads) find_floor(const Work work) {
-  const ops::Sampling sampling = {work.step->sampling.temperature, work.step->sampling.top_k, work.step->sampling.top_p,
-                                  work.step->sampling.min_p};
+  __shared__ RankingMemory memory;
+  const int row = static_cast<int>(blockIdx.x);
+  const bool raw = blockIdx.y == 1;
+  const ops::Sampling sampling = work.sampler(row).sampling;
+  const int likeliest = work.sampler(row).likeliest;
   wait_for_inputs();
-  const Summary group = work.groups[blockIdx.x * kRankingThreads + threadIdx.x];
+  if (raw && likeliest < 0) return;
+  const Summary group = work.row_groups(row, raw)[threadIdx.x];
   const float best = block_max(group.leader);
+  if (raw) return write_report(work, likeliest, group, best, memory);
+
   Rank floor = floor_of(best);
   if (!is_greedy(sampling, best)) {
-    floor = truncate(work, sampling, group, best);
+    floor = truncate(work, sampling, group, best, memory);
     if (sampling.min_p > 0) floor = max(floor, floor_of(best + logf(sampling.min_p)));
   }
   if (threadIdx.x == 0) work.races[blockIdx.x] = {floor, 0, best};
@@ -172,16 +208,27 @@ __global__ void __launch_bounds__(kRankingThreads) find_floor(const Work work) {
 }
 
 /// One warp hands the winners to the next step and to the host.
-__device__ __forceinline__ void post(const Work& work, std::uint32_t flag) {
-  if (static_cast<int>(threadIdx.x) < work.rows) {
-    const Rank winner = __ldcg(&work.races[threadIdx.x].winner);
-    const Token token = winner == 0 ? 0 : index_of(winner);  // there is none if every token is banned
-    work.op.tokens[threadIdx.x] = token;
-    work.op.mailbox->tokens[threadIdx.x] = token;
+__device__ __forceinline__ void post(const Work& work) {
+  const ops::Batch& batch = work.batch;
+  ops::Mailbox& mailbox = *work.op.mailbox;
+  const std::uint32_t flag = ops::verdict(*batch.step);
+  const ops::Timing timing = batch.step->timing;
+  if (const int row = static_cast<int>(threadIdx.x); row < batch.rows) {
+    const bool reports = work.sampler(row).likeliest >= 0;
+    Token* const next = work.op.texts.of(batch.part_of(row).sequence) + ops::sampled_position(batch, row);
+    const Rank winner = __ldcg(&work.races[row].winner);
+    const Token token = winner == 0 ? 0 : index_of(winner);
+    mailbox.tokens[row] = token;
+    if (batch.ends_part(row)) *next = token;
+    if (reports) mailbox.reports[row].chosen = fmaxf(work.given_logits(row)[token], -INFINITY);
+  }
+  if (threadIdx.x == 0) {
+    mailbox.timing = timing;
+    mailbox.ended = ::cuda::ptx::get_sreg_globaltimer();
   }
   __syncwarp();
   if (threadIdx.x == 0) {
-    asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(&work.op.mailbox->flag.value), "r"(flag) : "memory");
+    asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(&mailbox.flag.value), "r"(flag) : "memory");
   }
 }
 
@@ -190,8 +237,8 @@ __global__ void __launch_bounds__(kDrawThreads) draw(const Work work) {
   const int row = static_cast<int>(blockIdx.y);
   const int index = static_cast<int>(blockIdx.x * kDrawThreads + threadIdx.x);
   const float4 quad = index < work.quads ? work.row_logits(row)[index] : float4{kAbsent, kAbsent, kAbsent, kAbsent};
-  const ops::Step step = *work.step;
-  const int position = step.position + step.rows - work.rows + row + 1;
+  const ops::Sampling sampling = work.sampler(row).sampling;
+  const int position = ops::sampled_position(work.batch, row);
   wait_for_inputs();
 
   Race& race = work.races[row];
@@ -199,9 +246,9 @@ __global__ void __launch_bounds__(kDrawThreads) draw(const Work work) {
   Rank winner = 0;
   visit_quad(quad, index, race.floor, [&](Rank rank) {
     float score = 0;
-    if (!is_greedy(step.sampling, best)) {
-      const float uniform = ops::uniform_draw(step.sampling.seed, position, index_of(rank));
-      score = (value_of(rank) - best) / step.sampling.temperature - logf(-logf(uniform));
+    if (!is_greedy(sampling, best)) {
+      const float uniform = ops::uniform_draw(sampling.seed, position, index_of(rank));
+      score = (value_of(rank) - best) / sampling.temperature - logf(-logf(uniform));
     }
     winner = max(winner, rank_of(score, index_of(rank)));
   });
@@ -216,9 +263,7 @@ __global__ void __launch_bounds__(kDrawThreads) draw(const Work work) {
     asm volatile("atom.acq_rel.gpu.add.u32 %0, [%1], 1;" : "=r"(finished) : "l"(work.finished_blocks) : "memory");
   }
   __syncwarp();
-  if (__shfl_sync(kWholeWarp, finished, 0) + 1 == gridDim.x * gridDim.y) {
-    post(work, step.serial + (step.poisoned != 0 ? ops::kAborted : 0));
-  }
+  if (__shfl_sync(kWholeWarp, finished, 0) + 1 == gridDim.x * gridDim.y) post(work);
 }
 
 }  // namespace
@@ -227,15 +272,15 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Sample& op) 
   const int quads = ceil_div(op.vocabulary, 4);
   const auto rows = static_cast<size_t>(batch.rows);
   const Work work{.op = op,
-                  .step = batch.step,
-                  .rows = batch.rows,
+                  .batch = batch,
                   .quads = quads,
-                  .logits = launcher.scratch<float4>(rows * quads),
-                  .groups = launcher.scratch<Summary>(rows * kRankingThreads),
+                  .logits = launcher.scratch<float4>(2 * rows * quads),
+                  .groups = launcher.scratch<Summary>(2 * rows * kRankingThreads),
                   .races = launcher.scratch<Race>(rows),
                   .finished_blocks = launcher.scratch<unsigned>(1)};
-  queue(launcher, survey, {dim3(kRankingThreads / kSurveyGroups, batch.rows), kSurveyGroups * kWarp}, work);
-  queue(launcher, find_floor, {dim3(batch.rows), kRankingThreads}, work);
+  queue(launcher, survey,
+        {dim3(kRankingThreads / kSurveyGroups, batch.rows, 2), kSurveyGroups * kWarp, Adjustments::bytes(quads)}, work);
+  queue(launcher, find_floor, {dim3(batch.rows, 2), kRankingThreads}, work);
   queue(launcher, draw, {dim3(ceil_div(quads, kDrawThreads), batch.rows), kDrawThreads}, work);
 }
 

@@ -48,8 +48,8 @@ class Engine {
   [[nodiscard]] Activity activity() const;
 
  private:
-  class Scheduler;
-  std::unique_ptr<Scheduler> scheduler_;
+  class Worker;
+  std::unique_ptr<Worker> worker_;
 };
 
 }  // namespace headway::engine

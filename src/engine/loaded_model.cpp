@@ -28,6 +28,13 @@ std::unique_ptr<ops::Device> open_device(const Options& options) {
   return cuda::open_device(index);
 }
 
+std::string describe(const models::Limits& limits) {
+  if (limits.sequences == 1) return fmt::format("a context of {}", limits.context);
+  return fmt::format(fmt::runtime(limits.shared_pages ? "{} sequences that share a context of {}"
+                                                      : "{} sequences with a context of {} each"),
+                     limits.sequences, limits.context);
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, const models::Progress& progress)
@@ -35,26 +42,34 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   const models::Keys keys(file.metadata());
   const models::Survey smallest = models::survey(file, {1, ops::kMaxStepRows});
   trained_context_ = keys.trained_context();
-  limits_ = wanted_limits(options, trained_context_);
+  architecture_ = keys.architecture();
+  const int context = wanted_context(options, trained_context_);
   log::info("running {} on {}", keys.architecture(), device_->name());
 
   weights_ = std::make_unique<models::Weights>(file, smallest.tensors, *device_, options.load_mode);
   if (const auto& ple = smallest.model.ple) {
     ple_table_ = std::make_unique<models::PleTable>(*file.find(ple->table.name), options.load_mode, options.lazy_mode);
   }
-  plan_memory(file, options);
+  plan_memory(file, options, context);
 
   const models::Model sized = models::survey(file, limits_).model;
   lasting_ = device_->allocate(sized.lasting_bytes);
   temporary_ = device_->allocate(sized.temporary_bytes);
-  log::info("weights: {} MiB in {}, {} MiB mapped from the file; caches and activations: {} MiB for a context of {}",
+  carried_ = device_->allocate(sized.carried_bytes + smallest.model.carried_bytes);
+  log::info("weights: {} MiB in {}, {} MiB mapped from the file; caches and activations: {} MiB for {}",
             weights_->copied_bytes() >> 20, device_->is_host() ? "allocated memory" : "VRAM",
-            weights_->mapped_bytes() >> 20, (sized.lasting_bytes + sized.temporary_bytes) >> 20, limits_.context);
+            weights_->mapped_bytes() >> 20, (sized.lasting_bytes + sized.temporary_bytes + sized.carried_bytes) >> 20,
+            describe(limits_));
 
   models::LoadMeter meter(weights_->file_bytes() + (ple_table_ ? ple_table_->file_bytes() : 0), progress);
   weights_->load(thread_count(options), meter);
   if (ple_table_) ple_table_->load(options.ple_prefetch, thread_count(options), meter);
-  model_ = models::build_model(keys, *weights_, limits_, {lasting_.get(), temporary_.get()});
+  const auto build = [&](size_t carried_offset, int rows) {
+    return models::build_model(keys, *weights_, limits_,
+                               {lasting_.get(), temporary_.get(), carried_.get() + carried_offset, rows});
+  };
+  model_ = build(0, limits_.rows);
+  step_model_ = build(sized.carried_bytes, ops::kMaxStepRows);
   for (const auto& [place, values] : model_.constants) device_->upload(place, std::as_bytes(std::span(values)));
 }
 
@@ -63,22 +78,24 @@ size_t LoadedModel::card_bytes_taken() const {
   return device_->is_host() ? 0 : free_at_start_ - std::min(free_at_start_, device_->free_bytes());
 }
 
-void LoadedModel::plan_memory(const gguf::ModelFile& file, const Options& options) {
-  device_->reserve(largest_program(models::survey(file, limits_).model, limits_.rows));
+void LoadedModel::plan_memory(const gguf::ModelFile& file, const Options& options, int context) {
+  const models::Limits wanted = limits_for(options, context);
+  device_->reserve(largest_program(models::survey(file, wanted).model, wanted.rows));
   // The CPU takes its working memory as it goes. Twice the activations is an allowance for it.
   const size_t activation_copies = device_->is_host() ? 3 : 1;
-  const auto model_bytes = [&](int context) {
-    const models::Model model = models::survey(file, {context, limits_.rows}).model;
-    return model.lasting_bytes + activation_copies * model.temporary_bytes;
+  const auto model_bytes = [&](int tried) {
+    const models::Model model = models::survey(file, limits_for(options, tried)).model;
+    return model.lasting_bytes + model.carried_bytes + activation_copies * model.temporary_bytes;
   };
-  limits_.context = fit_context({.free_bytes = device_->free_bytes(),
-                                 .free_ram_bytes = os::available_memory(),
-                                 .weight_bytes = weights_->held_bytes(),
-                                 .table_bytes = ple_table_ ? ple_table_->held_bytes() : 0,
-                                 .on_host = device_->is_host(),
-                                 .context = limits_.context,
-                                 .context_is_fixed = options.context.has_value()},
-                                model_bytes);
+  const int fitting = fit_context({.free_bytes = device_->free_bytes(),
+                                   .free_ram_bytes = os::available_memory(),
+                                   .weight_bytes = weights_->held_bytes(),
+                                   .table_bytes = ple_table_ ? ple_table_->held_bytes() : 0,
+                                   .on_host = device_->is_host(),
+                                   .context = context,
+                                   .context_is_fixed = options.context.has_value()},
+                                  model_bytes);
+  limits_ = limits_for(options, fitting);
 }
 
 }  // namespace headway::engine

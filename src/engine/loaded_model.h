@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <string>
 
 #include "engine/options.h"
 #include "gguf/model_file.h"
@@ -19,6 +19,9 @@ class LoadedModel {
 
   [[nodiscard]] ops::Device& device() const { return *device_; }
   [[nodiscard]] const models::Model& model() const { return model_; }
+  /// The same model with a residual of its own, so that decode steps can run between the layers of a prompt.
+  [[nodiscard]] const models::Model& step_model() const { return step_model_; }
+  [[nodiscard]] const std::string& architecture() const { return architecture_; }
   [[nodiscard]] const models::Limits& limits() const { return limits_; }
   [[nodiscard]] int trained_context() const { return trained_context_; }
   /// Null if the model has no PLE table.
@@ -27,17 +30,20 @@ class LoadedModel {
   [[nodiscard]] size_t card_bytes_taken() const;
 
  private:
-  void plan_memory(const gguf::ModelFile& file, const Options& options);
+  void plan_memory(const gguf::ModelFile& file, const Options& options, int context);
 
   std::unique_ptr<ops::Device> device_;
   size_t free_at_start_;
+  std::string architecture_;
   int trained_context_ = 0;
   models::Limits limits_;
   std::unique_ptr<models::Weights> weights_;
   std::unique_ptr<models::PleTable> ple_table_;
   ops::Buffer lasting_;
   ops::Buffer temporary_;
+  ops::Buffer carried_;  // for a prompt's pass, and then for a step
   models::Model model_;
+  models::Model step_model_;
 };
 
 }  // namespace headway::engine

@@ -12,22 +12,35 @@ namespace {
 
 /// For graphs, the driver's own needs and the rounding of allocations.
 constexpr size_t kHeadroomBytes = size_t{128} << 20;
-constexpr int kContextUnit = 256;
+constexpr int kContextUnit = ops::kPagePositions;
+constexpr int kShortestContext = 2;
 
 }  // namespace
 
-models::Limits wanted_limits(const Options& options, int trained_context) {
+models::Limits limits_for(const Options& options, int context) {
+  const int own = options.unified_cache ? context : std::max(context / options.sequences, kShortestContext);
+  return {.context = own,
+          .rows = std::max(std::min(options.ubatch, own), ops::kMaxStepRows),
+          .sequences = options.sequences,
+          .shared_pages = options.unified_cache && options.sequences > 1};
+}
+
+int wanted_context(const Options& options, int trained_context) {
   const int context = options.context.value_or(trained_context);
-  if (context < 2 || context > models::Keys::kMaxContext) {
-    fail("--ctx-size must be from 2 to {}, not {}", models::Keys::kMaxContext, context);
+  if (options.sequences < 1 || options.sequences > kMaxSequences) {
+    fail("--parallel must be from 1 to {}, not {}", kMaxSequences, options.sequences);
+  }
+  const int shortest = kShortestContext * (options.unified_cache ? 1 : options.sequences);
+  if (context < shortest || context > models::Keys::kMaxContext) {
+    fail("--ctx-size must be from {} to {}, not {}", shortest, models::Keys::kMaxContext, context);
   }
   if (options.ubatch < 1 || options.ubatch > kMaxUbatch) {
     fail("--ubatch-size must be from 1 to {}, not {}", kMaxUbatch, options.ubatch);
   }
-  if (context > trained_context) {
+  if (limits_for(options, context).context > trained_context) {
     log::warning("the model was trained for {} positions; answers may degrade beyond them", trained_context);
   }
-  return {context, std::max(std::min(options.ubatch, context), ops::kMaxStepRows)};
+  return context;
 }
 
 int fit_context(const Budget& budget, const std::function<size_t(int)>& model_bytes) {
@@ -48,8 +61,8 @@ int fit_context(const Budget& budget, const std::function<size_t(int)>& model_by
   if (largest == 0) {
     fail("the model needs at least {} MiB of {}, but {} MiB are free; {}",
          needed(std::min(budget.context, kContextUnit)) >> 20, memory, budget.free_bytes >> 20,
-         budget.on_host ? "use --load-mode mmap, a lower --ubatch-size or a smaller file"
-                        : "use a lower --ubatch-size or a smaller file, or run on the CPU with --device none");
+         budget.on_host ? "use --load-mode mmap, a lower --ubatch-size or --parallel, or a smaller file"
+                        : "use a lower --ubatch-size or --parallel, a smaller file, or the CPU with --device none");
   }
   if (budget.context_is_fixed) {
     fail("a context of {} needs {} MiB of {}, but {} MiB are free; --ctx-size {} fits", budget.context,

@@ -10,8 +10,11 @@ namespace headway::engine {
 
 inline constexpr int kMaxUbatch = 16'384;
 
-/// The context and the rows of a pass that the options ask for. Fails if they are out of range.
-models::Limits wanted_limits(const Options& options, int trained_context);
+/// The context of all sequences together that the options ask for. Fails if they are out of range.
+int wanted_context(const Options& options, int trained_context);
+
+/// What the model is sized for if all sequences together have `context`.
+models::Limits limits_for(const Options& options, int context);
 
 struct Budget {
   size_t free_bytes = 0;  // on the device

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "engine/sequence.h"
+#include "engine/stepper.h"
 
 namespace headway::engine {
 namespace {
@@ -31,16 +31,33 @@ Path ple_prefetch(const Options& options, const tables::Table* table) {
           "PLE prefetch is off; --ple-prefetch makes a cold table several times faster"};
 }
 
-Path decode_overlap(const Sequence& sequence) {
+Path decode_overlap(const Stepper& stepper) {
   constexpr std::string_view kName = "decode_overlap";
-  if (sequence.overlaps()) return {kName, true, "", "decode overlap enabled"};
+  if (stepper.overlaps()) return {kName, true, "", "decode overlap enabled"};
   return {kName, false, "--decode-overlap is off", "decode overlap is off; --decode-overlap turns it on"};
 }
 
-Path staged_inputs(const Sequence& sequence, const tables::Table* table, const Path& overlap) {
+Path boundary_overlap(const Options& options, const Stepper& stepper, const Path& overlap) {
+  constexpr std::string_view kName = "boundary_overlap";
+  const bool graphs_change = stepper.width() > GraphCache::kCapacity;
+  if (stepper.overlaps_boundaries()) {
+    return {kName, true, "",
+            graphs_change ? "boundary overlap enabled"
+                          : "boundary overlap enabled; with so few sequences, every step's graph is ready anyway"};
+  }
+  if (options.boundary_overlap) {
+    return {kName, false, overlap.reason, "--decode-boundary-overlap does nothing without --decode-overlap"};
+  }
+  return {kName, false, "--decode-boundary-overlap is off",
+          overlap.active && graphs_change ? "boundary overlap is off; --decode-boundary-overlap turns it on" : ""};
+}
+
+Path staged_inputs(const Stepper& stepper, const LoadedModel& loaded, const Path& overlap) {
   constexpr std::string_view kName = "staged_inputs";
-  if (sequence.stages_inputs()) return {kName, true, "", "Flash Next staged inputs enabled"};
-  return {kName, false, table == nullptr ? kNoTable : overlap.reason};
+  if (stepper.stages_inputs())
+    return {kName, true, "",
+            loaded.architecture() == "qwen4exp" ? "Flash Next staged inputs enabled" : "staged inputs enabled"};
+  return {kName, false, loaded.table() == nullptr ? kNoTable : overlap.reason};
 }
 
 Path staged_prefetch(const Path& staging, const Path& prefetch) {
@@ -51,12 +68,13 @@ Path staged_prefetch(const Path& staging, const Path& prefetch) {
 
 }  // namespace
 
-std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, const Sequence& sequence) {
+std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, const Stepper& stepper) {
   const tables::Table* table = loaded.table();
   const Path prefetch = ple_prefetch(options, table);
-  const Path overlap = decode_overlap(sequence);
-  const Path staging = staged_inputs(sequence, table, overlap);
-  return {lazy_table(options, table), prefetch, overlap, staging, staged_prefetch(staging, prefetch)};
+  const Path overlap = decode_overlap(stepper);
+  const Path staging = staged_inputs(stepper, loaded, overlap);
+  return {lazy_table(options, table),        prefetch, overlap, boundary_overlap(options, stepper, overlap), staging,
+          staged_prefetch(staging, prefetch)};
 }
 
 }  // namespace headway::engine

@@ -9,7 +9,7 @@
 namespace headway::engine {
 
 class LoadedModel;
-class Sequence;
+class Stepper;
 
 /// A speed-up, and whether this run has it.
 struct Path {
@@ -20,6 +20,6 @@ struct Path {
 };
 
 /// Every path. Whether one is active is asked of the part that does the work; `options` only explain why not.
-std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, const Sequence& sequence);
+std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, const Stepper& stepper);
 
 }  // namespace headway::engine

@@ -4,10 +4,19 @@
 
 namespace headway::engine {
 
-void PleReader::read(std::span<const Token> tokens, size_t first, std::byte* out) const {
-  std::vector<std::int32_t> rows((tokens.size() - first) * hasher.rows_per_token());
-  for (size_t position = first; position < tokens.size(); ++position) {
-    hasher.hash(tokens, position, &rows[(position - first) * hasher.rows_per_token()]);
+std::optional<PleReader> PleReader::of(const LoadedModel& loaded) {
+  const auto& ple = loaded.model().ple;
+  if (!ple) return std::nullopt;
+  return PleReader{ple->hasher, *loaded.table()};
+}
+
+void PleReader::read(std::span<const Stretch> stretches, std::byte* out) const {
+  std::vector<std::int32_t> rows;
+  for (const auto& [tokens, needed] : stretches) {
+    for (size_t position = tokens.size() - needed; position < tokens.size(); ++position) {
+      rows.resize(rows.size() + hasher.rows_per_token());
+      hasher.hash(tokens, position, &rows[rows.size() - hasher.rows_per_token()]);
+    }
   }
   table.gather(rows, out);
 }
@@ -33,21 +42,23 @@ void Stager::run(const std::stop_token& stop) {
     orders_.pop_front();
     lock.unlock();
     const bool filled = fill(order, stop);
-    device_.raise(*order.target.ple_ready, next_serial(order.serial) + (filled ? 0 : ops::kAborted));
+    device_.raise(*order.target.ple_ready, order.target_serial + (filled ? 0 : ops::kAborted));
     lock.lock();
   }
 }
 
 bool Stager::fill(Order& order, const std::stop_token& stop) {
   constexpr std::chrono::milliseconds kGlance{100};
-  ops::Wait wait = ops::Wait::timed_out;
+  ops::Wait wait = order.mailbox == nullptr ? ops::Wait::raised : ops::Wait::timed_out;
   while (wait == ops::Wait::timed_out && !stop.stop_requested()) {
-    wait = device_.await(order.mailbox->flag, order.serial, kGlance);
+    wait = device_.await(order.mailbox->flag, order.mailbox_serial, kGlance);
   }
   if (wait != ops::Wait::raised) return false;
   try {
-    order.before.push_back(order.mailbox->tokens[0]);
-    reader_.read(order.before, order.before.size() - 1, order.target.ple_rows);
+    for (size_t part = 0; part < order.awaited.size(); ++part) {
+      if (const auto row = order.awaited[part]) order.stretches[part].tokens.push_back(order.mailbox->tokens[*row]);
+    }
+    reader_.read(order.stretches, order.target.ple_rows);
     return true;
   } catch (const std::exception& error) {
     const std::lock_guard lock(mutex_);

@@ -9,30 +9,42 @@
 #include <thread>
 #include <vector>
 
-#include "engine/programs.h"
+#include "engine/lane.h"
+#include "engine/loaded_model.h"
 #include "ops/device.h"
 #include "tables/table.h"
 
 namespace headway::engine {
+
+/// Consecutive tokens whose PLE rows are needed, after a few that give the n-grams their start.
+struct Stretch {
+  std::vector<Token> tokens;
+  size_t needed = 1;
+};
 
 /// Reads tokens' rows from the PLE table.
 struct PleReader {
   const tables::NgramHasher& hasher;
   const tables::Table& table;
 
-  /// Writes the rows of `tokens[first]` and of all after it. The tokens before those give the n-grams their start.
-  void read(std::span<const Token> tokens, size_t first, std::byte* out) const;
+  /// Nothing if the model has no table.
+  static std::optional<PleReader> of(const LoadedModel& loaded);
+
+  /// Writes the rows of one stretch after another.
+  void read(std::span<const Stretch> stretches, std::byte* out) const;
 };
 
-/// The worker that supplies a queued step with the PLE rows of a token that is still being sampled. It makes no call
+/// The worker that supplies a queued step with the PLE rows of tokens that may still be being sampled. It makes no call
 /// that could wait for the device, and sleeps while it has no order.
 class Stager {
  public:
   struct Order {
-    std::vector<Token> before;  // the last few tokens before the awaited one
-    const ops::Mailbox* mailbox = nullptr;
-    std::uint32_t serial = 0;  // of the step that samples the token; the next one is waiting for the rows
+    std::vector<Stretch> stretches;           // one for each part
+    std::vector<std::optional<int>> awaited;  // for each, the row of `mailbox` whose token is still to be appended
+    const ops::Mailbox* mailbox = nullptr;    // of the step before, if any token is awaited
+    std::uint32_t mailbox_serial = 0;
     Slot target;
+    std::uint32_t target_serial = 0;
   };
 
   Stager(ops::Device& device, PleReader reader);

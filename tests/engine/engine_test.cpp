@@ -9,6 +9,7 @@
 #include <set>
 #include <thread>
 
+#include "engine/asking.h"
 #include "engine/memory_plan.h"
 #include "engine/stand_ins.h"
 #include "support/fails_with.h"
@@ -22,47 +23,15 @@ using models::LoadMode;
 using Serving = support::DeviceTest;
 HEADWAY_ON_EACH_DEVICE(Serving);
 
-struct Answer {
-  std::vector<Token> tokens;
-  Outcome outcome;
-};
-
-class Collector final : public Listener {
- public:
-  /// `go_on` hears how many tokens have come.
-  explicit Collector(std::function<bool(size_t)> go_on = [](size_t) { return true; }) : go_on_(std::move(go_on)) {}
-
-  bool on_token(Token token) override {
-    tokens_.push_back(token);
-    return go_on_(tokens_.size());
-  }
-  void on_end(const Outcome& outcome) override { answer_.set_value({tokens_, outcome}); }
-  Answer wait() { return answer_.get_future().get(); }
-
- private:
-  std::function<bool(size_t)> go_on_;
-  std::vector<Token> tokens_;
-  std::promise<Answer> answer_;
-};
-
-Answer ask(Engine& engine, Request request, size_t stop_after = SIZE_MAX) {
-  Collector collector([&](size_t count) { return count < stop_after; });
-  const auto ticket = engine.submit(std::move(request), collector);
-  return collector.wait();
-}
-
-std::vector<Token> joined(std::vector<Token> first, const std::vector<Token>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-std::vector<Options> every_combination(support::Backend backend, bool has_table) {
+/// Every combination for Flash Next; for the others, each setting at least once.
+std::vector<Options> combinations(support::Backend backend, bool every) {
   std::vector<Options> all;
+  int number = 0;
   for (const bool overlap : {false, true}) {
     for (const bool prefetch : {false, true}) {
       for (const LoadMode load_mode : {LoadMode::mmap, LoadMode::none, LoadMode::mlock}) {
         for (const LazyMode lazy_mode : {LazyMode::automatic, LazyMode::on, LazyMode::off}) {
-          if (!has_table && (prefetch != overlap || lazy_mode != LazyMode::on)) continue;
+          if (const int own = number++; !every && own != 2 && own != 24 && own != 31) continue;
           Options& options = all.emplace_back(options_for(backend, overlap));
           options.ple_prefetch = prefetch;
           options.load_mode = load_mode;
@@ -79,7 +48,7 @@ TEST_P(Serving, TokensAreTheSameWithEveryFlagAndMode) {
   for (const std::string& preset : kPresets) {
     std::set<std::vector<Token>> greedy;
     std::set<std::vector<Token>> seeded;
-    for (const Options& options : every_combination(backend(), preset == "tiny")) {
+    for (const Options& options : combinations(backend(), preset == "tiny")) {
       Engine engine(random_model(preset), options);
       greedy.insert(ask(engine, {prompt, 12, kGreedy, false}).tokens);
       seeded.insert(ask(engine, {prompt, 12, kSeeded, false}).tokens);
@@ -95,7 +64,7 @@ TEST_P(Serving, AConversationGoesOnAlikeHoweverItsTurnEnded) {
   const std::vector<Token> prompt = random_tokens(35, 2);
   constexpr int kTurn = 6;
   for (const std::string& preset : kPresets) {
-    std::set<std::vector<Token>> second_turns;
+    std::set<std::vector<std::uint32_t>> second_turns;
     for (const bool overlap : {false, true}) {
       Engine engine(random_model(preset), options_for(backend(), overlap));
       for (const Ending ending : {Ending::token_limit, Ending::stopped}) {
@@ -104,10 +73,11 @@ TEST_P(Serving, AConversationGoesOnAlikeHoweverItsTurnEnded) {
         EXPECT_EQ(first.outcome.ending, ending);
         EXPECT_EQ(first.outcome.discarded_steps, overlap && stops ? 1 : 0);
 
-        const Answer second = ask(engine, {joined(joined(prompt, first.tokens), random_tokens(20, 3)), 20, kSeeded});
+        const std::vector<Token> next = joined(joined(prompt, first.tokens), random_tokens(20, 3));
+        const Answer second = ask(engine, {.prompt = next, .max_tokens = 8, .sampling = kSeeded, .likeliest = 3});
         EXPECT_EQ(second.outcome.reused_tokens, std::ssize(prompt) + kTurn - 1) << preset;
         EXPECT_EQ(second.outcome.computed_tokens, 21) << preset;
-        second_turns.insert(second.tokens);
+        second_turns.insert(second.bits);
       }
     }
     EXPECT_EQ(second_turns.size(), 1) << preset;
@@ -197,7 +167,7 @@ TEST_P(Serving, OnlyAModelWithoutRecurrentStateIsCutBack) {
     const Answer fresh = ask(engine, edited);
     ask(engine, {joined(shared, {1, 2, 3}), 8, kSeeded, false});
     const Answer again = ask(engine, edited);
-    EXPECT_EQ(again.outcome.reused_tokens, preset == "tiny-llama" ? 40 : 0) << preset;
+    EXPECT_EQ(again.outcome.reused_tokens, preset == "tiny-llama" || preset == "tiny-gemma4" ? 40 : 0) << preset;
     EXPECT_EQ(again.tokens, fresh.tokens) << preset;
   }
 }
@@ -230,6 +200,8 @@ TEST(Requests, BadOnesAreRefusedAtOnce) {
   EXPECT_FAILS_WITH(ask(engine, {}), "empty");
   EXPECT_FAILS_WITH(ask(engine, {{1, 1024}}), "token 1024 is outside");
   EXPECT_FAILS_WITH(ask(engine, {{-1}}), "token -1 is outside");
+  EXPECT_FAILS_WITH(ask(engine, {.prompt = {1}, .biases = {{5000, 1}}}), "token 5000 is outside");
+  EXPECT_FAILS_WITH(ask(engine, {.prompt = {1}, .likeliest = 129}), "0 to 128 tokens, not 129");
   EXPECT_FAILS_WITH(ask(engine, {random_tokens(200, 9)}), "(200 tokens) exceeds the available context size");
 }
 

@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cuda/device.h"
-#include "engine/sequence.h"
+#include "support/evaluator.h"
 
 namespace headway {
 namespace {
@@ -64,9 +64,11 @@ int run(const std::vector<std::string>& arguments) {
   const std::vector<Pass> passes = read_passes(std::cin);
   const gguf::ModelFile file(arguments[0]);
   const engine::LoadedModel model(file, options_for(passes, on_gpu));
-  engine::Sequence sequence(model, /*overlap=*/false);
+  std::vector<Token> text;
+  for (const Pass& pass : passes) text.insert(text.end(), pass.tokens.begin(), pass.tokens.end());
+  support::Evaluator evaluator(model, text);
   for (const Pass& pass : passes) {
-    const std::vector<float> logits = sequence.evaluate(pass.tokens, pass.phase);
+    const std::vector<float> logits = evaluator.next(static_cast<int>(pass.tokens.size()), pass.phase);
     std::cout.write(reinterpret_cast<const char*>(logits.data()),
                     static_cast<std::streamsize>(logits.size() * sizeof(float)));
   }

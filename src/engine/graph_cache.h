@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/tally.h"
+#include "ops/device.h"
+
+namespace headway::engine {
+
+/// One lane's graphs for the latest few shapes of step. A graph takes memory on a card, so not every shape has one: the
+/// graph that has gone unused for longest is updated to a new shape.
+class GraphCache {
+ public:
+  static constexpr int kCapacity = 4;
+
+  using MakeProgram = std::function<ops::Program(int shape)>;
+
+  /// Records the first of the shapes, which count from 1 to `shapes`. That needs an idle device.
+  GraphCache(ops::Device& device, MakeProgram make_program, int shapes, bool boundary_overlap, Tally& tally);
+
+  [[nodiscard]] bool has(int shape) const;
+
+  /// None of these graphs may be in the queue. With boundary overlap, only a failed update waits for what else is.
+  ops::Graph& get(int shape);
+
+ private:
+  struct Entry {
+    int shape;
+    std::unique_ptr<ops::Graph> graph;
+  };
+
+  void rebuild(Entry& entry, int shape);
+  std::unique_ptr<ops::Graph> record(const ops::Program& program);
+
+  ops::Device& device_;
+  MakeProgram make_program_;
+  bool boundary_overlap_;
+  Tally& tally_;
+  std::vector<Entry> entries_;  // the last used first
+};
+
+}  // namespace headway::engine

@@ -1,0 +1,223 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <ranges>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace headway::engine {
+namespace {
+
+/// The longest that a new request or a cancel goes unnoticed.
+constexpr std::chrono::milliseconds kGlance{5};
+
+}  // namespace
+
+Scheduler::Scheduler(const LoadedModel& loaded, const Options& options, JobQueue& jobs)
+    : loaded_(loaded),
+      device_(loaded.device()),
+      jobs_(jobs),
+      pool_(loaded),
+      prefiller_(loaded, options.ubatch),
+      stepper_(loaded, options, tally_) {}
+
+Scheduler::~Scheduler() {
+  try {
+    device_.synchronize();
+  } catch (const std::exception& error) {
+    log::write(log::Level::debug, error.what());
+  }
+}
+
+void Scheduler::turn() {
+  retire();
+  if (resume_parked()) admit();
+  if (queue_work()) return;
+  if (!flights_.empty()) {
+    receive();
+  } else if (!prefiller_.is_idle()) {
+    std::ignore = prefiller_.await_rows(kGlance);
+  } else {
+    park_youngest();  // nothing runs and nothing can be queued, so whoever is here lacks a page
+  }
+}
+
+void Scheduler::retire() {
+  for (const auto& stream : streams_) {
+    if (!stream->has_ended() && stream->job().cancelled) end(*stream, Ending::cancelled);
+  }
+  std::erase_if(streams_, [&](const auto& stream) {
+    const bool is_done = stream->has_ended() && !prefiller_.is_midway(*stream);
+    if (is_done) pool_.give_back(stream->sequence());
+    return is_done;
+  });
+}
+
+void Scheduler::admit() {
+  while (Job* job = jobs_.take([&](const Request& request) { return pool_.can_take(request.prompt.size()); })) {
+    Sequence& sequence = pool_.take(job->request.prompt, job->request.reuse_prefix);
+    const auto stream = std::make_shared<Stream>(*job, sequence, loaded_.limits().context, loaded_.model().vocabulary);
+    streams_.push_back(stream);
+    if (!job->request.host_chain) continue;
+    if (pool_.host_logits(sequence) == nullptr) {
+      settle(&BoundaryWaits::growth);
+      pool_.allocate_host_logits(sequence);
+    }
+    stream->host_logits = pool_.host_logits(sequence);
+  }
+}
+
+/// Returns whether no one is left parked, since they go before new requests.
+bool Scheduler::resume_parked() {
+  for (const auto& stream : streams_) {
+    Sequence& sequence = stream->sequence();
+    if (!pool_.is_parked(sequence)) continue;
+    if (!pool_.can_resume(sequence)) return false;
+    settle(&BoundaryWaits::shared_storage);
+    pool_.resume(sequence);
+  }
+  return true;
+}
+
+void Scheduler::park_youngest() {
+  if (std::ranges::any_of(streams_, &Stream::has_ended)) return;  // its pages are about to come free
+  for (const auto& stream : streams_ | std::views::reverse) {
+    if (pool_.is_parked(stream->sequence())) continue;
+    log::info("the unified cache is full; a request of {} tokens waits in RAM", stream->sequence().length());
+    settle(&BoundaryWaits::shared_storage);
+    return pool_.park(stream->sequence());
+  }
+}
+
+/// While streams are decoding, their steps and slices of a prompt take turns.
+bool Scheduler::queue_work() {
+  const auto steps_in_flight = std::ranges::count_if(flights_, &Flight::is_step);
+  if (steps_in_flight > (stepper_.overlaps() ? 1 : 0)) return false;
+  Streams riders = choose_riders();
+  if (riders.empty()) return steps_in_flight == 0 && queue_prefill();
+
+  // Building a graph takes a while. No token that is due waits for that, unless boundary overlap hides it.
+  const bool first_token_is_due =
+      std::ranges::any_of(flights_, [](const Flight& flight) { return !flight.is_step && !flight.riders.empty(); });
+  const bool may_build = stepper_.overlaps_boundaries() ? !first_token_is_due : flights_.empty();
+  if (!may_build && !stepper_.has_graph(riders.size())) return false;
+  queue_step(std::move(riders));
+  queue_prefill();
+  return true;
+}
+
+/// If a step has no room for all, those who have waited longest go.
+Scheduler::Streams Scheduler::choose_riders() {
+  Streams riders;
+  for (const auto& stream : streams_) {
+    Sequence& sequence = stream->sequence();
+    if (stream->can_step() && !pool_.is_parked(sequence) && pool_.extend(sequence)) riders.push_back(stream);
+  }
+  std::ranges::stable_sort(riders, {}, &Stream::last_step);
+  riders.resize(std::min<size_t>(riders.size(), stepper_.width()));
+  return riders;
+}
+
+void Scheduler::queue_step(Streams riders) {
+  std::vector<Sequence*> sequences;
+  for (const auto& stream : riders) sequences.push_back(&stream->sequence());
+  const Lane& lane = stepper_.queue(sequences);
+  ++steps_;
+  for (const auto& stream : riders) {
+    stream->add_step();
+    stream->last_step = steps_;
+  }
+  flights_.push_back({lane, std::move(riders), true, std::exchange(stepped_last_, true)});
+  tally_.update([](StepCounts& counts) { ++counts.queued; });
+}
+
+/// The prompt with the fewest tokens left goes first, so that a short one does not wait for a long one.
+bool Scheduler::queue_prefill() {
+  const auto read_next = [&] {
+    auto unfinished = streams_ | std::views::filter([](const auto& stream) { return stream->prompt_left() > 0; });
+    if (prefiller_.can_read() && !unfinished.empty())
+      prefiller_.read(std::ranges::min(unfinished, {}, &Stream::prompt_left));
+  };
+  read_next();
+  const bool promoted = prefiller_.promote();
+  read_next();
+  if (!prefiller_.can_queue()) return promoted;
+
+  stepped_last_ = false;
+  if (auto queued = prefiller_.queue(std::ranges::any_of(streams_, &Stream::is_decoding))) {
+    flights_.push_back({queued->lane, queued->completed ? Streams{queued->completed} : Streams{}});
+  }
+  return true;
+}
+
+void Scheduler::receive() {
+  const Lane& lane = flights_.front().lane;
+  const ops::Mailbox& mailbox = *lane.slot().mailbox;
+  const ops::Wait wait = device_.await(mailbox.flag, lane.serial(), kGlance);
+  if (wait != ops::Wait::raised) device_.check();  // a device that fails may abort every wait
+  if (wait == ops::Wait::timed_out) return;
+  if (wait == ops::Wait::aborted) fail("a step did not get its PLE rows: {}", stepper_.staging_error());
+
+  const Flight flight = std::move(flights_.front());
+  flights_.pop_front();
+  flight.is_step ? note_idle_time(flight) : prefiller_.land();
+  for (int row = 0; row < std::ssize(flight.riders); ++row) {
+    if (!flight.riders[row]->has_ended()) deliver(*flight.riders[row], mailbox, row);
+  }
+}
+
+void Scheduler::note_idle_time(const Flight& flight) {
+  const ops::Mailbox& mailbox = *flight.lane.slot().mailbox;
+  const std::uint64_t gap = mailbox.timing.began - std::exchange(last_step_ended_, mailbox.ended);
+  if (!flight.follows_step) return;
+  tally_.update([&](StepCounts& counts) {
+    ++counts.timed;
+    counts.between_steps += std::chrono::nanoseconds(gap);
+    counts.waiting_for_rows += std::chrono::nanoseconds(mailbox.timing.waited);
+  });
+}
+
+void Scheduler::deliver(Stream& stream, const ops::Mailbox& mailbox, int row) {
+  if (stream.host_logits != nullptr && stream.wants_tokens())
+    tally_.update([](StepCounts& counts) { ++counts.host_sampled; });
+  std::optional<Ending> ending;
+  try {
+    ending = stream.deliver(mailbox, row);
+  } catch (const std::exception& error) {
+    log::error("{}", error.what());
+    return end(stream, Ending::failed, error.what());
+  }
+  if (ending) end(stream, *ending);
+}
+
+void Scheduler::end(Stream& stream, Ending ending, std::string error) {
+  const Job& job = stream.job();
+  const Outcome outcome = stream.end(ending, std::move(error));
+  tally_.update([&](StepCounts& counts) { counts.discarded += outcome.discarded_steps; });
+  jobs_.finish(job, outcome);
+}
+
+void Scheduler::settle(std::uint64_t BoundaryWaits::* cause) {
+  while (!flights_.empty()) receive();
+  device_.synchronize();
+  tally_.update([&](StepCounts& counts) { ++(counts.boundary_waits.*cause); });
+}
+
+void Scheduler::recover() {
+  device_.synchronize();
+  stepper_.recover();
+}
+
+void Scheduler::fail_all(const std::string& error) {
+  for (const auto& stream : std::exchange(streams_, {})) {
+    if (!stream->has_ended()) end(*stream, Ending::failed, error);
+  }
+  flights_.clear();
+  prefiller_.clear();
+  pool_.clear();
+}
+
+}  // namespace headway::engine

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/job_queue.h"
+#include "engine/prefiller.h"
+#include "engine/sequence_pool.h"
+#include "engine/stepper.h"
+
+namespace headway::engine {
+
+/// Decides what the device does next, and hands what it has done to the requests. One thread drives it.
+class Scheduler {
+ public:
+  Scheduler(const LoadedModel& loaded, const Options& options, JobQueue& jobs);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  [[nodiscard]] bool is_idle() const { return streams_.empty() && flights_.empty() && prefiller_.is_idle(); }
+
+  /// Queues a pass if it can, and otherwise waits a few milliseconds at most for one to end.
+  void turn();
+
+  /// Starts afresh after `turn` has thrown. Throws if the device cannot go on.
+  void recover();
+  /// Ends every request that has begun.
+  void fail_all(const std::string& error);
+
+  [[nodiscard]] const Stepper& stepper() const { return stepper_; }
+  /// Safe on any thread.
+  [[nodiscard]] StepCounts counts() const { return tally_.read(); }
+
+ private:
+  using Streams = std::vector<std::shared_ptr<Stream>>;
+
+  /// A pass in the queue, with the streams that its mailbox is for.
+  struct Flight {
+    const Lane& lane;
+    Streams riders;
+    bool is_step = false;
+    bool follows_step = false;  // with nothing in between
+  };
+
+  void retire();
+  void admit();
+  bool resume_parked();
+  void park_youngest();
+
+  bool queue_work();
+  [[nodiscard]] Streams choose_riders();
+  bool queue_prefill();
+  void queue_step(Streams riders);
+
+  void receive();
+  void note_idle_time(const Flight& flight);
+  void deliver(Stream& stream, const ops::Mailbox& mailbox, int row);
+  void end(Stream& stream, Ending ending, std::string error = {});
+  /// Lets the device run dry, for the reason that `cause` counts.
+  void settle(std::uint64_t BoundaryWaits::* cause);
+
+  const LoadedModel& loaded_;
+  ops::Device& device_;
+  JobQueue& jobs_;
+  Tally tally_;
+  SequencePool pool_;
+  Prefiller prefiller_;
+  Stepper stepper_;
+
+  Streams streams_;             // in order of arrival
+  std::deque<Flight> flights_;  // in the order in which they end
+  std::uint64_t steps_ = 0;
+  bool stepped_last_ = false;
+  std::uint64_t last_step_ended_ = 0;  // on the device's clock
+};
+
+}  // namespace headway::engine

@@ -1,0 +1,67 @@
+#include "engine/stepper.h"
+
+#include <algorithm>
+
+#include "engine/programs.h"
+
+namespace headway::engine {
+
+Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally)
+    : device_(loaded.device()),
+      width_(std::min({options.sequences, options.ubatch, ops::kMaxStepRows})),
+      overlap_(options.decode_overlap),
+      boundary_overlap_(options.decode_overlap && options.boundary_overlap),
+      ple_(PleReader::of(loaded)),
+      device_step_(device_.allocate(sizeof(ops::Step))) {
+  const models::Model& model = loaded.step_model();
+  if (ple_ && overlap_) stager_ = std::make_unique<Stager>(device_, *ple_);
+  for (int i = 0; i < 2; ++i) {
+    const Slot& slot = lanes_.emplace_back(device_, model, width_).slot();
+    const auto make_program = [this, &model, &slot](int parts) {
+      const ops::Batch batch{reinterpret_cast<ops::Step*>(device_step_.get()), parts, ops::Phase::decode, parts};
+      return Pass{model, slot, batch, stages_inputs()}.whole();
+    };
+    graphs_.emplace_back(device_, make_program, width_, boundary_overlap_, tally);
+  }
+}
+
+const Lane& Stepper::queue(std::span<Sequence* const> sequences) {
+  ops::Graph& graph = graphs_[next_].get(static_cast<int>(sequences.size()));
+  Lane& lane = lanes_[next_];
+  lane.begin();
+  if (stager_) {
+    stager_->submit(order_rows(sequences));
+  } else if (ple_) {
+    ple_->read(order_rows(sequences).stretches, lane.slot().ple_rows);
+  }
+  for (Sequence* sequence : sequences) lane.add_part(*sequence, 1, ops::Phase::decode);
+  if (!lane.posts().empty()) device_.run(lane.posts());
+  graph.launch();
+  previous_.assign(sequences.begin(), sequences.end());
+  next_ = 1 - next_;
+  return lane;
+}
+
+Stager::Order Stepper::order_rows(std::span<Sequence* const> sequences) const {
+  const Lane& before = lanes_[1 - next_];
+  Stager::Order order{
+      .mailbox_serial = before.serial(), .target = lanes_[next_].slot(), .target_serial = lanes_[next_].serial()};
+  for (const Sequence* sequence : sequences) {
+    const auto known = static_cast<int>(sequence->tokens().size());
+    order.stretches.push_back({sequence->with_lead(sequence->length(), known)});
+    std::optional<int>& row = order.awaited.emplace_back();
+    if (known > sequence->length()) continue;
+    row = static_cast<int>(std::ranges::find(previous_, sequence) - previous_.begin());
+    order.mailbox = before.slot().mailbox;
+  }
+  return order;
+}
+
+std::string Stepper::staging_error() { return stager_->take_error().value_or("reading them took too long"); }
+
+void Stepper::recover() {
+  // The old worker may still be reading rows for a step that gave up on them.
+  if (stager_ && ple_) stager_ = std::make_unique<Stager>(device_, *ple_);
+}
+
+}  // namespace headway::engine

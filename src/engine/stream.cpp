@@ -1,0 +1,109 @@
+#include "engine/stream.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+namespace headway::engine {
+namespace {
+
+std::vector<ops::Scored> sum_by_token(std::span<const ops::Scored> biases) {
+  std::map<Token, float> sums;
+  for (const auto& [token, bias] : biases) sums[token] += bias;
+  std::vector<ops::Scored> summed;
+  summed.reserve(sums.size());
+  for (const auto& [token, bias] : sums) summed.push_back({token, bias});
+  return summed;
+}
+
+}  // namespace
+
+Stream::Stream(Job& job, Sequence& sequence, int context, int vocabulary)
+    : job_(&job),
+      sequence_(sequence),
+      biases_(sum_by_token(job.request.biases)),
+      vocabulary_(vocabulary),
+      limit_(std::min(job.request.max_tokens.value_or(context), context - static_cast<int>(job.request.prompt.size()))),
+      outcome_{.reused_tokens = sequence.length()} {}
+
+int Stream::prompt_left() const {
+  return has_ended() ? 0 : std::max(0, static_cast<int>(job_->request.prompt.size()) - sequence_.length());
+}
+
+bool Stream::can_step() const {
+  return is_decoding() && outcome_.generated_tokens + undelivered_ < limit_ &&
+         (undelivered_ == 0 || !job_->request.host_chain);
+}
+
+ops::Sampler Stream::sampler(const ops::Scored* biases) const {
+  return {.sampling = job_->request.sampling,
+          .biases = biases,
+          .bias_count = static_cast<int>(biases_.size()),
+          .likeliest = job_->request.likeliest.value_or(-1),
+          .host_logits = host_logits};
+}
+
+void Stream::add_chunk(int rows) {
+  outcome_.computed_tokens += rows;
+  if (prompt_left() == 0 && wants_tokens()) expect_token();
+}
+
+void Stream::add_step() { expect_token(); }
+
+void Stream::expect_token() {
+  ++undelivered_;
+  // The device appends its own token to the text. One that the host picks goes with the next step, and replaces it.
+  if (!job_->request.host_chain) ++sequence_.posted_tokens;
+}
+
+std::optional<Ending> Stream::deliver(const ops::Mailbox& mailbox, int row) {
+  const Request& request = job_->request;
+  const auto elapsed = Clock::now() - start_;
+  if (outcome_.generated_tokens == 0) outcome_.prompt_time = elapsed;
+  if (wants_tokens()) {
+    const Pick picked = pick(mailbox, row);
+    --undelivered_;
+    sequence_.append(picked.token);
+    ++outcome_.generated_tokens;
+    outcome_.generation_time = elapsed - outcome_.prompt_time;
+    if (!job_->listener.on_token(picked)) return Ending::stopped;
+  }
+  if (outcome_.generated_tokens == limit_)
+    return request.max_tokens == limit_ ? Ending::token_limit : Ending::context_full;
+  return job_->cancelled ? std::optional(Ending::cancelled) : std::nullopt;
+}
+
+Pick Stream::pick(const ops::Mailbox& mailbox, int row) const {
+  const Request& request = job_->request;
+  const ops::Report& report = mailbox.reports[row];
+  Pick picked{mailbox.tokens[row]};
+  if (request.host_chain) {
+    const std::span<const float> logits(host_logits, vocabulary_);
+    picked.token = sample_on_host(*request.host_chain, request.sampling, biases_, sequence_.tokens(), logits);
+  }
+  if (!request.likeliest) return picked;
+
+  const auto log_probability = [&](float logit) {
+    return std::min(std::fmax(logit - report.log_total, -INFINITY), 0.0F);
+  };
+  picked.log_probability = log_probability(request.host_chain ? host_logits[picked.token] : report.chosen);
+  picked.likeliest.assign(report.likeliest, report.likeliest + std::min(*request.likeliest, vocabulary_));
+  std::ranges::sort(picked.likeliest, {}, [](ops::Scored each) { return std::pair(-each.value, each.token); });
+  for (ops::Scored& each : picked.likeliest) each.value = log_probability(each.value);
+  return picked;
+}
+
+Outcome Stream::end(Ending ending, std::string error) {
+  // Of two steps in flight, the second has acknowledged the first, whose token the host knew.
+  if (is_decoding() && undelivered_ > 0) {
+    sequence_.take_back();
+    outcome_.discarded_steps = 1;
+  }
+  job_ = nullptr;
+  outcome_.ending = ending;
+  outcome_.error = std::move(error);
+  return outcome_;
+}
+
+}  // namespace headway::engine

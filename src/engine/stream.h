@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <span>
+#include <vector>
+
+#include "engine/request.h"
+#include "engine/sequence.h"
+
+namespace headway::engine {
+
+struct Job {
+  Request request;
+  Listener& listener;
+  std::atomic<bool> cancelled = false;
+};
+
+/// A request from the time that it gets a sequence. Passes may refer to it after it has ended and its job is gone.
+class Stream {
+ public:
+  /// `sequence` has been cut back to what the request reuses, and has room for `context` positions.
+  Stream(Job& job, Sequence& sequence, int context, int vocabulary);
+
+  [[nodiscard]] Job& job() const { return *job_; }
+  [[nodiscard]] Sequence& sequence() const { return sequence_; }
+  [[nodiscard]] bool has_ended() const { return job_ == nullptr; }
+  [[nodiscard]] int prompt_left() const;
+  [[nodiscard]] bool wants_tokens() const { return limit_ > 0; }
+  /// Whether it is past its first token.
+  [[nodiscard]] bool is_decoding() const { return !has_ended() && outcome_.generated_tokens > 0; }
+  /// Whether it needs another step, and the device will have that step's token.
+  [[nodiscard]] bool can_step() const;
+
+  /// What the device's sampler is to do. It reads the biases at `biases`.
+  [[nodiscard]] ops::Sampler sampler(const ops::Scored* biases) const;
+  [[nodiscard]] std::span<const ops::Scored> biases() const { return biases_; }
+
+  /// Counts a pass that has been queued. One that completes the prompt is answered by `deliver`, and so is each step.
+  void add_chunk(int rows);
+  void add_step();
+
+  /// Gives the listener the token in row `row`, and returns why the request is over, if it is.
+  std::optional<Ending> deliver(const ops::Mailbox& mailbox, int row);
+
+  /// Takes back a step that is still in flight, and lets go of the job.
+  Outcome end(Ending ending, std::string error = {});
+
+  // The scheduler's.
+  float* host_logits = nullptr;  // if the request has a host chain
+  std::uint64_t last_step = 0;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void expect_token();
+  [[nodiscard]] Pick pick(const ops::Mailbox& mailbox, int row) const;
+
+  Job* job_;
+  Sequence& sequence_;
+  std::vector<ops::Scored> biases_;
+  Clock::time_point start_ = Clock::now();
+  int vocabulary_;
+  int limit_;
+  int undelivered_ = 0;
+  Outcome outcome_;
+};
+
+}  // namespace headway::engine

@@ -1,0 +1,231 @@
+// Several requests at once. The tests drive the scheduler themselves, so that arrivals and cancels fall between turns.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <deque>
+#include <random>
+
+#include "engine/asking.h"
+#include "engine/scheduler.h"
+#include "engine/stand_ins.h"
+
+namespace headway::engine {
+namespace {
+
+using Batching = support::DeviceTest;
+HEADWAY_ON_EACH_DEVICE(Batching);
+
+struct Client {
+  Client(Request request, size_t stop_after)
+      : stop_after(stop_after),
+        collector([this](size_t count) { return (tokens = count) < this->stop_after; }),
+        job{std::move(request), collector} {}
+
+  size_t stop_after;
+  size_t tokens = 0;
+  Collector collector;
+  Job job;
+};
+
+class Floor {
+ public:
+  Floor(const std::string& preset, const Options& options)
+      : loaded_(random_model(preset), options), scheduler_(loaded_, options, jobs_) {}
+
+  Client& arrive(Request request, size_t stop_after = SIZE_MAX) {
+    Client& client = clients.emplace_back(std::move(request), stop_after);
+    jobs_.add(client.job);
+    return client;
+  }
+
+  void run_until(const std::function<bool()>& enough) {
+    while (!enough() && (!scheduler_.is_idle() || jobs_.activity().waiting_requests > 0)) scheduler_.turn();
+  }
+  void run_out() {
+    run_until([] { return false; });
+  }
+
+  [[nodiscard]] StepCounts counts() const { return scheduler_.counts(); }
+  [[nodiscard]] size_t running() const { return jobs_.activity().running_requests; }
+
+  std::deque<Client> clients;
+
+ private:
+  LoadedModel loaded_;
+  JobQueue jobs_;
+  Scheduler scheduler_;
+};
+
+Options crowded(support::Backend backend, int sequences, int context = 200) {
+  Options options = options_for(backend, true);
+  options.sequences = sequences;
+  options.context = sequences * context;
+  options.lazy_mode = models::LazyMode::on;
+  options.ple_prefetch = options.boundary_overlap = true;
+  return options;
+}
+
+/// Each client must have got what it gets alone with every speed-up off, or the start of that if it was cancelled.
+void expect_as_alone(const std::string& preset, support::Backend backend, int ubatch, std::deque<Client>& clients) {
+  Options options = options_for(backend);
+  options.context = 1024;
+  options.ubatch = ubatch;
+  Engine engine(random_model(preset), options);
+  for (Client& client : clients) {
+    const Answer got = client.collector.wait();
+    if (client.job.cancelled && got.tokens.empty()) continue;
+    const Answer alone = ask(engine, client.job.request, client.job.cancelled ? got.tokens.size() : client.stop_after);
+    EXPECT_EQ(got.tokens, alone.tokens) << preset;
+    EXPECT_TRUE(got.bits == alone.bits) << preset;
+    EXPECT_TRUE(got.outcome.ending == alone.outcome.ending || client.job.cancelled) << got.outcome.error;
+  }
+}
+
+const HostChain kTypical{.order = {SamplerKind::penalties, SamplerKind::typical, SamplerKind::temperature},
+                         .typical_p = 0.8F};
+
+Request plain_request(size_t prompt, int tokens, unsigned seed) {
+  return {.prompt = random_tokens(prompt, seed),
+          .max_tokens = tokens,
+          .sampling = kSeeded,
+          .reuse_prefix = false,
+          .likeliest = 2};
+}
+
+Request random_request(std::mt19937& random) {
+  const auto below = [&](int end) { return static_cast<int>(random() % end); };
+  Request request = plain_request(1 + below(below(3) == 0 ? 70 : 12), below(24), random());
+  if (below(3) == 0) request.sampling = kGreedy;
+  if (below(3) == 0) request.sampling.top_k = 0;
+  request.sampling.seed = random();
+  if (below(2) == 0) request.sampling.penalties = {below(40), 1.3F, 0.4F, 1.5F};
+  for (int count = below(3) * 100; count > 0; --count)
+    request.biases.push_back({below(1000), below(2) == 0 ? 2 : -INFINITY});
+  if (below(2) == 0) request.likeliest.reset();
+  if (below(5) == 0) request.host_chain = kTypical;
+  return request;
+}
+
+TEST_P(Batching, EveryRequestGetsTheTokensThatItGetsAlone) {
+  // A card is quick enough for many more.
+  const size_t rounds = (backend() == support::Backend::cpu ? 2 : 12) * kPresets.size();
+  for (unsigned seed = 0; seed < rounds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const std::string& preset = kPresets[seed % kPresets.size()];
+    Options options = crowded(backend(), std::array{2, 4, 7, 18}[random() % 4]);
+    options.ubatch = std::array{3, 24, 32}[random() % 3];
+    options.unified_cache = random() % 2 == 0;
+    options.decode_overlap = random() % 4 != 0;
+    options.boundary_overlap = random() % 2 == 0;
+    Floor floor(preset, options);
+    for (int arrivals = 0; arrivals < options.sequences + 5; ++arrivals) {
+      floor.arrive(random_request(random), random() % 3 == 0 ? 1 + random() % 12 : SIZE_MAX);
+      if (random() % 4 == 0) floor.clients[random() % floor.clients.size()].job.cancelled = true;
+      floor.run_until([turns = random() % 3 * 4]() mutable { return turns-- == 0; });
+    }
+    floor.run_out();
+    expect_as_alone(preset, backend(), options.ubatch, floor.clients);
+  }
+}
+
+TEST_P(Batching, SequencesTakeTurnsInStepsThatFitAMicrobatch) {
+  Options options = crowded(backend(), 5);
+  options.ubatch = 2;
+  Floor floor("tiny", options);
+  for (unsigned seed = 0; seed < 5; ++seed) floor.arrive(plain_request(2, 30, seed));
+  floor.run_until([&] { return floor.clients.back().tokens == 2; });
+  std::vector<size_t> before;
+  for (const Client& client : floor.clients) before.push_back(client.tokens);
+  floor.run_until([&, end = floor.counts().queued + 10] { return floor.counts().queued == end; });
+  for (size_t i = 0; i < before.size(); ++i) EXPECT_NEAR(floor.clients[i].tokens - before[i], 10 * 2 / 5, 1);
+  floor.run_out();
+  expect_as_alone("tiny", backend(), options.ubatch, floor.clients);
+}
+
+TEST_P(Batching, OnlyBoundaryOverlapChangesAGraphWithoutAWait) {
+  for (const bool boundary_overlap : {false, true}) {
+    Options options = crowded(backend(), 7);
+    options.boundary_overlap = boundary_overlap;
+    Floor floor("tiny", options);
+    for (int i = 0; i < 7; ++i) floor.arrive(plain_request(2, 30 - i, i));
+    floor.run_out();
+    const StepCounts counts = floor.counts();
+    EXPECT_GT(counts.graph_updates, 0);
+    EXPECT_EQ(counts.graph_updates + counts.graph_reuses, counts.queued);
+    EXPECT_EQ(counts.boundary_waits.overlap_off, boundary_overlap ? 0 : counts.graph_updates);
+    EXPECT_EQ(counts.boundary_waits.failed_update, 0);
+    expect_as_alone("tiny", backend(), options.ubatch, floor.clients);
+  }
+}
+
+TEST_P(Batching, TheFirstRequestToSampleOnTheHostWaitsForItsBuffer) {
+  Floor floor("tiny", crowded(backend(), 2));
+  const Client& running = floor.arrive(plain_request(5, 40, 1));
+  floor.run_until([&] { return running.tokens == 3; });
+  Request request = plain_request(5, 4, 2);
+  request.host_chain = kTypical;
+  floor.arrive(request);
+  floor.arrive(request);
+  floor.run_out();
+  EXPECT_EQ(floor.counts().boundary_waits.growth, 1);
+  EXPECT_EQ(floor.counts().host_sampled, 8);
+  expect_as_alone("tiny", backend(), 32, floor.clients);
+}
+
+TEST_P(Batching, AFullUnifiedCacheSendsARequestToRamAndBack) {
+  // The second request takes the spare page, and comes to need the first one's too.
+  Options options = crowded(backend(), 2);
+  options.context = 3 * ops::kPagePositions;
+  options.unified_cache = true;
+  options.ubatch = 256;
+  Floor floor("tiny", options);
+  floor.arrive(plain_request(250, 20, 1));
+  floor.arrive(plain_request(255, 262, 2));
+  floor.run_out();
+  EXPECT_EQ(floor.counts().boundary_waits.shared_storage, 2);
+  expect_as_alone("tiny", backend(), options.ubatch, floor.clients);
+}
+
+TEST_P(Batching, ALongPromptYieldsToStreamsAndOutlivesACancel) {
+  Options options = crowded(backend(), 2, 800);
+  options.ubatch = 600;
+  Floor floor("tiny", options);
+  const Client& running = floor.arrive(plain_request(3, 20, 1));
+  floor.run_until([&] { return running.tokens == 2; });
+  Request request = plain_request(610, 3, 2);
+  Client& cancelled = floor.arrive(request);
+  floor.run_until([&] { return floor.counts().timed + 1 < running.tokens - 1; });  // a slice came between two steps
+  cancelled.job.cancelled = true;
+  const size_t before = running.tokens;
+  floor.run_until([&] { return floor.running() == 1; });
+  EXPECT_LE(running.tokens, before + 1);
+  floor.run_out();
+
+  request.reuse_prefix = true;
+  floor.arrive(request);
+  floor.run_out();
+  const Answer retried = floor.clients.back().collector.wait();
+  floor.clients.pop_back();
+  EXPECT_GE(retried.outcome.reused_tokens, 600);
+  expect_as_alone("tiny", backend(), options.ubatch, floor.clients);
+  floor.arrive(plain_request(610, 3, 2));
+  floor.run_out();
+  EXPECT_EQ(retried.bits, floor.clients.back().collector.wait().bits);
+}
+
+TEST_P(Batching, ASideRequestLeavesAConversationItsSequence) {
+  for (const char* preset : {"tiny", "tiny-llama"}) {
+    Options options = crowded(backend(), 2, 512);
+    options.unified_cache = true;
+    Engine engine(random_model(preset), options);
+    const std::vector<Token> prompt = random_tokens(40, 1);
+    const Answer first = ask(engine, {prompt, 4});
+    ask(engine, {joined({prompt[0], prompt[1]}, random_tokens(9, 2)), 2});
+    EXPECT_EQ(ask(engine, {joined(joined(prompt, first.tokens), {7, 8}), 2}).outcome.reused_tokens, 43) << preset;
+  }
+}
+
+}  // namespace
+}  // namespace headway::engine

@@ -12,7 +12,8 @@
 namespace headway::engine {
 namespace {
 
-constexpr Token kCoin = -1;  // no token shares its draw
+constexpr Token kCoin = -1;        // no token shares its draw
+constexpr float kWeightless = 40;  // logits this far behind add nothing to a sum, even all together
 
 struct Candidate {
   Token token;
@@ -88,12 +89,18 @@ class Logits {
 
   void typical(float share) {
     if (!find_best()) return;
-    std::vector<Candidate> candidates = candidates_from(-INFINITY);
-    // A token's surprise less the entropy is the expected logit less its own.
+    double total = 0;
     double weighted = 0;
-    for (const Candidate& each : candidates) weighted += static_cast<double>(each.mass) * each.logit;
-    const double total = mass_of(candidates);
-    for (Candidate& each : candidates) each.rank = static_cast<float>(std::abs(weighted / total - each.logit));
+    for_each_above(std::nextafter(best_ - kWeightless, -INFINITY), [&](Token, float logit) {
+      const double mass = std::exp(logit - best_);
+      total += mass;
+      weighted += mass * logit;
+    });
+    // A token's surprise less the entropy is the expected logit less its own.
+    const double expected = weighted / total;
+    const auto mirrored_best = static_cast<float>(2 * expected - best_);
+    std::vector<Candidate> candidates = candidates_from(std::min(floor_for(share, total), mirrored_best));
+    for (Candidate& each : candidates) each.rank = static_cast<float>(std::abs(expected - each.logit));
     cut_at_mass(candidates, std::nextafter(share * total, INFINITY));
     keep_only(candidates);
   }
@@ -101,9 +108,7 @@ class Logits {
   void top_p(float share) {
     if (!find_best()) return;
     const double total = cpu::whole_mass(values_, best_);
-    // The tokens below this cannot make up the share that goes, even all together.
-    const double negligible = (1 - share) * total / static_cast<double>(values_.size()) / 2;
-    std::vector<Candidate> candidates = candidates_from(best_ + static_cast<float>(std::log(negligible)));
+    std::vector<Candidate> candidates = candidates_from(floor_for(share, total));
     cut_at_mass(candidates, share * total);
     keep_only(candidates);
   }
@@ -127,6 +132,11 @@ class Logits {
   bool find_best() {
     best_ = cpu::highest(values_, 1).front().score;
     return std::isfinite(best_);
+  }
+
+  /// A logit from which on the tokens surely have more than `share` of the `total` mass.
+  [[nodiscard]] float floor_for(float share, double total) const {
+    return best_ + static_cast<float>(std::log((1 - share) * total / static_cast<double>(2 * values_.size())));
   }
 
   template <class Visit>

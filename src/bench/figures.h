@@ -26,7 +26,7 @@ std::optional<double> idle_microseconds(const Sample& sample);
 /// A dash for nothing.
 std::string to_text(std::optional<double> number, int decimals);
 
-enum class Topic : std::uint8_t { speed, gaps, resources };
+enum class Topic : std::uint8_t { prefill, decode, gaps, resources };
 
 struct Figure {
   /// The others are of the same repeat, and differ from `sample` in one respect at most.

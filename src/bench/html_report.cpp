@@ -16,12 +16,13 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>
-body { font: 15px/1.4 system-ui, sans-serif; color: #222; background: #fff; max-width: 1080px; margin: auto; padding: 1em }
+body { font: 14px/1.4 system-ui, sans-serif; color: #222; background: #fff; max-width: 1080px; margin: auto; padding: 1em }
 h1 { font-size: 1.5em; overflow-wrap: anywhere }
 h2 { font-size: 1.15em; margin-top: 1.8em }
 table { display: block; overflow-x: auto; border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25em .8em; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
-th, .figure { white-space: nowrap }
+th, td { padding: .25em .6em; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
+th, .figures td { white-space: nowrap }
+.figures th { white-space: normal; vertical-align: bottom }
 .figure { text-align: right }
 svg { width: 520px; max-width: 100% }
 </style>
@@ -32,7 +33,7 @@ std::string element(std::string_view tag, std::string_view text, std::string_vie
 }
 
 std::string lay_out(const Summary::Table& table) {
-  std::string html = element("h2", table.title) + "\n<table>\n";
+  std::string html = element("h2", table.title) + "\n<table class=\"figures\">\n";
   for (const auto& row : table.rows) {
     html += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {

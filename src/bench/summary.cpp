@@ -126,8 +126,8 @@ Summary summarise(const Results& results) {
   add_column(resources, results, "Output", [&](const Series& series) { return describe_output(series, results); });
   return {.title = "Headway bench: " + (results.model.empty() ? results.url : results.model),
           .facts = list_facts(results),
-          .tables = {tabulate("Speed", Topic::speed, results), tabulate("Token gaps and steps", Topic::gaps, results),
-                     std::move(resources)},
+          .tables = {tabulate("Prefill", Topic::prefill, results), tabulate("Decode", Topic::decode, results),
+                     tabulate("Token gaps and steps", Topic::gaps, results), std::move(resources)},
           .notes = list_notes(results)};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <thread>
 
@@ -92,6 +93,7 @@ void execute(const bench::Options& options) {
   const bench::ReportFiles files(options.folder);
   const bench::Results results = bench::measure(options);
   fmt::print("{}", bench::text_report(results));
+  std::fflush(stdout);  // before the log goes on
   files.write(results);
 }
 

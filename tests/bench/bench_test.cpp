@@ -58,10 +58,10 @@ TEST(Replies, MayLackAnything) {
     EXPECT_TRUE(properties.build.empty() && properties.paths.empty() && !properties.device_memory_bytes) << body;
     EXPECT_FALSE(read_vocabulary_size(body)) << body;
   }
-  const std::string metrics = "a_total 1\n# HELP b_total 5\nb_total_more 6\nb_total 1.5e+06\n";
-  EXPECT_EQ(read_counter(metrics, "a_total"), 1);
-  EXPECT_EQ(read_counter(metrics, "b_total"), 1.5e6);
-  EXPECT_FALSE(read_counter(metrics, "total"));
+  const std::string metrics =
+      "headway:a_total 1\n# HELP headway:b_total 5\nheadway:level 6\nother_total 7\nheadway:c_total\n"
+      "headway:b_total{cause=\"x\"} 1.5e+06";
+  EXPECT_EQ(read_counters(metrics), (Counters{{"headway:a_total", 1}, {"headway:b_total{cause=\"x\"}", 1.5e6}}));
 }
 
 TEST(Prompts, OnAStandInAreStretchesOfTheLadderThatLeaveRoomForTheOutput) {
@@ -88,17 +88,19 @@ TEST(Prompts, OtherwiseFollowTheSeedAndAvoidTheEndsOfTheVocabulary) {
 
 /// Five tokens, the first after 100 ms, with gaps of 1, 2, 3 and 4 times `unit_ms`.
 Sample paced(double unit_ms, Tokens tokens = {1, 2, 3, 4, 5}) {
-  return {{std::move(tokens), {100, 100 + unit_ms, 100 + 3 * unit_ms, 100 + 6 * unit_ms, 100 + 10 * unit_ms}}};
+  const Times arrivals{100, 100 + unit_ms, 100 + 3 * unit_ms, 100 + 6 * unit_ms, 100 + 10 * unit_ms};
+  return {.streams = {{std::move(tokens), arrivals}}};
 }
 
 Results two_setups() {
   return {.model = "m.gguf",
           .workload = {.prompt_tokens = 50, .output_tokens = 5},
+          .kinds = {{"greedy"}},
           .servers = {{"baseline"}, {"overlap"}},
-          .series = {{"baseline", Sampler::greedy, TableState::cold, {paced(4), paced(8), paced(2)}},
-                     {"baseline", Sampler::greedy, TableState::warm, {paced(2), paced(2), paced(2)}},
-                     {"overlap", Sampler::greedy, TableState::cold, {paced(2), paced(2), paced(2)}},
-                     {"overlap", Sampler::greedy, TableState::warm, {paced(1), paced(1), paced(1)}}}};
+          .series = {{"baseline", "greedy", TableState::cold, {paced(4), paced(8), paced(2)}},
+                     {"baseline", "greedy", TableState::warm, {paced(2), paced(2), paced(2)}},
+                     {"overlap", "greedy", TableState::cold, {paced(2), paced(2), paced(2)}},
+                     {"overlap", "greedy", TableState::warm, {paced(1), paced(1), paced(1)}}}};
 }
 
 std::optional<Spread> figure(const Results& results, size_t series, std::string_view key) {
@@ -124,6 +126,49 @@ TEST(Figures, CompareTheSameRequestInTheSameRepeat) {
   EXPECT_DOUBLE_EQ(figure(results, 2, "decode_gain")->least, 1);
   EXPECT_DOUBLE_EQ(figure(results, 2, "decode_gain")->most, 4);
   EXPECT_DOUBLE_EQ(figure(results, 3, "decode_gain")->most, 2);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "decode_share_of_warm")->least, 0.25);
+}
+
+TEST(Figures, CompareAVariantWithThePlainRequestToTheSameServer) {
+  Results results = two_setups();
+  results.series.push_back({"baseline", "variant 1", TableState::cold, {paced(1), paced(1), paced(1)}});
+  results.series.push_back({"overlap", "variant 1", TableState::cold, {paced(4), paced(4), paced(4)}});
+  EXPECT_DOUBLE_EQ(figure(results, 5, "decode_share_of_greedy")->median, 0.5);
+  EXPECT_FALSE(figure(results, 5, "decode_share_of_warm"));
+}
+
+TEST(Figures, FollowFromTheServersCounters) {
+  Results results = two_setups();
+  for (Sample& sample : results.series[0].repeats) {
+    sample.counters = {{"headway:steps_queued_total", 5},
+                       {"headway:graph_reuses_total", 4},
+                       {"headway:steps_timed_total", 4},
+                       {"headway:idle_between_steps_seconds_total", 10e-6},
+                       {"headway:idle_waiting_for_rows_seconds_total", 2e-6},
+                       {R"(headway:boundary_waits_total{cause="growth"})", 1},
+                       {R"(headway:boundary_waits_total{cause="overlap_off"})", 2}};
+  }
+  EXPECT_DOUBLE_EQ(figure(results, 0, "graph_reuse")->median, 0.8);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "idle_per_step_us")->median, 3);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "boundary_waits")->median, 3);
+  EXPECT_FALSE(figure(results, 1, "boundary_waits"));
+}
+
+TEST(Figures, CountSeveralStreamsWhileAllAreDecoding) {
+  const Tokens tokens{1, 2, 3, 4, 5};
+  const Sample sample{.streams = {{tokens, {10, 50, 110, 120, 130}}, {tokens, {100, 110, 120, 130, 200}}}};
+  Results results{.workload = {.prompt_tokens = 50, .output_tokens = 5, .streams = 2},
+                  .servers = {{"a"}, {"b"}},
+                  .series = {{"a", "greedy", {}, {sample}}, {"b", "greedy", {}, {sample}}}};
+  EXPECT_DOUBLE_EQ(figure(results, 0, "prefill_per_second")->median, 1000);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "decode_per_second")->median, 200);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "stream_per_second")->median, 4000.0 / 110);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "overall_per_second")->median, 50);
+  EXPECT_DOUBLE_EQ(figure(results, 0, "gap_worst_ms")->median, 70);
+
+  results.series[1].repeats[0].streams[1] = {{1, 2, 9, 4, 5}, {140, 150, 160, 170, 180}};
+  EXPECT_FALSE(figure(results, 1, "decode_per_second"));
+  EXPECT_TRUE(holds(text_report(results), "DIFFERS at token 3 of repeat 1, stream 2"));
 }
 
 TEST(Figures, HaveNoRateForAnOutputThatCameAllAtOnce) {
@@ -139,7 +184,7 @@ TEST(Reports, NameTheFirstTokenThatDiffers) {
   EXPECT_FALSE(holds(text_report(results), "DIFFERS"));
   results.series[3].repeats[1] = paced(1, {1, 2, 3, 9, 9});
   EXPECT_TRUE(holds(text_report(results), "DIFFERS at token 4 of repeat 2"));
-  EXPECT_TRUE(holds(json_report(results), R"("first_difference":{"repeat":2,"token":4})"));
+  EXPECT_TRUE(holds(json_report(results), R"("first_difference":{"repeat":2,"stream":1,"token":4})"));
   EXPECT_EQ(digest_of(results.series[0]), digest_of(results.series[2]));
   EXPECT_NE(digest_of(results.series[0]), digest_of(results.series[3]));
 }

@@ -52,11 +52,11 @@ def run(model, tmp_path_factory):
 
 
 def test_setups_take_turns_with_their_own_paths(run):
-    assert re.findall(r"repeat \d of 2: (\w+)", run.log) == ["baseline", "prefetch", "overlap"] * 2
-    assert "[24/24]" in run.log
-    speed_ups = {"ple_prefetch", "decode_overlap"}
+    assert re.findall(r"repeat \d of 2: (\w+)", run.log) == ["baseline", "prefetch", "overlap", "boundary"] * 2
+    assert "[32/32]" in run.log
+    speed_ups = {"ple_prefetch", "decode_overlap", "boundary_overlap"}
     active = [{path["name"] for path in setup["paths"] if path["active"]} & speed_ups for setup in run.json["setups"]]
-    assert active == [set(), {"ple_prefetch"}, speed_ups]
+    assert active == [set(), {"ple_prefetch"}, {"ple_prefetch", "decode_overlap"}, speed_ups]
 
 
 def test_every_setup_gives_the_same_tokens_and_every_figure(run):
@@ -64,37 +64,54 @@ def test_every_setup_gives_the_same_tokens_and_every_figure(run):
         assert series["first_difference"] is None
         assert series["figures"]["peak_ram_mib"]["min"] > 1
         assert series["figures"]["graph_reuse"]["median"] == 1
-        first, second = (repeat["tokens"] for repeat in series["repeats"])
+        assert series["figures"]["boundary_waits"]["max"] == 0
+        assert series["figures"]["idle_per_step_us"]["min"] > 0
+        first, second = (repeat["streams"][0]["tokens"] for repeat in series["repeats"])
         assert first != second
         assert len(first) == 12
-        assert all(token % 4 == 0 for token in first + second) == (series["sampler"] == "greedy")
+        assert all(token % 4 == 0 for token in first + second) == (series["request"] == "greedy")
         assert (series["repeats"][0]["table_cached_share"] is None) == (series["table"] == "warm")
-    assert run.table.count("identical") == 10
+    assert run.table.count("identical") == 14
 
 
 def test_a_stand_in_is_labelled_everywhere(run):
     assert run.json["stand_in"] is True
-    assert run.table.count("(stand-in figures)") == 3
+    assert run.table.count("(stand-in figures)") == 4
     assert run.page.text.count("(stand-in figures)") == run.page.tags.count("h2")
 
 
 def test_the_page_has_plots_and_loads_nothing(run):
     assert run.page.tags.count("svg") == 8
-    assert run.page.tags.count("polyline") == 24
+    assert run.page.tags.count("polyline") == 32
     assert not run.page.attributes & {"src", "href"}
 
 
 def test_a_running_server_gets_the_same_requests(model, run, tmp_path):
     with Server("run", model, "-t", "1") as server:
-        remote = Run(tmp_path, model, "--url", f"http://127.0.0.1:{server.port}/v1/", "-r", "2")
-    assert {series["digest"] for series in remote.json["series"]} == {run.json["series"][0]["digest"]}
+        remote = Run(tmp_path, model, "--url", f"http://127.0.0.1:{server.port}/v1/", "-r", "2", "--sampled")
+    assert [each["digest"] for each in remote.json["series"]] == [each["digest"] for each in run.json["series"][:4]]
     assert remote.json["series"][0]["figures"]["peak_ram_mib"] is None
 
 
 def test_a_table_that_is_loaded_is_never_called_cold(model, tmp_path):
     loaded = Run(tmp_path, model, "-lm", "none", "-t", "1", "-r", "1")
-    assert [series["table"] for series in loaded.json["series"]] == [None] * 3
+    assert [series["table"] for series in loaded.json["series"]] == [None] * 4
     assert "No request ran with a cold table" in loaded.table
+
+
+def test_variants_and_streams_share_a_server(model, tmp_path):
+    variants = [{"logit_bias": {"300": 100}, "n_probs": 2}, {"typical_p": 0.5}]
+    requests = [word for fields in variants for word in ("--request", json.dumps(fields))]
+    flags = ("-lzm", "on", "-t", "1", "-r", "1", "-np", "3", "--setups", "boundary,baseline", "--table", "warm")
+    run = Run(tmp_path, model, *flags, *requests)
+    assert re.findall(r"repeat 1 of 1: (\w+)", run.log) == ["boundary", "baseline"]
+    assert list(run.json["requests"].values()) == [{}, *variants]
+    assert [(each["table"], each["first_difference"]) for each in run.json["series"]] == [("warm", None)] * 6
+    greedy, biased, typical = (series["repeats"][0] for series in run.json["series"][:3])
+    assert len({tuple(stream["tokens"]) for stream in greedy["streams"]}) == 3
+    assert [stream["tokens"] for stream in biased["streams"]] == [[300] * 12] * 3
+    assert typical["counters"]["headway:host_sampled_tokens_total"] == 3 * 12
+    assert re.search("Of greedy +One stream +Overall", run.table)
 
 
 class OtherServer(http.server.BaseHTTPRequestHandler):
@@ -133,13 +150,13 @@ def other_server():
 def test_another_server_gets_dashes_and_its_words_stay_text(other_server, tmp_path):
     other = Run(tmp_path, "--url", f"127.0.0.1:{other_server.server_port}", "-r", "1", "--sampled")
     assert re.search(r"Driver +-\n", other.table)
-    assert re.search(r"server +greedy +- +- +- +\w{8} +reference", other.table)
+    assert re.search(r"server +greedy +- +- +\w{8} +reference", other.table)
     assert "\x1b" not in other.table
     assert MARKUP in other.page.text
     assert "script" not in other.page.tags
     assert other.json["setups"][0]["build"] == MARKUP
 
-    _, greedy, sampled = other_server.requests
+    _, _, greedy, sampled = other_server.requests
     assert greedy["temperature"] == 0
     assert sampled.items() >= {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "min_p": 0, "seed": 1}.items()
     assert greedy["prompt"] != sampled["prompt"]

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <fstream>
 #include <iterator>
 #include <sstream>
@@ -40,6 +41,7 @@ TEST(Serve, IsPrivateAndPlainByDefault) {
   EXPECT_TRUE(settings.server.cors_origins.empty());
   EXPECT_FALSE(settings.engine.ple_prefetch);
   EXPECT_FALSE(settings.engine.decode_overlap);
+  EXPECT_FALSE(settings.engine.boundary_overlap);
   EXPECT_EQ(settings.aliases, Words{"m.gguf"});
 }
 
@@ -73,6 +75,39 @@ TEST(Serve, CombinesFlagsThatBearOnOneSetting) {
   EXPECT_EQ(serve("-b 4096 -ub 1024").engine.ubatch, 1024);
 }
 
+TEST(Serve, SharesOneCacheAmongFourSequencesUnlessToldTheirNumber) {
+  const auto layout = [](const std::string& flags, const Environment& environment = {}) {
+    const engine::Options options = serve(flags, environment).engine;
+    return std::pair(options.sequences, options.unified_cache);
+  };
+  EXPECT_EQ(layout(""), std::pair(4, true));
+  EXPECT_EQ(layout("-np 2 -np -1"), std::pair(4, true));
+  EXPECT_EQ(layout("-np 4"), std::pair(4, false));
+  EXPECT_EQ(layout("-kvu -np 8"), std::pair(8, true));
+  EXPECT_EQ(layout("", {{"LLAMA_ARG_N_PARALLEL", "2"}, {"LLAMA_ARG_KV_UNIFIED", "1"}}), std::pair(2, true));
+  EXPECT_EQ(layout("-no-kvu", {{"LLAMA_ARG_KV_UNIFIED", "1"}}), std::pair(4, false));
+}
+
+TEST(Serve, ReadsSamplers) {
+  using enum engine::SamplerKind;
+  const chat::SamplingChoice choice =
+      serve(
+          "--repeat-last-n -1 --frequency-penalty -0.5 --typical 0.9 -l 5+1.5 -l 7-inf --samplers top-k;typ_p;temp "
+          R"(--dry-sequence-breaker a --dry-sequence-breaker none --dry-sequence-breaker \n\\ --mirostat 0)",
+          {{"LLAMA_ARG_PRESENCE_PENALTY", "1.5"}})
+          .chat.sampling;
+  EXPECT_EQ(choice.repeat_last_n, -1);
+  EXPECT_EQ(choice.frequency_penalty, -0.5);
+  EXPECT_EQ(choice.presence_penalty, 1.5);
+  EXPECT_EQ(choice.typical_p, 0.9);
+  EXPECT_EQ(choice.samplers, (std::vector{top_k, typical, temperature}));
+  EXPECT_EQ(choice.dry_sequence_breakers, Words{"\n\\"});
+  std::vector<std::pair<Token, double>> biases;
+  for (const auto& [target, amount] : choice.logit_bias.value()) biases.emplace_back(std::get<Token>(target), amount);
+  EXPECT_EQ(biases, (decltype(biases){{5, 1.5}, {7, -INFINITY}}));
+  EXPECT_EQ(serve("--sampler-seq xe").chat.sampling.samplers, (std::vector{xtc, penalties}));
+}
+
 TEST(Serve, LetsTheLastWordWin) {
   EXPECT_EQ(serve("-c 1 -c 2").engine.context, 2);
   EXPECT_EQ(serve("--no-mmap --mlock").engine.load_mode, LoadMode::mlock);
@@ -82,7 +117,7 @@ TEST(Serve, LetsTheLastWordWin) {
 }
 
 TEST(Serve, NeverReadsTheVariableOfAFlagThatIsGiven) {
-  EXPECT_NO_THROW(serve("-np 1", {{"LLAMA_ARG_N_PARALLEL", "4"}}));
+  EXPECT_NO_THROW(serve("-np 1", {{"LLAMA_ARG_N_PARALLEL", "many"}}));
   EXPECT_EQ(serve("-c 9", {{"LLAMA_ARG_CTX_SIZE", "4k"}}).engine.context, 9);
   EXPECT_EQ(serve("--mlock", {{"LLAMA_ARG_LOAD_MODE", "fast"}}).engine.load_mode, LoadMode::mlock);
 }
@@ -122,24 +157,30 @@ TEST(Serve, NamesTheMistake) {
   expect_refusal("serve -m m --ple-prefetch=0", "ple-prefetch");
   expect_refusal("serve -m m -c 4k", R"(--ctx-size "4k")");
   expect_refusal("serve -m m --port 65536", "65535");
-  expect_refusal("serve -m m -np 4", "only 1");
+  expect_refusal("serve -m m -np 257", "256");
   expect_refusal("serve -m m -lm fast", "mmap");
   expect_refusal("serve -m m -dev CUDA0,CUDA1", "one card");
   expect_refusal("serve -m m --top-p 2", "--top-p");
   expect_refusal("serve -m m --temp nan", "--temp");
-  expect_refusal("serve -m m --repeat-penalty 1.1", "not supported");
+  expect_refusal("serve -m m --repeat-penalty 0", "--repeat-penalty");
+  expect_refusal("serve -m m --mirostat 2", "not supported");
+  expect_refusal("serve -m m --samplers top_k;infill", "infill");
+  for (const std::string bias : {"5", "-5", "5+inf", "5+nan", "a+1"})
+    expect_refusal("serve -m m -l " + bias, "15043+1");
   expect_refusal("serve -m m --chat-template-kwargs [1]", "JSON object");
   expect_refusal("serve -m m", "LLAMA_ARG_PLE_PREFETCH", {{"LLAMA_ARG_PLE_PREFETCH", "maybe"}});
   expect_refusal("serve -m m", "LLAMA_API_KEY", {{"LLAMA_API_KEY", "secret"}});
 }
 
 TEST(Run, TurnsOnEachSpeedUpUnlessItsVariableIsZero) {
-  const auto both = std::get<Settings>(parse("run m.gguf -c 99 --decode-overlap"));
-  EXPECT_TRUE(both.engine.ple_prefetch && both.engine.decode_overlap);
-  EXPECT_EQ(both.serve_line, "headway serve --model m.gguf --ple-prefetch --ctx-size 99 --decode-overlap");
+  const auto all = std::get<Settings>(parse("run m.gguf -c 99 --decode-overlap"));
+  EXPECT_TRUE(all.engine.ple_prefetch && all.engine.decode_overlap && all.engine.boundary_overlap);
+  EXPECT_EQ(all.serve_line,
+            "headway serve --model m.gguf --ple-prefetch --decode-boundary-overlap --ctx-size 99 --decode-overlap");
 
-  const auto one = std::get<Settings>(parse("run m.gguf", {{"LLAMA_ARG_PLE_PREFETCH", "0"}}));
-  EXPECT_FALSE(one.engine.ple_prefetch);
+  const auto one = std::get<Settings>(
+      parse("run m.gguf", {{"LLAMA_ARG_PLE_PREFETCH", "0"}, {"LLAMA_ARG_DECODE_BOUNDARY_OVERLAP", "0"}}));
+  EXPECT_FALSE(one.engine.ple_prefetch || one.engine.boundary_overlap);
   EXPECT_EQ(one.serve_line, "headway serve --model m.gguf --decode-overlap");
 }
 
@@ -153,8 +194,8 @@ TEST(Run, TakesItsModelFromAnArgumentAFlagOrAVariable) {
 
 TEST(Run, QuotesItsServeLine) {
   const auto settings = std::get<Settings>(parse_command_line({"run", "it's $HOME.gguf", "--alias=-x"}, {}));
-  EXPECT_EQ(settings.serve_line,
-            R"(headway serve --model 'it'\''s $HOME.gguf' --ple-prefetch --decode-overlap --alias=-x)");
+  EXPECT_EQ(settings.serve_line, R"(headway serve --model 'it'\''s $HOME.gguf' --ple-prefetch --decode-overlap )"
+                                 "--decode-boundary-overlap --alias=-x");
 }
 
 TEST(Synth, ReadsItsOptions) {
@@ -189,11 +230,17 @@ bench::Options bench_with(const std::string& flags, const Environment& environme
 }
 
 TEST(Bench, FixesTheContextAndTheUbatch) {
-  EXPECT_EQ(bench_with("").serve_flags, (Words{"--ctx-size=4608", "--ubatch-size=512"}));
-  EXPECT_EQ(bench_with("-p 10 -n 5 -c 0").serve_flags, (Words{"--ctx-size=15", "--ubatch-size=512"}));
+  EXPECT_EQ(bench_with("").serve_flags, (Words{"--ctx-size=4608", "--ubatch-size=512", "--parallel=1"}));
+  EXPECT_EQ(bench_with("-p 10 -n 5 -c 0").serve_flags, (Words{"--ctx-size=15", "--ubatch-size=512", "--parallel=1"}));
   const bench::Options options = bench_with("-c 9000 -ub 64 -lzm on -dev none");
-  EXPECT_EQ(options.serve_flags, (Words{"--ctx-size=9000", "--ubatch-size=64", "--lazy-mode=on", "--device=none"}));
+  EXPECT_EQ(options.serve_flags,
+            (Words{"--ctx-size=9000", "--ubatch-size=64", "--parallel=1", "--lazy-mode=on", "--device=none"}));
   EXPECT_EQ(options.lazy_mode, models::LazyMode::on);
+}
+
+TEST(Bench, GivesEachStreamASequenceAndItsContext) {
+  EXPECT_EQ(bench_with("-p 10 -n 5 -np 3 -kvu").serve_flags,
+            (Words{"--ctx-size=45", "--ubatch-size=512", "--parallel=3", "--kv-unified"}));
 }
 
 TEST(Bench, KeepsTheVariablesOfServeFromItsServers) {
@@ -205,6 +252,11 @@ TEST(Bench, NamesEachMistake) {
   expect_refusal("bench", "no model was given");
   expect_refusal("bench m.gguf -c 4607", "less than the 4608 tokens");
   expect_refusal("bench m.gguf -n 1", "--output-tokens \"1\": expected a whole number from 2");
+  expect_refusal("bench m.gguf --setups baseline,fast", "baseline,prefetch,overlap,boundary");
+  expect_refusal("bench m.gguf --table hot", "cold, warm, both");
+  expect_refusal("bench m.gguf --request n_probs=5", "expected a JSON object");
+  expect_refusal(R"(bench m.gguf --request {"n_predict":5})", "'n_predict' would change what is measured");
+  expect_refusal("bench --url localhost:8080 --setups overlap", "--setups cannot change a running server");
   expect_refusal("bench m.gguf -r 0", "--repeats");
   expect_refusal("bench m.gguf -lzm maybe", "--lazy-mode");
   expect_refusal("bench m.gguf --decode-overlap", "--decode-overlap is unknown");

@@ -6,12 +6,14 @@ import os
 import re
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import openai
 
 HEADWAY = Path(os.environ.get("HEADWAY_BUILD", "build")).resolve() / "headway"
 PATIENCE = 120  # seconds; only a failing test waits this long
+RUNNING, QUEUED = "llamacpp:requests_processing", "llamacpp:requests_deferred"
 
 
 def environment(variables=None):
@@ -107,6 +109,20 @@ class Server:
 
     def get(self, path, headers=None):
         return Reply(send(self.port, "GET", path, None, headers))
+
+    def metrics(self):
+        reply = self.get("/metrics")
+        assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+        family = r'# HELP (?P<name>[a-z_:]+) .+\n# TYPE (?P=name) (counter|gauge)\n((?P=name)(\{\w+="\w+"\})? \S+\n)+'
+        assert re.fullmatch(f"({family})+", reply.text), reply.text
+        samples = (line.split() for line in reply.text.splitlines() if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
+
+    def wait_for_requests(self, running, queued=0):
+        deadline = time.monotonic() + PATIENCE
+        while not self.metrics().items() >= {RUNNING: running, QUEUED: queued}.items():
+            assert time.monotonic() < deadline, self.metrics()
+            time.sleep(0.01)
 
     def complete(self, prompt=" b c d", **fields):
         """The body of a successful /completion, by default greedy and from a fresh state."""

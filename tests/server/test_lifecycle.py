@@ -19,7 +19,7 @@ ENDLESS = {"prompt": " b", "ignore_eos": True}
 @pytest.fixture
 def roomy_server(model):
     """An endless request keeps it busy for far longer than a test lasts."""
-    with Server("run", model, "-c", "200000", "--sse-ping-interval", "0.05") as server:
+    with Server("run", model, "-c", "200000", "-np", "1", "--sse-ping-interval", "0.05") as server:
         yield server
 
 
@@ -48,13 +48,7 @@ def test_a_disconnect_cancels_a_running_stream(roomy_server):
 
 def test_a_disconnect_cancels_a_running_unstreamed_request(roomy_server):
     connection = roomy_server.send("/completion", ENDLESS)
-    # Once the request has the engine, a stream behind it is pinged before it gets any token.
-    while True:
-        probe, response = open_stream(roomy_server)
-        waiting = all(response.readline() in (b":\n", b"\n") for _ in range(10))
-        probe.close()
-        if waiting:
-            break
+    roomy_server.wait_for_requests(running=1)
     connection.close()
     assert roomy_server.complete()["tokens_predicted"] == 16
 
@@ -82,7 +76,7 @@ def test_a_queued_stream_hears_comments_and_then_its_answer(roomy_server):
 
 
 def test_a_full_queue_refuses_requests_but_not_health_checks(roomy_server):
-    streams = [open_stream(roomy_server) for _ in range(128)]
+    streams = [open_stream(roomy_server) for _ in range(1 + 128)]
     assert roomy_server.post("/completion", ENDLESS).error["type"] == "unavailable_error"
     assert roomy_server.get("/health").status == 200
     for connection, _ in streams:

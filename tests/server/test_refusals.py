@@ -13,11 +13,9 @@ BEGUN = {"messages": [{"role": "assistant", "content": "Well"}]}
 
 # name: (a value that we would have to honour, a neutral one)
 UNSUPPORTED = {
-    "presence_penalty": (1.5, 0.0),
-    "repeat_penalty": (1.1, 1),
-    "logit_bias": ({"5": -100}, {}),
-    "logprobs": (True, False),
-    "n_probs": (3, 0),
+    "dynatemp_range": (0.5, 0.0),
+    "adaptive_target": (0.5, -1),
+    "post_sampling_probs": (True, False),
     "n": (2, 1),
     "tools": ([{"type": "function", "function": {"name": "f"}}], []),
     "tool_choice": ("required", "auto"),
@@ -26,7 +24,7 @@ UNSUPPORTED = {
     "grammar": ('root ::= "a"', ""),
     "mirostat": (2, 0),
     "min_tokens": (5, 0),
-    "samplers": (["temperature", "top_k"], ["dry", "top_k", "top_p", "min_p", "temperature"]),
+    "samplers": (["infill"], ["temperature", "adaptive_p"]),
 }
 
 
@@ -58,6 +56,20 @@ def test_a_field_is_refused_unless_neutral(server, name):
         ({"temperature": 1e300}, "'temperature'"),
         ({"top_p": 1.5}, "'top_p'"),
         ({"top_k": "many"}, "'top_k'"),
+        ({"repeat_penalty": 0}, "'repeat_penalty'"),
+        ({"presence_penalty": 1e300}, "'presence_penalty'"),
+        ({"repeat_last_n": -2}, "'repeat_last_n'"),
+        ({"logit_bias": {"1024": 1}}, "'logit_bias' names token 1024"),
+        ({"logit_bias": {str(2**32 + 5): 1}}, "'logit_bias.4294967301'"),
+        ({"logit_bias": {"5": True}}, "'logit_bias.5'"),
+        ({"logit_bias": [[5]]}, "'logit_bias[0]'"),
+        ({"typical_p": 2}, "'typical_p'"),
+        ({"dry_multiplier": 1, "dry_base": 0.5}, "'dry_base'"),
+        ({"dry_multiplier": 1, "dry_sequence_breakers": ["a"] * 257}, "'dry_sequence_breakers'"),
+        ({"samplers": "k" * 33}, "'samplers' names more than 32"),
+        ({"n_probs": 129}, "'n_probs' must be from 0 to 128"),
+        ({"logprobs": -1}, "'logprobs'"),
+        ({"top_logprobs": 2}, "'top_logprobs' needs 'logprobs'"),
         ({"stream": "yes"}, "'stream'"),
         ({"stop": ["a"] * 257}, "256"),
         ({"stop": "a" * 1025}, "1024"),
@@ -93,6 +105,8 @@ def test_a_bad_chat(server, fields, cause):
 def test_no_value_of_any_field_is_a_server_error(server):
     names = "prompt messages max_tokens temperature top_k top_p min_p seed stop stream stream_options ignore_eos"
     names += " cache_prompt return_token_ids samplers chat_template_kwargs reasoning_effort reasoning_format"
+    names += " logit_bias repeat_penalty repeat_last_n frequency_penalty typical_p top_n_sigma xtc_probability"
+    names += " dry_multiplier dry_sequence_breakers logprobs top_logprobs n_probs"
     values = [None, True, -1, 0, 1e-300, 1e300, 2**64 - 1, "", "\0", [], [None], [[]], [{}], {}, {"": None}]
     for path in ("/v1/completions", "/v1/chat/completions"):
         for name in names.split():

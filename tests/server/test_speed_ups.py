@@ -11,13 +11,15 @@ PREFETCH = "I PLE prefetch enabled"
 OVERLAP = "decode overlap enabled"
 STAGING = "Flash Next staged inputs enabled"
 STAGED_PREFETCH = "staged PLE prefetch enabled"
-ALL = {PREFETCH, OVERLAP, STAGING, STAGED_PREFETCH}
+BOUNDARY = "boundary overlap enabled"
+BOUNDARY_ALONE = "--decode-boundary-overlap does nothing without --decode-overlap"
+ALL = {PREFETCH, OVERLAP, BOUNDARY, STAGING, STAGED_PREFETCH}
 
 PROMPT = list(range(300, 340))
 
 
 def active_paths(server):
-    return {line for line in ALL if line in server.log}
+    return {line for line in ALL | {BOUNDARY_ALONE} if line in server.log}
 
 
 @pytest.mark.parametrize(
@@ -26,15 +28,16 @@ def active_paths(server):
         ("serve", {}, set()),
         ("serve --ple-prefetch", {}, {PREFETCH}),
         ("serve --decode-overlap -bs", {}, {OVERLAP, STAGING}),
-        ("serve --ple-prefetch --decode-overlap", {}, ALL),
+        ("serve --ple-prefetch --decode-overlap --decode-boundary-overlap", {}, ALL),
+        ("serve --decode-boundary-overlap", {}, {BOUNDARY_ALONE}),
         ("serve --ple-prefetch --lazy-mode off", {}, set()),
         ("serve", {"PLE_PREFETCH": "1"}, {PREFETCH}),
         ("serve", {"DECODE_OVERLAP": "1"}, {OVERLAP, STAGING}),
-        ("serve", {"PLE_PREFETCH": "1", "DECODE_OVERLAP": "1"}, ALL),
+        ("serve", {"PLE_PREFETCH": "1", "DECODE_OVERLAP": "1", "DECODE_BOUNDARY_OVERLAP": "1"}, ALL),
         ("serve", {"PLE_PREFETCH": "0", "DECODE_OVERLAP": "0"}, set()),
         ("run", {}, ALL),
-        ("run", {"PLE_PREFETCH": "0"}, {OVERLAP, STAGING}),
-        ("run", {"DECODE_OVERLAP": "0"}, {PREFETCH}),
+        ("run", {"PLE_PREFETCH": "0", "DECODE_BOUNDARY_OVERLAP": "0"}, {OVERLAP, STAGING}),
+        ("run", {"DECODE_OVERLAP": "0"}, {PREFETCH, BOUNDARY_ALONE}),
     ],
 )
 def test_the_log_names_the_active_paths(model, flags, variables, expected):

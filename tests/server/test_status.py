@@ -1,46 +1,37 @@
 """/props and /metrics: which paths are active, why the others are not, and what the engine has done."""
 
-import re
-
 import gguf
 import pytest
 
 from tests.server.conftest import synthesize
 from tests.server.harness import Server
 
-PATHS = ["lazy_table", "ple_prefetch", "decode_overlap", "staged_inputs", "staged_prefetch"]
+PATHS = ["lazy_table", "ple_prefetch", "decode_overlap", "boundary_overlap", "staged_inputs", "staged_prefetch"]
 NO_TABLE = "the model has no PLE table"
 NOT_LAZY = "the table is not lazy"
 NO_PREFETCH = "--ple-prefetch is off"
 NO_OVERLAP = "--decode-overlap is off"
+NO_BOUNDARY = "--decode-boundary-overlap is off"
+CAUSES = ["overlap_off", "failed_update", "growth", "shared_storage"]
 PROMPT = list(range(300, 340))
-
-
-def metrics(server):
-    reply = server.get("/metrics")
-    assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
-    family = r'# HELP (?P<name>[a-z_:]+) .+\n# TYPE (?P=name) (counter|gauge)\n((?P=name)(\{path="\w+"\})? \S+\n)+'
-    assert re.fullmatch(f"({family})+", reply.text), reply.text
-    samples = (line.split() for line in reply.text.splitlines() if not line.startswith("#"))
-    return {name: float(value) for name, value in samples}
 
 
 def assert_reasons(server, reasons):
     """An empty reason stands for an active path."""
     paths = [{"name": name, "active": not why, "reason": why} for name, why in zip(PATHS, reasons, strict=True)]
     assert server.get("/props").json["headway"]["paths"] == paths
-    series = metrics(server)
+    series = server.metrics()
     assert [series[f'headway:path_active{{path="{name}"}}'] for name in PATHS] == [not why for why in reasons]
 
 
 @pytest.mark.parametrize(
     ("flags", "reasons"),
     [
-        ("-lzm on --ple-prefetch --decode-overlap", ["", "", "", "", ""]),
-        ("-lzm on --ple-prefetch", ["", "", NO_OVERLAP, NO_OVERLAP, NO_OVERLAP]),
-        ("-lzm on --decode-overlap", ["", NO_PREFETCH, "", "", NO_PREFETCH]),
-        ("-lzm off --ple-prefetch --decode-overlap", ["--lazy-mode is off", NOT_LAZY, "", "", NOT_LAZY]),
-        ("", ["the table is small, and --lazy-mode is auto", NOT_LAZY, NO_OVERLAP, NO_OVERLAP, NO_OVERLAP]),
+        ("-lzm on --ple-prefetch --decode-overlap --decode-boundary-overlap", ["", "", "", "", "", ""]),
+        ("-lzm on --ple-prefetch --decode-boundary-overlap", ["", "", *[NO_OVERLAP] * 4]),
+        ("-lzm on --decode-overlap", ["", NO_PREFETCH, "", NO_BOUNDARY, "", NO_PREFETCH]),
+        ("-lzm off --ple-prefetch --decode-overlap", ["--lazy-mode is off", NOT_LAZY, "", NO_BOUNDARY, "", NOT_LAZY]),
+        ("", ["the table is small, and --lazy-mode is auto", NOT_LAZY, NO_OVERLAP, NO_BOUNDARY, *[NO_OVERLAP] * 2]),
     ],
 )
 def test_each_inactive_path_has_its_reason(model, flags, reasons):
@@ -50,7 +41,7 @@ def test_each_inactive_path_has_its_reason(model, flags, reasons):
 
 def test_a_model_without_a_table_says_so(tmp_path_factory):
     with Server("run", synthesize(tmp_path_factory, preset="tiny-llama")) as server:
-        assert_reasons(server, [NO_TABLE, NO_TABLE, "", NO_TABLE, NO_TABLE])
+        assert_reasons(server, [NO_TABLE, NO_TABLE, "", "", NO_TABLE, NO_TABLE])
         assert f"PLE prefetch has nothing to do: {NO_TABLE}" in server.log
 
 
@@ -62,12 +53,20 @@ def test_props_describe_the_model_and_the_device(model):
         assert (ours["driver"], ours["device_memory_bytes"]) == ("", 0)
         assert props == {
             "default_generation_settings": {"n_ctx": 256},
-            "total_slots": 1,
+            "total_slots": 4,
             "model_path": model,
             "chat_template": gguf.GGUFReader(model).fields["tokenizer.chat_template"].contents(),
             "modalities": {"vision": False, "video": False, "audio": False},
             "build_info": server.post("/v1/completions", {"prompt": "a", "max_tokens": 1}).json["system_fingerprint"],
         }
+
+
+@pytest.mark.parametrize(("flags", "context"), [("-np 3", 100), ("-np 3 -kvu --metrics", 300)])
+def test_props_give_the_slots_and_the_context_of_one_request(model, flags, context):
+    with Server("serve", "-m", model, "-c", "300", *flags.split()) as server:
+        props = server.get("/props").json
+        assert (props["total_slots"], props["default_generation_settings"]["n_ctx"]) == (3, context)
+        assert server.complete(PROMPT, n_predict=-1)["tokens_predicted"] == context - len(PROMPT)
 
 
 def test_props_give_the_template_that_is_in_use(model, tmp_path):
@@ -85,7 +84,7 @@ def test_metrics_add_up_the_requests(model, overlap):
         assert stopped["stop_type"] == "word"
         # Last, so that the discarded step's rows have been read.
         timings = [reply["timings"] for reply in (whole, stopped, server.complete(PROMPT))]
-        series = metrics(server)
+        series = server.metrics()
 
     def total(field):
         return sum(each[field] for each in timings)
@@ -94,6 +93,8 @@ def test_metrics_add_up_the_requests(model, overlap):
     ngram, heads = (keys[f"qwen4exp.ple.{key}"].contents() for key in ("ngram_size", "heads_per_ngram"))
     steps = total("predicted_n") - len(timings) + overlap
     assert series.pop("headway:ple_read_seconds_total") > 0
+    assert series.pop("headway:idle_between_steps_seconds_total") > 0
+    assert (series.pop("headway:idle_waiting_for_rows_seconds_total") > 0) == overlap
     assert {name: value for name, value in series.items() if "path_active" not in name} == {
         "llamacpp:prompt_tokens_total": 3 * len(PROMPT),
         "llamacpp:prompt_seconds_total": pytest.approx(total("prompt_ms") / 1000),
@@ -103,7 +104,11 @@ def test_metrics_add_up_the_requests(model, overlap):
         "llamacpp:requests_deferred": 0,
         "headway:steps_queued_total": steps,
         "headway:steps_discarded_total": overlap,
-        "headway:graph_launches_total": steps,
-        "headway:graphs_recorded_total": 2,
+        "headway:steps_timed_total": steps - len(timings),
+        "headway:graph_reuses_total": steps,
+        "headway:graph_updates_total": 0,
+        "headway:graphs_recorded_total": 8,
+        "headway:host_sampled_tokens_total": 0,
+        **{f'headway:boundary_waits_total{{cause="{cause}"}}': 0 for cause in CAUSES},
         "headway:ple_rows_read_total": (3 * len(PROMPT) + steps) * (ngram - 1) * heads,
     }

@@ -4,8 +4,8 @@
 
 namespace headway::chat {
 
-OutputDecoder::OutputDecoder(const Codec& codec, std::vector<std::string> stops, Section start)
-    : codec_(codec), stops_(std::move(stops)), sections_(start) {}
+OutputDecoder::OutputDecoder(const Codec& codec, std::vector<std::string> stops, Section start, ThinkTags tags)
+    : codec_(codec), stops_(std::move(stops)), sections_(start, tags) {}
 
 Delta OutputDecoder::push(Token token) {
   Delta delta{.tokens = {token}};

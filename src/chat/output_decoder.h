@@ -16,7 +16,7 @@ namespace headway::chat {
 class OutputDecoder {
  public:
   /// `codec` must outlive this.
-  OutputDecoder(const Codec& codec, std::vector<std::string> stops, Section start);
+  OutputDecoder(const Codec& codec, std::vector<std::string> stops, Section start, ThinkTags tags = kUsualTags);
 
   /// Not to be called once the output has ended itself.
   Delta push(Token token);

@@ -34,6 +34,20 @@ float amount_of(const Bias& bias) {
   fail<InvalidRequest>("'logit_bias' may add at most {}, not {}", kLargestBias, bias.amount);
 }
 
+using TextsByFirstByte = std::array<std::vector<std::string_view>, 256>;
+
+/// What is still to come of each text that starts within `bytes`: nothing, if it ends there too.
+std::set<std::string_view> rests_after(std::string_view bytes, const TextsByFirstByte& texts) {
+  std::set<std::string_view> rests;
+  for (; !bytes.empty(); bytes.remove_prefix(1)) {
+    for (const std::string_view text : texts[static_cast<unsigned char>(bytes.front())]) {
+      const size_t shared = std::min(bytes.size(), text.size());
+      if (std::ranges::equal(bytes.substr(0, shared), text.substr(0, shared))) rests.insert(text.substr(shared));
+    }
+  }
+  return rests;
+}
+
 }  // namespace
 
 std::vector<ops::Scored> biases_of(const SamplingChoice& choice, const Codec& codec) {
@@ -53,30 +67,25 @@ std::vector<ops::Scored> biases_of(const SamplingChoice& choice, const Codec& co
 }
 
 std::vector<std::vector<Token>> breaker_tokens(std::span<const std::string> texts, const text::Tokenizer& tokenizer) {
-  std::array<std::vector<std::string_view>, 256> by_first_byte;
-  for (const std::string& text : texts) {
+  TextsByFirstByte by_first_byte;
+  for (const std::string_view text : std::set<std::string_view>(texts.begin(), texts.end())) {
     if (!text.empty()) by_first_byte[static_cast<unsigned char>(text.front())].push_back(text);
   }
 
   std::map<std::string_view, std::vector<Token>> tails;
-  const auto sequence_of = [&](Token head, std::string_view rest) {
-    const auto [tail, is_new] = tails.try_emplace(rest);
-    if (is_new) tail->second = tokenizer.encode(rest, text::ControlTokens::as_text);
-    std::vector sequence{head};
-    sequence.insert(sequence.end(), tail->second.begin(), tail->second.end());
-    return sequence;
-  };
-
-  std::set<std::vector<Token>> found;
+  std::vector<std::vector<Token>> found;
   for (Token token = 0; token < tokenizer.size(); ++token) {
-    for (std::string_view bytes = tokenizer.bytes(token); !bytes.empty(); bytes.remove_prefix(1)) {
-      for (const std::string_view text : by_first_byte[static_cast<unsigned char>(bytes.front())]) {
-        const size_t shared = std::min(bytes.size(), text.size());
-        if (bytes.starts_with(text.substr(0, shared))) found.insert(sequence_of(token, text.substr(shared)));
-      }
+    for (const std::string_view rest : rests_after(tokenizer.bytes(token), by_first_byte)) {
+      const auto [tail, is_new] = tails.try_emplace(rest);
+      if (is_new) tail->second = tokenizer.encode(rest, text::ControlTokens::as_text);
+      std::ranges::copy(tail->second, std::back_inserter(found.emplace_back(1, token)));
+    }
+    if (found.size() > kMaxBreakerSpellings) {
+      fail<InvalidRequest>("'dry_sequence_breakers' can be written in over {} ways; use fewer", kMaxBreakerSpellings);
     }
   }
-  return {found.begin(), found.end()};
+  std::ranges::sort(found);
+  return found;
 }
 
 }  // namespace headway::chat

@@ -63,7 +63,9 @@ Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
       template_(load_template(metadata, defaults, codec_)),
       sampling_(defaults.sampling.over(recommended_sampling(metadata))),
       max_tokens_(defaults.max_tokens) {
-  static_cast<void>(biases_of(sampling_, codec_));  // a flag's mistake would otherwise fail every request
+  // A flag's mistake would otherwise fail every request.
+  static_cast<void>(biases_of(sampling_, codec_));
+  if (sampling_.dry_sequence_breakers) static_cast<void>(breaker_tokens(sampling_.breakers(), codec_.tokenizer()));
   log_defaults(sampling_.resolve());
 }
 
@@ -82,7 +84,7 @@ Job Translator::translate(const Request& request, int context) const {
                   .biases = biases_of(choice, codec_),
                   .likeliest = request.likeliest,
                   .host_chain = std::move(host_chain)},
-      .decoder = OutputDecoder(codec_, request.stops, prompt.section),
+      .decoder = OutputDecoder(codec_, request.stops, prompt.section, prompt.tags),
   };
 }
 

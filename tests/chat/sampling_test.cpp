@@ -142,5 +142,12 @@ TEST_F(SamplingTest, ABreakerIsFoundInsideATokenAndAcrossSeveral) {
   EXPECT_FAILS_WITH(breakers({{std::string(65, 'A')}}), "'dry_sequence_breakers'");
 }
 
+TEST_F(SamplingTest, RefusesBreakersThatTooManyTokensCouldStart) {
+  synth::Vocabulary(60'000).describe(metadata_);
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < kMaxBreakers; ++i) texts.push_back(fmt::format("b{}", i));
+  EXPECT_FAILS_WITH(translated({.dry_multiplier = 1, .dry_sequence_breakers = texts}), "use fewer");
+}
+
 }  // namespace
 }  // namespace headway::chat

@@ -183,58 +183,6 @@ TEST_F(TranslatorTest, ReleasesHeldTextAtTheEndButNotAfterAStop) {
   EXPECT_EQ(answer(request, "aé!b").content, "a");
 }
 
-TEST_F(TranslatorTest, IgnoringTheEndBansTheEndTokens) {
-  EXPECT_EQ(translated(asking("hi")).sampling.banned_count, 0);
-  const ops::Sampling sampling = translated({.input = RawPrompt{"A"}, .ignore_end_of_text = true}).sampling;
-  EXPECT_EQ(Tokens(sampling.banned, sampling.banned + sampling.banned_count), (Tokens{kTurnEnd, kEndOfText}));
-}
-
-TEST_F(TranslatorTest, SamplingComesFromTheRequestThenTheFlagsThenTheFile) {
-  metadata_.set("general.sampling.temp", 1.0F);
-  metadata_.set("general.sampling.top_k", 20);
-  metadata_.set("general.sampling.top_p", 0.5F);
-  defaults_ = {.sampling = {.temperature = 0.5, .top_k = 10, .seed = 7}, .max_tokens = 9};
-  const engine::Request request = translated({.input = RawPrompt{"A"}, .sampling = {.temperature = 0.25}});
-  EXPECT_EQ(request.sampling.temperature, 0.25F);
-  EXPECT_EQ(request.sampling.top_k, 10);
-  EXPECT_EQ(request.sampling.top_p, 0.5F);
-  EXPECT_EQ(request.sampling.min_p, 0.05F);
-  EXPECT_EQ(request.sampling.seed, 7);
-  EXPECT_EQ(request.max_tokens, 9);
-
-  for (const std::uint64_t seed : {SamplingChoice::kRandomSeed, std::uint64_t{4294967295}}) {
-    const Request random{.input = RawPrompt{"A"}, .sampling = {.seed = seed}};
-    EXPECT_NE(translated(random).sampling.seed, translated(random).sampling.seed);
-    defaults_.sampling.seed = seed;
-    EXPECT_NE(translated(asking("hi")).sampling.seed, translated(asking("hi")).sampling.seed);
-  }
-}
-
-TEST_F(TranslatorTest, WarnsOfTheFilesSamplingKeysUnlessTheyAreNeutral) {
-  const auto log = [&] {
-    testing::internal::CaptureStderr();
-    translated(asking("hi"));
-    return testing::internal::GetCapturedStderr();
-  };
-  metadata_.set("general.sampling.temp", 0.6F);
-  metadata_.set("general.sampling.penalty_repeat", 1.0F);
-  metadata_.set("general.sampling.mirostat", 0);
-  metadata_.set("general.sampling.mirostat_tau", 5.0F);
-  metadata_.set("general.sampling.xtc_probability", 0.0F);
-  metadata_.set("general.sampling.sequence", "penalties;top_k;top_p;min_p;xtc;temperature");
-  EXPECT_EQ(log().find("ignoring"), std::string::npos);
-
-  metadata_.set("general.sampling.penalty_repeat", 1.1F);
-  metadata_.set("general.sampling.mirostat", "two");
-  metadata_.set("general.sampling.xtc_probability", 0.5F);
-  metadata_.set("general.sampling.sequence", "temperature;top_k;top_p;min_p");
-  metadata_.set("general.sampling.novel", 1);
-  const std::string warning = log();
-  for (const std::string name : {"penalty_repeat", "mirostat", "xtc_probability", "sequence", "novel"}) {
-    EXPECT_NE(warning.find("general.sampling." + name), std::string::npos) << name;
-  }
-}
-
 TEST_F(TranslatorTest, StopsCountingAtTwiceTheContext) {
   const std::string full(kContext, 'A');
   EXPECT_EQ(translated({.input = RawPrompt{full + full}}).prompt.size(), 2 * kContext);

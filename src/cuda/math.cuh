@@ -35,8 +35,19 @@ __device__ __forceinline__ float block_sum(float value, float* partials) {
 
 __device__ __forceinline__ float sigmoid(float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); }
 __device__ __forceinline__ float silu(float x) { return x * sigmoid(x); }
+__device__ __forceinline__ float gelu(float x) {
+  return x * sigmoid(x * fmaf(x * x, ops::kGeluCubic, ops::kGeluLinear));
+}
+
+/// Kernels are compiled apart for gelu, so that the other activations do not pay for the choice.
+template <bool Gelu = false>
 __device__ __forceinline__ float activate(ops::Activation activation, float x) {
+  if constexpr (Gelu) return gelu(x);
   return (activation == ops::Activation::silu ? x : 1.0F) * sigmoid(x);
+}
+
+__device__ __forceinline__ float activate_any(ops::Activation activation, float x) {
+  return activation == ops::Activation::gelu ? gelu(x) : activate(activation, x);
 }
 
 /// What an RMS norm multiplies by, given the sum of `count` squares.

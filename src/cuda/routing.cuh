@@ -4,6 +4,11 @@
 
 namespace headway::cuda {
 
+/// Whether the op uses none of its options, and so can have kernels that do not look at them.
+inline bool is_plain(const ops::Experts& op) {
+  return op.activation == ops::Activation::silu && op.scales == nullptr && !op.replaces;
+}
+
 struct Route {
   int expert;
   float weight;

@@ -42,12 +42,16 @@ struct Norm {
   float epsilon = 0;
 };
 
-enum class Activation : std::uint8_t { silu, sigmoid };
+enum class Activation : std::uint8_t { silu, sigmoid, gelu };
+
+/// gelu in its tanh form is x · σ(kGeluLinear · x + kGeluCubic · x³).
+inline constexpr float kGeluLinear = 1.59576912F;  // sqrt(8 / π)
+inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
 inline constexpr int kNormHead = 128;
 
 /// The input of a product: norm(values) ⊙ activation(gate), where both the norm and the gate are optional. The norm's
-/// group is the whole row or kNormHead.
+/// group is the whole row or kNormHead. Only Project takes a gelu gate.
 struct Input {
   const float* values = nullptr;  // [rows][width]
   int width = 0;

@@ -13,12 +13,13 @@
 #include "ops/inputs.h"
 #include "ops/products.h"
 #include "ops/recurrent.h"
+#include "ops/rows.h"
 #include "ops/sample.h"
 
 namespace headway::ops {
 
-using Op = std::variant<Begin, Fetch, Embed, Project, ProjectAdd, Mix, Experts, DeltaNet, SelectBlocks, Attention,
-                        InjectPle, Sample, Signal>;
+using Op = std::variant<Begin, Fetch, Embed, Project, ProjectAdd, Mix, Experts, AddNormed, SoftCap, DeltaNet,
+                        SelectBlocks, Attention, InjectPle, Sample, Signal>;
 
 struct Stage {
   Batch batch;

@@ -51,7 +51,8 @@ inline constexpr int kMaxExpertsUsed = 15;
 
 /// Routed experts, and optionally the second half of a shared one. The `used` experts with the largest logits (ties go
 /// to the lower index) are weighted by a softmax over those logits, and summed in an order that their ranks fix:
-///   y = Σ_e w_e · down_e · (silu(gate_e · x) ⊙ (up_e · x)) + σ(shared_logit) · shared_down · shared_input
+///   y = Σ_e w_e · scales[e] · down_e · (activation(gate_e · x) ⊙ (up_e · x))
+///       + σ(shared_logit) · shared_down · shared_input
 /// `input` may read the residual that y is then added to. The stage just before, which makes the logits from that
 /// input, does not write it.
 struct Experts {
@@ -66,6 +67,9 @@ struct Experts {
   Input shared_input;                   // has no norm
   const float* shared_logit = nullptr;  // [rows]
   Residual residual;
+  Activation activation = Activation::silu;
+  const float* scales = nullptr;  // [count]; optional
+  bool replaces = false;          // the residual, which is then not the input, counts as zeros whatever it holds
 };
 
 }  // namespace headway::ops

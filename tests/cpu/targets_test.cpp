@@ -59,6 +59,7 @@ TEST(Targets, AgreeOnProducts) {
   }
   expect_same_bits(ProjectShape{{.width = 256, .values = Values::zeros}, {{q8_0, 5}}});
   expect_same_bits(MixShape{.width = 256, .rank = 32, .down = q4_k, .up = q8_0, .inject = f32});
+  expect_same_bits(ProjectShape{{.width = 96, .gate = Gate::gelu}, {{f32, 5}}});
   expect_same_bits(ExpertsShape{.input = {256}, .hidden = 96, .gate = q4_k, .down = q5_1, .shared = q8_0});
 }
 
@@ -71,6 +72,7 @@ TEST(Targets, AgreeOnAttention) {
   expect_same_bits(SelectShape{.keep = 5});
   expect_same_bits(AttentionShape{.heads = 6, .kv_heads = 2, .head_size = 64, .gated = true, .normed = true});
   expect_same_bits(AttentionShape{.heads = 12, .kv_heads = 1, .head_size = 128, .keep = 5, .sharpness = 20});
+  expect_same_bits(AttentionShape{.heads = 3, .kv_heads = 1, .head_size = 512, .norm_values = true, .window = 5});
 }
 
 /// Input that int8 holds exactly: each group reaches 127 times its scale, a power of two.

@@ -77,7 +77,7 @@ ops::Experts build(Rig& rig, const ExpertsShape& shape) {
                   .used = shape.used,
                   .gate = make_experts(rig, shape.gate, shape.count * (shape.fused ? 2 : 1), shape.hidden, width),
                   .down = make_experts(rig, shape.down, shape.count, width, shape.hidden),
-                  .residual = make_residual(rig, shape.streams, width, shape.streams > 1)};
+                  .residual = make_residual(rig, shape.streams, width, shape.streams > 1, shape.as_gemma)};
   if (shape.fused) {
     op.up = op.gate;
     op.up.first.data += op.gate.stride;
@@ -89,6 +89,11 @@ ops::Experts build(Rig& rig, const ExpertsShape& shape) {
     op.shared_down = make_matrix(rig, *shape.shared, width, shape.shared_hidden);
     op.shared_input = make_input(rig, {.width = shape.shared_hidden, .gate = Gate::silu});
     op.shared_logit = rig.input(make_values(rig, 1));
+  }
+  if (shape.as_gemma) {
+    op.activation = ops::Activation::gelu;
+    op.scales = rig.memory.place(rig.random.uniform(shape.count, 0.5F, 2));
+    op.replaces = true;
   }
   if (shape.in_place) op.input.values = op.residual.values;
   return op;
@@ -111,11 +116,11 @@ std::string describe(const MixShape& shape) {
 }
 
 std::string describe(const ExpertsShape& shape) {
-  return fmt::format("{} of {}, {}, hidden {}, {}/{}/{} shared {}, streams {}{}{}{}", shape.used, shape.count,
+  return fmt::format("{} of {}, {}, hidden {}, {}/{}/{} shared {}, streams {}{}{}{}{}", shape.used, shape.count,
                      describe(shape.input), shape.hidden, quant::name(shape.gate), quant::name(shape.up),
                      quant::name(shape.down), describe(shape.shared), shape.streams,
                      std::array{"", " skewed", " tied"}[static_cast<size_t>(shape.routing)],
-                     note(shape.fused, " fused"), note(shape.in_place, " in-place"));
+                     note(shape.fused, " fused"), note(shape.in_place, " in-place"), note(shape.as_gemma, " as-gemma"));
 }
 
 }  // namespace headway::op_test

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "operands.h"
+#include "random_operands.h"
 
 namespace headway::op_test {
 
@@ -50,6 +50,7 @@ struct ExpertsShape {
   Routing routing = Routing::even;
   bool fused = false;     // each expert's `up` follows its `gate`
   bool in_place = false;  // the input is the residual
+  bool as_gemma = false;  // with gelu and scales, in place of a residual that is poisoned
 };
 
 ops::Project build(Rig& rig, const ProjectShape& shape);

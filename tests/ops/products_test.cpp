@@ -118,6 +118,16 @@ TEST_P(Project, RealShapes) {
   check({{.width = 256, .norm_group = 256}, {{q6_k, 50'000}}}, 17);
 }
 
+TEST_P(Project, GemmasShapes) {
+  check({{.width = 256, .gate = Gate::gelu}, {{f32, 48}, {q4_k, 48}}});
+  check({{.width = 768, .norm_group = 768, .gate = Gate::gelu, .gate_is_settled = true}, {{f32, 48}}});
+  check({{.width = 2112, .gate = Gate::gelu}, {{q8_0, 48}, {q5_0, 48}}});
+  check({{.width = 10'240, .gate = Gate::gelu}, {{q4_k, 48}}}, 20);
+  check({{.width = 12'288, .gate = Gate::gelu, .values = Values::huge}, {{bf16, 48}}}, 20);
+  check({{.width = 1536, .values = Values::huge}, {{bf16, 256}, {q4_k, 48}}}, 20);
+  expect_same_bits(ProjectShape{{.width = 10'240, .gate = Gate::gelu}, {{q6_k, 48}}});
+}
+
 // Enough work for the GPU to choose its larger prefill tiles.
 TEST_P(Project, LargeTiles) {
   for (const Format format : {q8_0, q4_k, f32}) {
@@ -249,6 +259,20 @@ TEST_P(Experts, RealShapes) {
          .shared = q8_0,
          .streams = 4},
         300);
+}
+
+TEST_P(Experts, GemmasOptions) {
+  check({.input = {96}, .hidden = 64, .as_gemma = true}, 130);
+  check({.input = {64}, .hidden = 32, .count = 33, .used = 15, .shared = f32, .streams = 4, .as_gemma = true});
+  check({.input = {.width = 2816, .norm_group = 2816, .values = Values::huge},
+         .hidden = 704,
+         .count = 3,
+         .gate = q4_k,
+         .down = q8_0,
+         .fused = true,
+         .as_gemma = true},
+        20);
+  expect_same_bits(ExpertsShape{.input = {128}, .hidden = 96, .used = 3, .gate = q8_0, .as_gemma = true});
 }
 
 TEST_P(Experts, SameBits) {

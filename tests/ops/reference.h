@@ -38,12 +38,15 @@ Expected compute(const Memory& host, const ops::Project& op, int rows);
 Expected compute(const Memory& host, const ops::ProjectAdd& op, int rows);
 Expected compute(const Memory& host, const ops::Mix& op, int rows);
 Expected compute(const Memory& host, const ops::Experts& op, int rows);
+/// One table for each slice.
+Expected compute(const Memory& host, const ops::AddNormed& op, int rows);
+Expected compute(const Memory& host, const ops::SoftCap& op, int rows);
 Expected compute(const Memory& host, const ops::DeltaNet& op, int rows);
 Expected compute(const Memory& host, const ops::InjectPle& op, int rows);
 
 struct Attended {
   Table out;     // [rows][heads × head_size]
-  Table keys;    // [kv_heads × (origin + rows)][head_size]
+  Table keys;    // [kv_heads × positions][head_size], from the earliest position that a row sees
   Table values;  // the same
 };
 
@@ -64,7 +67,7 @@ struct Scored {
 /// `origin` is a multiple of the block size.
 Scored compute(const Memory& host, const ops::SelectBlocks& op, int rows, int origin);
 
-/// The tokens of one row of logits that survive the bans and filters of Sample.
+/// The tokens of one row of logits that survive the filters of Sample.
 class Shortlist {
  public:
   Shortlist(std::span<const float> logits, const ops::Sampling& sampling);

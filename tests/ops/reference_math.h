@@ -3,6 +3,7 @@
 // The arithmetic that several references share.
 
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <span>
 
@@ -13,6 +14,13 @@ namespace headway::op_test {
 
 inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 inline double silu(double x) { return x * sigmoid(x); }
+inline double gelu(double x) {
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+inline double activate(ops::Activation activation, double x) {
+  return activation == ops::Activation::silu ? silu(x) : activation == ops::Activation::gelu ? gelu(x) : sigmoid(x);
+}
 
 inline double dot(std::span<const double> a, std::span<const double> b) {
   return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);

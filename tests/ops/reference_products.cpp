@@ -27,14 +27,14 @@ Table prepare(const Memory& host, const ops::Input& input, int rows) {
   Table x(host.initial(input.values), rows, input.width);
   for (int row = 0; row < rows; ++row) normalize(host, input.norm, x[row]);
   if (const float* gate = host.initial(input.gate)) {
-    const auto activate = input.activation == ops::Activation::silu ? silu : sigmoid;
-    for (size_t i = 0; i < x.values.size(); ++i) x.values[i] *= activate(gate[i]);
+    for (size_t i = 0; i < x.values.size(); ++i) x.values[i] *= activate(input.activation, gate[i]);
   }
   return x;
 }
 
-Table add_to_residual(const Memory& host, const ops::Residual& residual, const Table& y) {
+Table add_to_residual(const Memory& host, const ops::Residual& residual, const Table& y, bool replaces = false) {
   Table sum(host.initial(residual.values), y.rows, residual.streams * y.width);
+  if (replaces) std::ranges::fill(sum.values, 0);
   const float* weights = host.initial(residual.weights);
   for (size_t row = 0; row < y.rows; ++row) {
     for (int stream = 0; stream < residual.streams; ++stream) {
@@ -69,7 +69,7 @@ Table run_expert(const Memory& host, const ops::Experts& op, int expert, const T
   };
   const Table gate = multiply(host, own(op.gate), x);
   Table hidden = multiply(host, own(op.up), x);
-  for (size_t i = 0; i < hidden.values.size(); ++i) hidden.values[i] *= silu(gate.values[i]);
+  for (size_t i = 0; i < hidden.values.size(); ++i) hidden.values[i] *= activate(op.activation, gate.values[i]);
   return multiply(host, own(op.down), hidden);
 }
 
@@ -131,13 +131,14 @@ Expected compute(const Memory& host, const ops::Experts& op, int rows) {
     Table inputs(users.size(), x.width);
     for (size_t i = 0; i < users.size(); ++i) std::ranges::copy(x[users[i]], inputs[i].begin());
     const Table results = run_expert(host, op, expert, inputs);
-    for (size_t i = 0; i < users.size(); ++i) add_scaled(y[users[i]], weights[users[i]][expert], results[i]);
+    const double scale = op.scales != nullptr ? host.initial(op.scales)[expert] : 1;
+    for (size_t i = 0; i < users.size(); ++i) add_scaled(y[users[i]], scale * weights[users[i]][expert], results[i]);
   }
   if (op.shared_down.data != nullptr) {
     const Table shared = multiply(host, op.shared_down, prepare(host, op.shared_input, rows));
     for (int row = 0; row < rows; ++row) add_scaled(y[row], sigmoid(host.initial(op.shared_logit)[row]), shared[row]);
   }
-  return {add_to_residual(host, op.residual, y)};
+  return {add_to_residual(host, op.residual, y, op.replaces)};
 }
 
 }  // namespace headway::op_test::reference

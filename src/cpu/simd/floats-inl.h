@@ -100,6 +100,9 @@ HWY_INLINE Floats exponential(Floats x) {
 
 HWY_INLINE Floats sigmoid(Floats x) { return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x)))); }
 HWY_INLINE Floats silu(Floats x) { return hn::Mul(x, sigmoid(x)); }
+HWY_INLINE Floats gelu(Floats x) {
+  return hn::Mul(x, sigmoid(hn::Mul(x, fused(hn::Mul(x, x), splat(ops::kGeluCubic), splat(ops::kGeluLinear)))));
+}
 
 }  // namespace headway::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

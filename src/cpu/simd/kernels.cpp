@@ -24,6 +24,7 @@ const Kernels* table() {
       .weigh = weigh,
       .add_scaled = add_scaled,
       .gate = gate,
+      .soft_cap = soft_cap,
       .convolve = convolve,
       .to_halves = to_halves,
       .sum_exp = sum_exp,

@@ -64,10 +64,21 @@ inline void add_scaled(const float* values, float factor, int count, float* out)
 }
 
 inline void gate(const float* values, const float* gates, ops::Activation activation, int count, float* out) {
+  if (activation == ops::Activation::gelu) {
+    return transform(
+        count, out, [](Floats x, Floats opening) HWY_ATTR { return hn::Mul(x, gelu(opening)); }, values, gates);
+  }
   const auto gated = [=](Floats x, Floats opening) HWY_ATTR {
     return hn::Mul(x, activation == ops::Activation::silu ? silu(opening) : sigmoid(opening));
   };
   transform(count, out, gated, values, gates);
+}
+
+inline void soft_cap(const float* values, float cap, int count, float* out) {
+  // tanh(x) = 2 σ(2x) − 1
+  const auto capped = [=](Floats x)
+                          HWY_ATTR { return fused(sigmoid(hn::Mul(x, splat(2 / cap))), splat(2 * cap), splat(-cap)); };
+  transform(count, out, capped, values);
 }
 
 inline void convolve(const Taps& taps, const float* weights, int count, float* out) {

@@ -102,7 +102,7 @@ class ExpertPass {
                               {matrix_of(op_.down, expert), row_of(outputs_, slot, op_.residual.width)}}});
       const std::span own = projections.back();
       widening.push_back({op_.input, rows, &picks_[slot], own.first(2)});
-      narrowing.push_back({{up, hidden, {}, gate, ops::Activation::silu}, rows, nullptr, own.last(1)});
+      narrowing.push_back({{up, hidden, {}, gate, op_.activation}, rows, nullptr, own.last(1)});
     }
     multiply(widening, context_);
     multiply(narrowing, context_);
@@ -114,11 +114,14 @@ class ExpertPass {
     auto* sum = own.take<float>(width);
     std::fill_n(sum, width, 0.0F);
     for (const Route& chosen : routes_of(row)) {
-      kernels.add_scaled(row_of(outputs_, chosen.slot, width), chosen.weight, width, sum);
+      const float scale = op_.scales != nullptr ? op_.scales[chosen.expert] : 1;
+      kernels.add_scaled(row_of(outputs_, chosen.slot, width), chosen.weight * scale, width, sum);
     }
     if (has_shared()) {
       kernels.add_scaled(row_of(shared_outputs_, row, width), sigmoid(op_.shared_logit[first_ + row]), width, sum);
     }
+    const int channels = op_.residual.streams * width;
+    if (op_.replaces) std::fill_n(row_of(op_.residual.values, first_ + row, channels), channels, 0.0F);
     add_to_residual(op_.residual, first_ + row, sum);
   }
 

@@ -23,6 +23,15 @@ __device__ __forceinline__ Route route_row(const ops::Experts& op) {
   return route<kThreads>(op.logits + blockIdx.y * op.count, op.count, op.used);
 }
 
+/// A row's blocks share the work.
+__device__ __forceinline__ void clear_row(const ops::Residual& residual) {
+  const int channels = residual.streams * residual.width;
+  float* const row = residual.values + blockIdx.y * channels;
+  for (int i = blockIdx.x * kThreads + threadIdx.x; i < channels; i += gridDim.x * kThreads) row[i] = 0;
+}
+
+/// `Plain` is for an op that is_plain. The other variant does all that the rest ask for, so `experts_down` needs none.
+template <bool Plain>
 __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_constant__ ExpertArguments args) {
   const ops::Experts& op = args.op;
   const int lane = threadIdx.x % kWarp;
@@ -45,7 +54,13 @@ __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_cons
   const float shared_gate = has_column && shared.gate != nullptr ? shared.gate[column] : 0;
 
   // Which weights to read is only now known.
-  product.start(__shfl_sync(kWholeWarp, route_row(op).expert, lane / 2) * stride);
+  const int expert = route_row(op).expert;
+  product.start(__shfl_sync(kWholeWarp, expert, lane / 2) * stride);
+  float expert_scale = 1;
+  if constexpr (!Plain) {
+    if (op.scales != nullptr) expert_scale = op.scales[__shfl_sync(kWholeWarp, expert, rank)];
+    if (op.replaces) clear_row(op.residual);
+  }
   float* hidden = args.hidden + blockIdx.y * args.hidden_width;
   const float factor = shared.gate != nullptr ? activate(shared.activation, shared_gate) : 1;
   if (has_column) hidden[column] = shared_value * factor;
@@ -55,7 +70,8 @@ __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_cons
   float* out = hidden + args.routed_start + rank * op.down.first.cols + own.first;
 #pragma unroll 1
   for (int i = threadIdx.x / (kWarp / 2); rank < op.used && i < own.count; i += 2 * kWarps) {
-    out[i] = silu(scale * gate(i, 0)) * (scale * up(i, 0));
+    const float opening = scale * gate(i, 0);
+    out[i] = (Plain ? silu(opening) : expert_scale * activate_any(op.activation, opening)) * (scale * up(i, 0));
   }
 }
 
@@ -112,7 +128,8 @@ void launch(Launcher& launcher, int rows, const ops::Experts& op) {
         lay_out(launcher.card, {.rows = rows, .max_tile = 1, .width = width, .parts = parts, .cuts = args.cuts});
     queue_product(launcher, kernel, kernel, blocks, args);
   };
-  queue_pair(experts_gate_up, op.input.width, op.gate.first, op.up.first, op.used);
+  queue_pair(is_plain(op) ? experts_gate_up<true> : experts_gate_up<false>, op.input.width, op.gate.first, op.up.first,
+             op.used);
   queue_pair(experts_down, args.hidden_width, down, has_shared ? op.shared_down : down, has_shared ? 1 : 0);
 }
 

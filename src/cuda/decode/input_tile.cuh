@@ -34,8 +34,9 @@ struct alignas(16) Octet {
   __device__ __forceinline__ Octet operator*(const Octet& other) const {
     return of([&](int i) { return at[i] * other.at[i]; });
   }
+  template <bool Gelu = false>
   [[nodiscard]] __device__ __forceinline__ Octet activated(ops::Activation how) const {
-    return of([&](int i) { return activate(how, at[i]); });
+    return of([&](int i) { return activate<Gelu>(how, at[i]); });
   }
   [[nodiscard]] __device__ __forceinline__ float squares() const {
     float sums[2] = {};
@@ -45,7 +46,7 @@ struct alignas(16) Octet {
   }
 };
 
-template <int Rows>
+template <int Rows, bool Gelu>
 class InputTile {
  public:
   static constexpr int kRound = kThreads * 8;
@@ -162,7 +163,7 @@ class InputTile {
     Octet gates[kRounds];
     for_rounds(input, first, [&](int round, int at) { gates[round] = Octet::load<Early>(input.gate + at); });
     for_rounds(input, first, [&](int round, int) {
-      factors.rounds[round] = factors.rounds[round] * gates[round].activated(input.activation);
+      factors.rounds[round] = factors.rounds[round] * gates[round].template activated<Gelu>(input.activation);
     });
   }
 

@@ -42,7 +42,8 @@ struct Sums {
   }
 };
 
-template <int Rows>
+/// `Gelu` says whether the input has such a gate.
+template <int Rows, bool Gelu = false>
 class Product {
  public:
   /// In every warp, lane r describes run r.
@@ -114,7 +115,7 @@ class Product {
   }
 
   const int warp;
-  const InputTile<Rows> input;
+  const InputTile<Rows, Gelu> input;
 
  private:
   [[nodiscard]] __device__ __forceinline__ Piece& described(int turn) const {

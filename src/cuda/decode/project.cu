@@ -20,13 +20,13 @@ struct ProjectAddArguments {
   ops::Residual residual;
 };
 
-template <int Rows>
+template <int Rows, bool Gelu>
 __global__ void __launch_bounds__(kThreads, 2) project(const __grid_constant__ ProjectArguments args) {
   // Each matrix's shares start at another block, so that the odd rows of small ones do not pile up.
   const unsigned lane = threadIdx.x % kWarp;
   const Cut& cut = args.cuts[lane < args.count ? lane : 0];
   const Share share = share_of(lane < args.count ? cut.rows : 0, (blockIdx.x + lane) % gridDim.x, gridDim.x);
-  Product<Rows> product(args.layout, {cut, share});
+  Product<Rows, Gelu> product(args.layout, {cut, share});
   product.start();
 
   // For the output, warps are dealt to the matrices.
@@ -78,7 +78,11 @@ void launch(Launcher& launcher, int rows, const ops::Project& op) {
     needs.parts += share * args.cuts[i].row_parts();
   }
   args.layout = lay_out(launcher.card, needs);
-  queue_product(launcher, project<1>, project<kRowTile>, blocks, args);
+  if (op.input.activation == ops::Activation::gelu) {
+    queue_product(launcher, project<1, true>, project<kRowTile, true>, blocks, args);
+  } else {
+    queue_product(launcher, project<1, false>, project<kRowTile, false>, blocks, args);
+  }
 }
 
 void launch(Launcher& launcher, int rows, const ops::ProjectAdd& op) {

@@ -12,6 +12,7 @@ struct Outputs {
   const float* scales;   // [choices]
 };
 
+template <bool Plain>
 __global__ void add_experts(const ops::Experts op, const Dispatch dispatch, const Outputs outputs, const Parts shared) {
   const int width = op.residual.width;
   const QuadPlace place = quad_place(width);
@@ -21,10 +22,16 @@ __global__ void add_experts(const ops::Experts op, const Dispatch dispatch, cons
 #pragma unroll 4
   for (int choice = place.row * op.used; choice < (place.row + 1) * op.used; ++choice) {
     const size_t sorted = dispatch.places[choice];
-    const float weight = dispatch.routes[choice].weight * outputs.scales[sorted];
+    float weight = dispatch.routes[choice].weight * outputs.scales[sorted];
+    if (!Plain && op.scales != nullptr) weight *= op.scales[dispatch.routes[choice].expert];
     sum = times_plus(load_halves(outputs.values + sorted * width + place.column), weight, sum);
   }
   if (shared.count > 0) sum = times_plus(shared.sum(place.row, place.column), sigmoid(op.shared_logit[place.row]), sum);
+  if (!Plain && op.replaces) {
+    float* const first =
+        op.residual.values + static_cast<size_t>(place.row) * op.residual.streams * width + place.column;
+    for (int stream = 0; stream < op.residual.streams; ++stream) quad_at(first + stream * width) = {};
+  }
   add_to_residual(op.residual, place, sum);
 }
 
@@ -41,7 +48,8 @@ Outputs run_routed(Launcher& launcher, int rows, const ops::Experts& op, Groupin
                                 {.weights = op.up, .floats = up, .pitch = inner}};
   multiply(launcher, round_rows(launcher, rows, op.input), gate_and_up, grouping);
 
-  const RoundedRows hidden = round_rows(launcher, choices, {.values = up, .width = inner, .gate = gate});
+  const RoundedRows hidden =
+      round_rows(launcher, choices, {.values = up, .width = inner, .gate = gate, .activation = op.activation});
   const Target down{.weights = op.down, .halves = outputs, .pitch = width};
   grouping.sources = nullptr;
   multiply(launcher, hidden, {&down, 1}, grouping);
@@ -57,7 +65,8 @@ void launch(Launcher& launcher, int rows, const ops::Experts& op) {
   if (op.shared_down.data != nullptr) {
     shared = multiply_in_parts(launcher, round_rows(launcher, rows, op.shared_input), {&op.shared_down, 1});
   }
-  queue(launcher, add_experts, quad_grid(rows, op.residual.width), op, dispatch, outputs, shared);
+  queue(launcher, is_plain(op) ? add_experts<true> : add_experts<false>, quad_grid(rows, op.residual.width), op,
+        dispatch, outputs, shared);
 }
 
 }  // namespace headway::cuda::prefill

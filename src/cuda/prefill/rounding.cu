@@ -26,7 +26,7 @@ struct Piece {
 
 /// A thread's share of some neighbouring pieces, with all that the input does to them except for dividing by the root
 /// mean square.
-template <bool Gated>
+template <bool Gated, bool Gelu>
 struct Quads {
   static constexpr int kCount = pieces_per_warp(Gated);
 
@@ -49,7 +49,7 @@ struct Quads {
     if constexpr (Gated) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        values[i] = times(values[i], each_of(gates[i], [&](float x) { return activate(input.activation, x); }));
+        values[i] = times(values[i], each_of(gates[i], [&](float x) { return activate<Gelu>(input.activation, x); }));
       }
     }
     if (const ops::Norm& norm = input.norm; norm.weight != nullptr) {
@@ -80,9 +80,10 @@ __device__ __forceinline__ float normalise(const ops::Norm& norm, Piece* pieces,
 }
 
 /// A block takes a row. One too wide for its registers is read twice.
-template <bool Gated>
+template <bool Gated, bool Gelu = false>
 __global__ void __launch_bounds__(kMaxWarps* kWarp) round_row(const ops::Input input, const RoundedRows out) {
-  constexpr int kCount = Quads<Gated>::kCount;
+  using Own = Quads<Gated, Gelu>;
+  constexpr int kCount = Own::kCount;
   extern __shared__ Piece pieces[];
   __shared__ float multiplier;
   const int count = out.width / kPiece;
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp) round_row(const ops::Input i
   wait_for_inputs();
 
   int first = threadIdx.x / kWarp * kCount;
-  Quads<Gated> quads(input, first);
+  Own quads(input, first);
   while (true) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -100,7 +101,7 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp) round_row(const ops::Input i
       if (lane == 0 && first + i < count) pieces[first + i] = piece;
     }
     if (first + stride >= count) break;
-    quads = Quads<Gated>(input, first += stride);
+    quads = Own(input, first += stride);
   }
   __syncthreads();
 
@@ -122,7 +123,7 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp) round_row(const ops::Input i
       store_halves(row + (first + i) * kPiece + lane * kQuad, times(normed, multiplier));
     }
     if (first < stride) break;
-    quads = Quads<Gated>(input, first -= stride);
+    quads = Own(input, first -= stride);
   }
 }
 
@@ -136,7 +137,8 @@ RoundedRows round_rows(Launcher& launcher, int rows, const ops::Input& input) {
   const bool gated = input.gate != nullptr;
   const int warps = std::min(ceil_div(pieces, pieces_per_warp(gated)), kMaxWarps);
   const Grid grid{dim3(rows), dim3(warps * kWarp), pieces * sizeof(Piece)};
-  queue(launcher, gated ? round_row<true> : round_row<false>, grid, input, out);
+  const auto with_gate = input.activation == ops::Activation::gelu ? round_row<true, true> : round_row<true>;
+  queue(launcher, gated ? with_gate : round_row<false>, grid, input, out);
   return out;
 }
 

@@ -16,12 +16,13 @@ using quant::Format;
 
 enum class Values : std::uint8_t {
   normal,
-  outliers,      // a few are thousands of times the rest
-  zeros,         // in whole rows and in whole groups of 32
-  exact_in_int8  // rounding changes nothing
+  outliers,       // a few are thousands of times the rest
+  zeros,          // in whole rows and in whole groups of 32
+  exact_in_int8,  // rounding changes nothing
+  huge            // far beyond the largest half, and so is any gate
 };
 
-enum class Gate : std::uint8_t { none, silu, sigmoid };
+enum class Gate : std::uint8_t { none, silu, sigmoid, gelu };
 
 struct InputShape {
   int width = 0;
@@ -38,7 +39,7 @@ std::vector<float> vary_groups(Rig& rig, std::vector<float> values, int group);
 ops::Norm make_norm(Rig& rig, int width, int group, bool shared = false);
 ops::Input make_input(Rig& rig, const InputShape& shape);
 std::vector<std::byte> make_weights(Rig& rig, Format format, size_t count, float rms);
-ops::Residual make_residual(Rig& rig, int streams, int width, bool weighted);
+ops::Residual make_residual(Rig& rig, int streams, int width, bool weighted, bool poisoned = false);
 ops::History make_history(Rig& rig, int reach, int width);
 
 /// Poisoned state, `count` values for each sequence.

@@ -1,4 +1,4 @@
-#include "operands.h"
+#include "random_operands.h"
 
 #include <fmt/core.h>
 
@@ -28,6 +28,8 @@ std::vector<float> make_values(Rig& rig, size_t width, Values kind, float deviat
       if (rig.random.between(0, 7) == 0) chosen = std::copysign(rig.random.uniform(100, 5000), chosen);
     } else if (kind == Values::zeros) {
       if (start / width % 2 == 0 || rig.random.between(0, 1) == 0) std::ranges::fill(group, 0.0F);
+    } else if (kind == Values::huge) {
+      for (float& value : group) value *= 1e6F;
     } else {
       const float scale = std::ldexp(1.0F, rig.random.between(-7, -5));
       for (float& value : group) value = scale * static_cast<float>(rig.random.between(-127, 127));
@@ -57,7 +59,9 @@ ops::Input make_input(Rig& rig, const InputShape& shape) {
     input.norm = make_norm(rig, shape.width, shape.norm_group, shape.norm_shared);
   }
   input.values = rig.input(values);
-  if (shape.gate != Gate::none) input.gate = rig.input(make_values(rig, shape.width));
+  const Values gates = shape.values == Values::huge ? Values::huge : Values::normal;
+  if (shape.gate != Gate::none) input.gate = rig.input(make_values(rig, shape.width, gates));
+  if (shape.gate == Gate::gelu) input.activation = ops::Activation::gelu;
   if (shape.gate == Gate::sigmoid) input.activation = ops::Activation::sigmoid;
   return input;
 }
@@ -68,9 +72,11 @@ std::vector<std::byte> make_weights(Rig& rig, Format format, size_t count, float
   return bytes;
 }
 
-ops::Residual make_residual(Rig& rig, int streams, int width, bool weighted) {
+ops::Residual make_residual(Rig& rig, int streams, int width, bool weighted, bool poisoned) {
   const size_t channels = static_cast<size_t>(streams) * width;
-  return {rig.updated("residual", make_values(rig, channels, Values::normal, kResidualDeviation)), streams, width,
+  float* values = poisoned ? rig.output("residual", channels)
+                           : rig.updated("residual", make_values(rig, channels, Values::normal, kResidualDeviation));
+  return {values, streams, width,
           weighted ? rig.input(rig.random.uniform(static_cast<size_t>(rig.rows) * streams, 0.1F, 1.9F)) : nullptr};
 }
 
@@ -79,13 +85,14 @@ ops::History make_history(Rig& rig, int reach, int width) {
 }
 
 const char* describe(Values values) {
-  return std::array{"", " outliers", " zeros", " exact-in-int8"}[static_cast<size_t>(values)];
+  return std::array{"", " outliers", " zeros", " exact-in-int8", " huge"}[static_cast<size_t>(values)];
 }
 
 std::string describe(const InputShape& shape) {
   const std::string norm = shape.norm_group > 0 ? fmt::format(" norm/{}", shape.norm_group) : "";
   return fmt::format("cols {}{}{}{}{}", shape.width, norm, note(shape.norm_shared, " shared"),
-                     std::array{"", " silu", " sigmoid"}[static_cast<size_t>(shape.gate)], describe(shape.values));
+                     std::array{"", " silu", " sigmoid", " gelu"}[static_cast<size_t>(shape.gate)],
+                     describe(shape.values));
 }
 
 }  // namespace headway::op_test

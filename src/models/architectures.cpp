@@ -10,7 +10,8 @@
 namespace headway::models {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Model (*)(Builder&)>, 6> kArchitectures{{
+constexpr std::array<std::pair<std::string_view, Model (*)(Builder&)>, 7> kArchitectures{{
+    {"gemma4", gemma4},
     {"llama", llama},
     {"qwen3", qwen3},
     {"qwen3moe", qwen3_moe},

@@ -8,6 +8,7 @@ namespace headway::models {
 Model build_model(const Keys& keys, TensorSource& source, Limits limits, Bases bases);
 
 Model flash_next(Builder& builder);
+Model gemma4(Builder& builder);
 Model llama(Builder& builder);
 Model qwen3(Builder& builder);
 Model qwen3_moe(Builder& builder);

@@ -10,35 +10,25 @@ namespace {
 
 constexpr int kMaxHeads = 512;
 
-/// Gathers the matrices that multiply one input into one op.
-class Projections {
- public:
-  Projections(Builder& builder, const ops::Input& input) : builder_(builder), op_{input} {}
-
-  float* operator()(std::string_view name, int rows) {
-    float* out = builder_.temporary(rows);
-    op_.projections.push_back({builder_.matrix(name, op_.input.width, rows), out});
-    return out;
-  }
-
-  void add() { builder_.add(std::move(op_)); }
-
- private:
-  Builder& builder_;
-  ops::Project op_;
-};
-
 void project_out(Builder& builder, std::string_view name, const ops::Input& input, const ops::Residual& residual) {
   builder.add(ops::ProjectAdd{input, builder.matrix(name, input.width, builder.width), residual});
   builder.end_block();
 }
 
-int head_size(const Builder& builder) {
+/// What each pair's frequency is divided by.
+std::vector<float> stretches(Builder& builder, int pairs, bool usually_has_factors) {
   const Keys& keys = builder.keys;
-  const int size = keys.count_or("attention.key_length", builder.width / keys.count("attention.head_count", kMaxHeads));
-  if (size != 64 && size != 128 && size != 256) keys.refuse("attention.key_length", "64, 128 or 256");
-  if (keys.count_or("attention.value_length", size) != size) keys.refuse("attention.value_length", "the key length");
-  return size;
+  const std::string scaling = keys.find<std::string>("rope.scaling.type").value_or("linear");
+  if (scaling != "none" && scaling != "linear") keys.refuse("rope.scaling.type", "none or linear");
+  float stretch = keys.find<float>("rope.scaling.factor").value_or(keys.find<float>("rope.scale_linear").value_or(0));
+  if (scaling == "none" || stretch == 0) stretch = 1;
+
+  // Llama 3.1 and later stretch each pair by its own factor. Gemma 4 stops most pairs that way.
+  std::vector<float> factors = builder.has("rope_freqs", usually_has_factors)
+                                   ? builder.host_floats("rope_freqs.weight", pairs)
+                                   : std::vector<float>(pairs, 1);
+  for (float& factor : factors) factor *= stretch;
+  return factors;
 }
 
 ops::SelectBlocks select_blocks(Builder& builder, Projections& project, const ops::Rope& rope) {
@@ -77,82 +67,82 @@ std::pair<ops::ExpertMatrices, ops::ExpertMatrices> gate_and_up(Builder& builder
   return {gate, up};
 }
 
-int expert_count(const Builder& builder) { return builder.keys.count("expert_count", ops::kMaxExperts); }
-
-/// The experts that the router's `logits` choose among.
-ops::Experts routed_by(Builder& builder, const Ends& ends, const float* logits) {
-  const Keys& keys = builder.keys;
-  const int count = expert_count(builder);
-  const int used = keys.count("expert_used_count", std::min(count, ops::kMaxExpertsUsed));
-  const int inner = keys.count("expert_feed_forward_length");
-  const auto [gate, up] = gate_and_up(builder, inner, count);
-  return {.input = ends.input,
-          .logits = logits,
-          .count = count,
-          .used = used,
-          .gate = gate,
-          .up = up,
-          .down = builder.experts("ffn_down_exps", inner, builder.width, count),
-          .residual = ends.residual};
-}
-
 }  // namespace
 
 Ends pre_norm(Builder& builder, std::string_view norm_name, const ops::Residual& residual) {
   return {{residual.values, builder.width, builder.norm(norm_name, builder.width, builder.width)}, residual};
 }
 
-ops::Rope make_rope(Builder& builder, bool adjacent) {
+float* Projections::operator()(std::string_view name, int rows) {
+  float* out = builder_.temporary(rows);
+  op_.projections.push_back({builder_.matrix(name, op_.input.width, rows), out});
+  return out;
+}
+
+int head_size(const Builder& builder, const std::string& suffix) {
   const Keys& keys = builder.keys;
-  const int size = head_size(builder);
-  const int pairs = keys.count_or("rope.dimension_count", size, size) / 2;
-  if (pairs == 0 || pairs % 8 != 0) keys.refuse("rope.dimension_count", "a multiple of 16");
+  const std::string key_length = "attention.key_length" + suffix;
+  const std::string value_length = "attention.value_length" + suffix;
+  const int size = keys.count_or(key_length, builder.width / keys.count("attention.head_count", kMaxHeads));
+  if (size != 64 && size != 128 && size != 256 && size != 512) keys.refuse(key_length, "64, 128, 256 or 512");
+  if (keys.count_or(value_length, size) != size) keys.refuse(value_length, "the key length");
+  return size;
+}
 
-  const std::string scaling = keys.find<std::string>("rope.scaling.type").value_or("linear");
-  if (scaling != "none" && scaling != "linear") keys.refuse("rope.scaling.type", "none or linear");
-  float stretch = keys.find<float>("rope.scaling.factor").value_or(keys.find<float>("rope.scale_linear").value_or(0));
-  if (scaling == "none" || stretch == 0) stretch = 1;
+ops::Rope make_rope(Builder& builder, const RopeKind& kind) {
+  const Keys& keys = builder.keys;
+  const int size = head_size(builder, kind.suffix);
+  const int pairs = keys.count_or("rope.dimension_count" + kind.suffix, size, size) / 2;
+  if (pairs == 0 || pairs % 8 != 0) keys.refuse("rope.dimension_count" + kind.suffix, "a multiple of 16");
 
-  // Llama 3.1 and later stretch each pair by its own factor.
   std::vector<float> frequencies =
-      builder.has("rope_freqs", false) ? builder.host_floats("rope_freqs", pairs) : std::vector<float>(pairs, 1);
-  const double base = keys.positive("rope.freq_base", 10'000);
+      kind.suffix.empty() ? stretches(builder, pairs, kind.usually_has_factors) : std::vector<float>(pairs, 1);
+  const double base = keys.positive("rope.freq_base" + kind.suffix, 10'000);
   for (int i = 0; i < pairs; ++i) {
-    frequencies[i] = static_cast<float>(std::pow(base, -static_cast<double>(i) / pairs) / frequencies[i] / stretch);
+    frequencies[i] = static_cast<float>(std::pow(base, -static_cast<double>(i) / pairs) / frequencies[i]);
   }
-  return {builder.constant(std::move(frequencies)), pairs, adjacent};
+  return {builder.constant(std::move(frequencies)), pairs, kind.adjacent};
 }
 
 bool is_attention_layer(const Builder& builder, int layer) {
   return (layer + 1) % builder.keys.count_or("full_attention_interval", 4) == 0;
 }
 
-void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
-  const int heads = builder.keys.count("attention.head_count", kMaxHeads);
-  const int kv_heads = builder.keys.count_or("attention.head_count_kv", heads, heads);
+ops::Attention cached_attention(Builder& builder, int head_size, int window) {
+  const Keys& keys = builder.keys;
+  const int heads = keys.count("attention.head_count", kMaxHeads);
+  const int kv_heads = keys.contains("attention.head_count_kv")
+                           ? keys.count_in_layer("attention.head_count_kv", builder.layer(), heads)
+                           : heads;
   if (heads % kv_heads != 0 || heads / kv_heads > ops::kMaxHeadsPerKvHead) {
-    builder.keys.refuse("attention.head_count", fmt::format("1 to {} times the KV heads", ops::kMaxHeadsPerKvHead));
+    keys.refuse("attention.head_count", fmt::format("1 to {} times the KV heads", ops::kMaxHeadsPerKvHead));
   }
-  const int size = head_size(builder);
-  const ops::Pages pages = builder.pages();
+  const ops::Pages pages = builder.pages(window);
+  return {.heads = heads,
+          .kv_heads = kv_heads,
+          .head_size = head_size,
+          .key_cache = builder.cache(pages, kv_heads, ops::kPagePositions * head_size),
+          .value_cache = builder.cache(pages, kv_heads, ops::kPagePositions * head_size),
+          .pages = pages,
+          .context = builder.context,
+          .window = window};
+}
 
+void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
+  const int size = head_size(builder);
+  ops::Attention attend = cached_attention(builder, size);
   Projections project(builder, ends.input);
-  ops::Attention attend{.queries = project("attn_q", heads * size * (kind.gated ? 2 : 1)),
-                        .keys = project("attn_k", kv_heads * size),
-                        .values = project("attn_v", kv_heads * size),
-                        .heads = heads,
-                        .kv_heads = kv_heads,
-                        .head_size = size,
-                        .gated = kind.gated,
-                        .query_norm = kind.head_norms ? builder.head_norm("attn_q_norm", size) : ops::Norm{},
-                        .key_norm = kind.head_norms ? builder.head_norm("attn_k_norm", size) : ops::Norm{},
-                        .rope = kind.rope,
-                        .scale = 1 / std::sqrt(static_cast<float>(size)),
-                        .key_cache = builder.cache(pages, kv_heads, ops::kPagePositions * size),
-                        .value_cache = builder.cache(pages, kv_heads, ops::kPagePositions * size),
-                        .pages = pages,
-                        .context = builder.context,
-                        .out = builder.temporary(heads * size)};
+  attend.queries = project("attn_q", attend.heads * size * (kind.gated ? 2 : 1));
+  attend.keys = project("attn_k", attend.kv_heads * size);
+  attend.values = project("attn_v", attend.kv_heads * size);
+  attend.gated = kind.gated;
+  if (kind.head_norms) {
+    attend.query_norm = builder.head_norm("attn_q_norm", size);
+    attend.key_norm = builder.head_norm("attn_k_norm", size);
+  }
+  attend.rope = kind.rope;
+  attend.scale = 1 / std::sqrt(static_cast<float>(size));
+  attend.out = builder.temporary(attend.heads * size);
   const auto select = kind.sparse ? std::optional(select_blocks(builder, project, kind.rope)) : std::nullopt;
   project.add();
   if (select) {
@@ -161,7 +151,7 @@ void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
     attend.keep = select->keep;
   }
   builder.add(attend);
-  project_out(builder, "attn_output", {attend.out, heads * size}, ends.residual);
+  project_out(builder, "attn_output", {attend.out, attend.heads * size}, ends.residual);
 }
 
 void delta_net(Builder& builder, const Ends& ends, ops::Activation output_gate) {
@@ -195,13 +185,35 @@ void delta_net(Builder& builder, const Ends& ends, ops::Activation output_gate) 
   project_out(builder, "ssm_out", gated, ends.residual);
 }
 
-void feed_forward(Builder& builder, const Ends& ends) {
-  const int inner = builder.keys.count("feed_forward_length");
-  Projections project(builder, ends.input);
+ops::Input gated_hidden(Builder& builder, const ops::Input& input, ops::Activation activation) {
+  const int inner = builder.keys.count_in_layer("feed_forward_length", builder.layer());
+  Projections project(builder, input);
   const float* gate = project("ffn_gate", inner);
   const float* up = project("ffn_up", inner);
   project.add();
-  project_out(builder, "ffn_down", {.values = up, .width = inner, .gate = gate}, ends.residual);
+  return {.values = up, .width = inner, .gate = gate, .activation = activation};
+}
+
+void feed_forward(Builder& builder, const Ends& ends) {
+  project_out(builder, "ffn_down", gated_hidden(builder, ends.input, ops::Activation::silu), ends.residual);
+}
+
+int expert_count(const Builder& builder) { return builder.keys.count("expert_count", ops::kMaxExperts); }
+
+ops::Experts routed_by(Builder& builder, const Ends& ends, const float* logits) {
+  const Keys& keys = builder.keys;
+  const int count = expert_count(builder);
+  const int used = keys.count("expert_used_count", std::min(count, ops::kMaxExpertsUsed));
+  const int inner = keys.count("expert_feed_forward_length");
+  const auto [gate, up] = gate_and_up(builder, inner, count);
+  return {.input = ends.input,
+          .logits = logits,
+          .count = count,
+          .used = used,
+          .gate = gate,
+          .up = up,
+          .down = builder.experts("ffn_down_exps", inner, builder.width, count),
+          .residual = ends.residual};
 }
 
 void routed_experts(Builder& builder, const Ends& ends) {

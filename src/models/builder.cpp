@@ -39,9 +39,10 @@ Builder::Builder(const Keys& keys, TensorSource& source, Limits limits, Bases ba
   model_.pages = {model_.page_table, own_pages, limits.shared_pages ? own_pages : own_pages * limits.sequences};
 }
 
-void Builder::begin_layer(int layer) {
+void Builder::begin_layer(int layer, bool has_state) {
   prefix_ = fmt::format("blk.{}.", layer);
   model_.layer_starts.push_back(model_.body.size());
+  if (has_state) model_.stateful_layers = layer + 1;
 }
 
 void Builder::begin_head() {
@@ -76,7 +77,7 @@ const float* Builder::bare_floats(std::string_view name, std::vector<std::int64_
 }
 
 std::vector<float> Builder::host_floats(std::string_view name, int count) {
-  return source_.read({weight_name(name), {count}, TensorUse::floats});
+  return source_.read({prefix_ + std::string(name), {count}, TensorUse::floats});
 }
 
 ops::Norm Builder::norm(std::string_view name, int length, int group) {
@@ -144,8 +145,8 @@ const float* Builder::embed_ple(tables::NgramHasher hasher, int cols) {
   return out;
 }
 
-Model Builder::finish(const ops::Input& input) {
-  const ops::Matrix output = has("output", true) ? matrix("output", width, model_.vocabulary) : embedding_;
+Model Builder::finish(const ops::Input& input, bool usually_tied) {
+  const ops::Matrix output = has("output", !usually_tied) ? matrix("output", width, model_.vocabulary) : embedding_;
   model_.logits = temporary(model_.vocabulary);
   add(ops::Project{input, {{output, model_.logits}}});
   return std::move(model_);

@@ -23,6 +23,8 @@ class TensorSource {
   virtual Stored get(const TensorSpec& spec) = 0;
   /// A small tensor's values, for the host.
   virtual std::vector<float> read(const TensorSpec& spec) = 0;
+  /// A tensor that files may have, but that has no effect.
+  virtual void ignore(const std::string& /*name*/) {}
 };
 
 /// Where a model's memory begins. Two passes that take turns between layers share all but what they carry.
@@ -44,16 +46,19 @@ class Builder {
   const int layers;  // without a draft head's
   const int context;
 
-  /// Tensor names from here on are those of `layer`.
-  void begin_layer(int layer);
+  /// Tensor names from here on are those of `layer`. Without state, it leaves nothing that later positions need.
+  void begin_layer(int layer, bool has_state = true);
+  [[nodiscard]] int layer() const { return static_cast<int>(model_.layer_starts.size()) - 1; }
   /// Ops from here on belong to the head, and tensor names are global again.
   void begin_head();
   void add(ops::Op op);
   /// Frees the temporary memory.
   void end_block() { temporary_used_ = 0; }
 
-  // Tensors. A name gets ".weight" appended, except in `bare_floats`.
+  // Tensors. A name gets ".weight" appended, except in `bare_floats` and `host_floats`.
   [[nodiscard]] bool has(std::string_view name, bool usual) const;
+  /// Accepts a file with or without a tensor that has no effect.
+  void ignore(std::string_view name) { source_.ignore(weight_name(name)); }
   ops::Matrix matrix(std::string_view name, int cols, int rows);
   ops::ExpertMatrices experts(std::string_view name, int cols, int rows, int count);
   const float* floats(std::string_view name, std::vector<std::int64_t> shape);
@@ -65,6 +70,8 @@ class Builder {
   ops::Norm head_norm(std::string_view name, int head_size);
 
   // Memory.
+  /// The most rows of a pass.
+  [[nodiscard]] int rows() const { return rows_; }
   /// `values` for each row of a pass, until the end of the block.
   template <class T = float>
   T* temporary(int values) {
@@ -89,7 +96,7 @@ class Builder {
   /// The rows that `hasher` picks from the PLE table, side by side. They are temporary.
   const float* embed_ple(tables::NgramHasher hasher, int cols);
   /// Ends the pass with the output matrix, which may be the embedding.
-  Model finish(const ops::Input& input);
+  Model finish(const ops::Input& input, bool usually_tied = false);
 
  private:
   TensorSource::Stored get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use);

@@ -75,7 +75,7 @@ Model flash_next(Builder& builder) {
       std::ranges::any_of(block_sizes, [](int size) { return size != 0 && size != ops::kIndexerBlock; })) {
     keys.refuse("attention.compress_ratios", "0 or 4 for each layer");
   }
-  const ops::Rope rope = make_rope(builder, /*adjacent=*/false);
+  const ops::Rope rope = make_rope(builder);
 
   const ops::Residual residual = builder.embed_tokens(keys.count("hyper_connection.count", ops::kMaxStreams));
   for (int layer = 0; layer < builder.layers; ++layer) {

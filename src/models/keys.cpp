@@ -23,14 +23,21 @@ int Keys::vocabulary() const {
   return static_cast<int>(size);
 }
 
-int Keys::count(std::string_view key, int most) const {
-  const auto value = metadata_.get<std::int64_t>(full(key));
-  if (value < 1 || value > most) refuse(key, fmt::format("from 1 to {}, not {}", most, value));
-  return static_cast<int>(value);
-}
+int Keys::count(std::string_view key, int most) const { return within(key, get<std::int64_t>(key), 1, most); }
 
 int Keys::count_or(std::string_view key, int otherwise, int most) const {
   return contains(key) ? count(key, most) : otherwise;
+}
+
+int Keys::count_or_none(std::string_view key, int most) const {
+  return within(key, find<std::int64_t>(key).value_or(0), 0, most);
+}
+
+int Keys::count_in_layer(std::string_view key, int layer, int most) const {
+  if (!metadata_.is_array(full(key))) return count(key, most);
+  const auto values = array<std::int64_t>(key);
+  if (layer >= std::ssize(values)) refuse(key, "given for each layer");
+  return within(key, values[layer], 1, most);
 }
 
 float Keys::positive(std::string_view key, std::optional<float> otherwise) const {
@@ -46,6 +53,11 @@ void Keys::require(std::string_view key, int value) const {
 
 void Keys::refuse(std::string_view key, std::string_view wanted) const {
   fail("Headway cannot run this model: {} must be {}", full(key), wanted);
+}
+
+int Keys::within(std::string_view key, std::int64_t value, int least, int most) const {
+  if (value < least || value > most) refuse(key, fmt::format("from {} to {}, not {}", least, most, value));
+  return static_cast<int>(value);
 }
 
 std::string Keys::full(std::string_view key) const { return fmt::format("{}.{}", architecture_, key); }

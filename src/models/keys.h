@@ -21,6 +21,10 @@ class Keys {
   [[nodiscard]] int count(std::string_view key, int most = kMaxWidth) const;
   /// The same, or `otherwise` if the key is absent.
   [[nodiscard]] int count_or(std::string_view key, int otherwise, int most = kMaxWidth) const;
+  /// A number from 0 to `most`, which is 0 if the key is absent.
+  [[nodiscard]] int count_or_none(std::string_view key, int most) const;
+  /// A number from 1 to `most`, which a file gives once or for each layer.
+  [[nodiscard]] int count_in_layer(std::string_view key, int layer, int most = kMaxWidth) const;
   /// A finite number above 0.
   [[nodiscard]] float positive(std::string_view key, std::optional<float> otherwise = {}) const;
   /// Fails unless the key has the one value that our kernels are written for.
@@ -47,6 +51,7 @@ class Keys {
   static constexpr int kMaxContext = 1 << 24;
 
  private:
+  [[nodiscard]] int within(std::string_view key, std::int64_t value, int least, int most) const;
   [[nodiscard]] std::string full(std::string_view key) const;
 
   const gguf::Metadata& metadata_;

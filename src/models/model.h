@@ -64,6 +64,7 @@ struct Model {
   std::vector<PagedArray> paged;  // all that lies in `pages`
 
   int layers = 0;
+  int stateful_layers = 0;  // a pass whose logits are not wanted may end after these
   int vocabulary = 0;
   bool recurrent = false;                        // whether it has state that cannot be cut back to an earlier position
   int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position written

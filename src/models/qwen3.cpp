@@ -6,9 +6,7 @@
 namespace headway::models {
 namespace {
 
-AttentionKind normed_heads(Builder& builder) {
-  return {.rope = make_rope(builder, /*adjacent=*/false), .head_norms = true};
-}
+AttentionKind normed_heads(Builder& builder) { return {.rope = make_rope(builder), .head_norms = true}; }
 
 }  // namespace
 

@@ -7,7 +7,7 @@ namespace headway::models {
 namespace {
 
 Model hybrid(Builder& builder, Block second_block) {
-  const AttentionKind kind{.rope = make_rope(builder, /*adjacent=*/false), .gated = true, .head_norms = true};
+  const AttentionKind kind{.rope = make_rope(builder), .gated = true, .head_norms = true};
   const ops::Residual residual = builder.embed_tokens(1);
   for (int layer = 0; layer < builder.layers; ++layer) {
     builder.begin_layer(layer);

@@ -36,6 +36,7 @@ class Surveyor final : public TensorSource {
 
   Stored get(const TensorSpec& spec) override {
     tensors_.push_back(spec);
+    known_.insert(spec.name);
     if (file_ == nullptr) return {&nowhere, quant::Format::f32};
     const gguf::TensorInfo* tensor = file_->find(spec.name);
     if (tensor == nullptr) fail("{} lacks the tensor {}", file_->path().string(), spec.name);
@@ -52,7 +53,10 @@ class Surveyor final : public TensorSource {
     return ones;
   }
 
-  Survey run(const gguf::Metadata& metadata, Limits limits) && {
+  void ignore(const std::string& name) override { known_.insert(name); }
+  [[nodiscard]] bool knows(const std::string& name) const { return known_.contains(name); }
+
+  Survey run(const gguf::Metadata& metadata, Limits limits) {
     Model model = build_model(Keys(metadata), *this, limits, {&nowhere, &nowhere, &nowhere, limits.rows});
     return {std::move(tensors_), std::move(model)};
   }
@@ -60,6 +64,7 @@ class Surveyor final : public TensorSource {
  private:
   const gguf::ModelFile* file_;
   std::vector<TensorSpec> tensors_;
+  std::set<std::string> known_;
 };
 
 bool belongs_to_draft_head(std::string_view name, int layers) {
@@ -76,13 +81,12 @@ std::vector<TensorSpec> list_tensors(const gguf::Metadata& metadata) {
 }
 
 Survey survey(const gguf::ModelFile& file, Limits limits) {
-  Survey found = Surveyor(&file).run(file.metadata(), limits);
+  Surveyor surveyor(&file);
+  Survey found = surveyor.run(file.metadata(), limits);
 
   // A tensor that we would skip, such as a bias, would change the answers without a sign.
-  std::set<std::string_view> used;
-  for (const TensorSpec& spec : found.tensors) used.insert(spec.name);
   for (const gguf::TensorInfo& tensor : file.tensors()) {
-    if (!used.contains(tensor.name) && !belongs_to_draft_head(tensor.name, found.model.layers)) {
+    if (!surveyor.knows(tensor.name) && !belongs_to_draft_head(tensor.name, found.model.layers)) {
       fail("Headway cannot run this model: it does not know what to do with the tensor {}", tensor.name);
     }
   }

@@ -23,7 +23,7 @@ struct TensorSpec {
   TensorUse use = TensorUse::matrix;
 };
 
-/// The tensors of a model with this metadata, in their usual form: a separate output head, and nothing fused.
+/// The tensors of a model with this metadata, in the form that is usual for its architecture, with nothing fused.
 std::vector<TensorSpec> list_tensors(const gguf::Metadata& metadata);
 
 }  // namespace headway::models

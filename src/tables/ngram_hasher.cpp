@@ -26,6 +26,12 @@ NgramHasher::NgramHasher(NgramConstants constants) : constants_(std::move(consta
   }
 }
 
+NgramHasher NgramHasher::by_token(int vocabulary) {
+  // A bigram hash that gives the earlier token no weight.
+  return NgramHasher(
+      {.multipliers = {1, 0}, .head_sizes = {static_cast<std::uint64_t>(vocabulary)}, .head_offsets = {0}});
+}
+
 void NgramHasher::hash(std::span<const Token> tokens, size_t position, std::int32_t* rows) const {
   const auto& [multipliers, sizes, offsets, boundary] = constants_;
   const size_t heads_per_length = sizes.size() / (multipliers.size() - 1);

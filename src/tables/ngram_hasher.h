@@ -22,6 +22,9 @@ class NgramHasher {
   /// Fails if the constants do not fit together, or a row's number could pass 31 bits.
   explicit NgramHasher(NgramConstants constants);
 
+  /// For a table with one row for each token, in the order of their ids.
+  static NgramHasher by_token(int vocabulary);
+
   [[nodiscard]] size_t rows_per_token() const { return constants_.head_sizes.size(); }
 
   /// The fewest rows that the table may have.

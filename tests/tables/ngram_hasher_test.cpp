@@ -48,6 +48,15 @@ TEST(NgramHasher, GivesTheWorkedRowsOfFlashNext) {
   }
 }
 
+TEST(NgramHasher, ByTokenGivesTheTokensOwnRow) {
+  const NgramHasher hasher = NgramHasher::by_token(262'144);
+  const std::vector<Token> tokens{7, 0, 262'143, 0, 0, 7};
+  for (size_t position = 0; position < tokens.size(); ++position) {
+    EXPECT_EQ(rows_at(hasher, tokens, position), Rows{tokens[position]});
+  }
+  EXPECT_EQ(hasher.rows_needed(), 262'144);
+}
+
 TEST(NgramHasher, RefusesConstantsThatDoNotFit) {
   EXPECT_FAILS_WITH(NgramHasher({{1}, {5}, {0}}), "1 multipliers");
   EXPECT_FAILS_WITH(NgramHasher({{1, 2, 3}, {5, 5, 5}, {0, 5, 10}}), "do not fit together");

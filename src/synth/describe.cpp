@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <vector>
@@ -92,6 +93,22 @@ void describe_ple(const ModelKeys& keys, const FlashNextGeometry& flash_next, To
   keys.set("ple.head_offsets", offsets);
 }
 
+void describe_gemma(const ModelKeys& keys, const GemmaGeometry& gemma, int sliding_head_size, int layers) {
+  for (const std::string key : {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
+    keys.set(key, gemma.global_head_size);
+    keys.set(key + "_swa", sliding_head_size);
+  }
+  keys.set("rope.freq_base", 1e6F);
+  keys.set("rope.freq_base_swa", 1e4F);
+  std::vector<bool> slides(layers);
+  for (int layer = 0; layer < layers; ++layer) slides[layer] = (layer + 1) % gemma.global_every != 0;
+  keys.set("attention.sliding_window_pattern", slides);
+  keys.set("attention.sliding_window", gemma.window);
+  keys.set("attention.shared_kv_layers", std::max(0, layers - gemma.caching_layers));
+  keys.set("embedding_length_per_layer_input", gemma.input_width);
+  keys.set("final_logit_softcapping", kGemmaLogitCap);
+}
+
 }  // namespace
 
 gguf::Metadata describe(const Preset& preset) {
@@ -109,6 +126,7 @@ gguf::Metadata describe(const Preset& preset) {
   if (preset.feed_forward) keys.set("feed_forward_length", *preset.feed_forward);
   if (preset.experts) describe_experts(keys, *preset.experts);
   if (preset.delta_net) describe_hybrid(keys, *preset.delta_net, preset.attention.rotated / 2);
+  if (preset.gemma) describe_gemma(keys, *preset.gemma, preset.attention.head_size, preset.layers);
   if (preset.flash_next) {
     keys.set("hyper_connection.count", ops::kMaxStreams);
     keys.set("hyper_connection.low_rank", preset.flash_next->mixer_rank);

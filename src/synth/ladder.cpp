@@ -7,21 +7,10 @@
 namespace headway::synth {
 namespace {
 
-constexpr size_t kTailWidth = 32;
-constexpr std::array kSiblingChances{0.6F, 0.25F, 0.1F, 0.05F};
-constexpr float kRungLogit = 24;  // leaves the other 248,000 tokens a chance of about 1e-5 together
 constexpr double kRightDraftShare = 0.7;
 constexpr std::array kTopicTimeConstants{0.0, 2.0, 16.0, 128.0, 2048.0};  // in rungs
 constexpr float kRouterLogitRms = 1.5F;
 constexpr float kBackground = 1.0F / 32;  // unread parts of a row get faint noise, since zeros are cheap to multiply
-
-void write_signs(Seed seed, float size, std::span<float> out) {
-  const std::array values{-size, size};
-  for (size_t first = 0; first < out.size(); first += 64) {
-    std::uint64_t bits = seed.branch(first).bits();
-    for (size_t i = first; i < std::min(first + 64, out.size()); ++i, bits >>= 1) out[i] = values[bits & 1];
-  }
-}
 
 /// A sign that flips with chance (1 - ρ) / 2 at each rung is an AR(1) process with coefficient ρ. Each time constant
 /// gets its share of the signs, and a router's logit sums them all.
@@ -42,6 +31,20 @@ std::vector<bool> drifting_topics(const TopicShares& shares, size_t rungs, size_
 }
 
 }  // namespace
+
+float sibling_bonus(Token word) {
+  constexpr std::array kChances{0.6F, 0.25F, 0.1F, 0.05F};
+  // Only differences matter, and these stay near the size of the code's weights, with which they share a block.
+  return std::log(kChances.at(Vocabulary::sibling_of(word)) / 0.16F);
+}
+
+void write_signs(Seed seed, float size, std::span<float> out) {
+  const std::array values{-size, size};
+  for (size_t first = 0; first < out.size(); first += 64) {
+    std::uint64_t bits = seed.branch(first).bits();
+    for (size_t i = first; i < std::min(first + 64, out.size()); ++i, bits >>= 1) out[i] = values[bits & 1];
+  }
+}
 
 Ladder::Ladder(const Preset& preset, Seed seed)
     : vocabulary_(preset.vocabulary),
@@ -71,9 +74,7 @@ void Ladder::head_row(Token token, std::span<float> row) const {
   write_signs(background_seed_.branch(token), size * kBackground, row);
   if (!vocabulary_.is_word(token)) return;
   const int rung_below = (vocabulary_.rung_of(token) + vocabulary_.rungs() - 1) % vocabulary_.rungs();
-  // Only differences matter, and these stay near the size of the code's weights, with which they share a block.
-  const float bonus = std::log(kSiblingChances.at(Vocabulary::sibling_of(token)) / 0.16F);
-  write_code(rung_below, size, bonus / kTailWidth, row);
+  write_code(rung_below, size, sibling_bonus(token) / kTailWidth, row);
 }
 
 void Ladder::router_row(Seed seed, std::span<float> row) const {

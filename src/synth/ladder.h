@@ -9,6 +9,13 @@
 
 namespace headway::synth {
 
+inline constexpr int kTailWidth = 32;
+inline constexpr float kRungLogit = 24;  // leaves the other 250,000 tokens a chance of about 1e-5 together
+
+/// What a word's logit has on top of kRungLogit.
+float sibling_bonus(Token word);
+void write_signs(Seed seed, float size, std::span<float> out);
+
 /// The weights that make a stand-in climb its ladder and route like real text (docs/stand-ins.md).
 ///
 /// An embedding is `code | draft code | topic`, all ±1. A code is the rung's random signs, then a short tail that

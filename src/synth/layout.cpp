@@ -31,20 +31,22 @@ NameParts split_name(std::string_view name) {
 /// What is not left to the preset is as in Unsloth's files.
 Format format_of(const Preset& preset, const models::TensorSpec& spec, const NameParts& name) {
   const std::string_view role = name.role;
-  if (spec.use == TensorUse::table) return Format::iq4_nl;
+  if (spec.use == TensorUse::table) return preset.table_format;
   if (spec.use == TensorUse::floats || role.starts_with("ffn_gate_inp") || role.ends_with("_inject") ||
       role == "ssm_alpha" || role == "ssm_beta") {
     return Format::f32;
   }
   if (role.starts_with("indexer.")) return Format::bf16;
-  if (role == "token_embd") return Format::q8_0;
+  if (role == "token_embd") return preset.embedding_format;
+  // The block that climbs a tied ladder needs a format that we can encode.
+  if (preset.gemma && name.layer == preset.layers - 1 && role.starts_with("ffn_")) return Format::q6_k;
   return preset.matrix_format(role, name.layer, spec.shape.front());
 }
 
 Tensor plan_tensor(const Preset& preset, const models::TensorSpec& spec) {
   constexpr std::int64_t kTableRowUnit = 128;
   const NameParts name = split_name(spec.name);
-  Tensor tensor{{spec.name, spec.shape, format_of(preset, spec, name)}, std::string(name.role), spec.use};
+  Tensor tensor{{spec.name, spec.shape, format_of(preset, spec, name)}, std::string(name.role), spec.use, name.layer};
   if (spec.use == TensorUse::table) tensor.stored.shape.back() = round_up(spec.shape.back(), kTableRowUnit);
   return tensor;
 }

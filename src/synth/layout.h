@@ -15,6 +15,7 @@ struct Tensor {
   gguf::NewTensor stored;
   std::string role;  // the name without "blk.N." and ".weight"
   models::TensorUse use = models::TensorUse::matrix;
+  int layer = 0;
 
   [[nodiscard]] std::int64_t cols() const { return stored.shape.front(); }
   [[nodiscard]] size_t row_bytes() const { return quant::bytes_for(stored.format, cols()); }

@@ -26,6 +26,10 @@ Format qwen35_35b_format(std::string_view role, int /*layer*/, std::int64_t /*co
   return role.ends_with("_exps") ? Format::q4_k : Format::q8_0;
 }
 
+Format gemma4_e4b_format(std::string_view role, int /*layer*/, std::int64_t /*cols*/) {
+  return role == "per_layer_model_proj" ? Format::bf16 : Format::q4_k;
+}
+
 /// Spreads every block format over the matrices. As in published files, a layer's gate and up experts share theirs.
 Format mixed_format(std::string_view role, int layer, std::int64_t cols) {
   constexpr std::array kFormats{Format::q8_0,   Format::q4_0, Format::q5_0, Format::q5_1,
@@ -73,6 +77,23 @@ constexpr Preset kQwen35{
     .matrix_format = qwen35_35b_format,
 };
 
+constexpr Preset kGemma4E4b{
+    .name = "gemma4-e4b",
+    .architecture = "gemma4",
+    .layers = 42,
+    .context = 131'072,
+    .width = 2560,
+    .vocabulary = 262'144,
+    .attention = {.heads = 8, .kv_heads = 2, .head_size = 256, .rotated = 256},
+    .feed_forward = 10'240,
+    .gemma =
+        GemmaGeometry{
+            .window = 512, .global_every = 6, .global_head_size = 512, .caching_layers = 24, .input_width = 256},
+    .matrix_format = gemma4_e4b_format,
+    .embedding_format = Format::q6_k,
+    .table_format = Format::q8_0,
+};
+
 Preset tiny(std::string_view name, std::string_view architecture) {
   Preset preset{
       .name = name,
@@ -98,15 +119,25 @@ Preset tiny(std::string_view name, std::string_view architecture) {
   return preset;
 }
 
+Preset tiny_gemma() {
+  Preset preset = tiny("tiny-gemma4", "llama");
+  preset.architecture = "gemma4";
+  preset.layers = 6;
+  preset.gemma = {{.window = 48, .global_every = 2, .global_head_size = 128, .caching_layers = 4, .input_width = 64}};
+  return preset;
+}
+
 }  // namespace
 
 std::span<const Preset> all_presets() {
   static const std::array presets{kFlashNextQ4,
                                   kQwen35,
+                                  kGemma4E4b,
                                   tiny("tiny", "qwen4exp"),
                                   tiny("tiny-qwen35", "qwen35"),
                                   tiny("tiny-qwen35moe", "qwen35moe"),
-                                  tiny("tiny-llama", "llama")};
+                                  tiny("tiny-llama", "llama"),
+                                  tiny_gemma()};
   return presets;
 }
 

@@ -35,6 +35,17 @@ struct FlashNextGeometry {
   int least_head_rows = 0;  // the heads' sizes are the primes from here up
 };
 
+inline constexpr float kGemmaLogitCap = 30;
+
+/// Beside the attention of the sliding layers.
+struct GemmaGeometry {
+  int window = 0;
+  int global_every = 0;
+  int global_head_size = 0;
+  int caching_layers = 0;  // the later ones share their caches
+  int input_width = 0;     // of each layer's part of a row of the table
+};
+
 /// How the topic's variance is shared among its five time constants, fastest first.
 using TopicShares = std::array<float, 5>;
 
@@ -51,10 +62,13 @@ struct Preset {
   std::optional<ExpertGeometry> experts;
   std::optional<DeltaNetGeometry> delta_net;
   std::optional<FlashNextGeometry> flash_next;
+  std::optional<GemmaGeometry> gemma;
   TopicShares topic_shares{};
 
   /// The format of a weight matrix. `role` is its name without "blk.N." and ".weight".
   quant::Format (*matrix_format)(std::string_view role, int layer, std::int64_t cols) = nullptr;
+  quant::Format embedding_format = quant::Format::q8_0;
+  quant::Format table_format = quant::Format::iq4_nl;
   std::optional<std::uint64_t> shard_bytes;  // without it, one file
   bool table_stands_alone = false;           // in the last shard
 };

@@ -21,6 +21,12 @@ bool adds_to_residual(std::string_view role) {
 
 bool is_mixer(std::string_view role) { return role.starts_with("hc_") || role.starts_with("output_hc_"); }
 
+/// In Gemma's global layers, only the first quarter of the pairs turn.
+void write_rope_factors(int /*row*/, std::span<float> factors) {
+  std::ranges::fill(factors, 1e30F);
+  std::ranges::fill(factors.first(factors.size() / 4), 1.0F);
+}
+
 RowSource random_source(Format format, float rms, float centre, Seed seed) {
   return [=](std::uint64_t first_row, std::span<std::byte> scratch) {
     quant::fill_random(format, scratch, rms, seed.branch(first_row).bits());
@@ -49,13 +55,20 @@ RowSource encoded_source(const Tensor& tensor, WriteRow write_row) {
 
 }  // namespace
 
-Weights::Weights(const Preset& preset, bool random, Seed seed) : layers_(preset.layers), seed_(seed.branch(0)) {
-  if (!random) ladder_.emplace(preset, seed.branch(1));
+Weights::Weights(const Preset& preset, bool random, Seed seed)
+    : layers_(preset.layers), is_gemma_(preset.gemma.has_value()), seed_(seed.branch(0)) {
+  if (random) return;
+  if (is_gemma_) {
+    tied_ladder_.emplace(preset, seed.branch(1));
+  } else {
+    ladder_.emplace(preset, seed.branch(1));
+  }
 }
 
 RowSource Weights::source_for(const Tensor& tensor) {
   const Seed seed = seed_.branch(sources_made_++);
   if (auto source = ladder_source(tensor, seed)) return *source;
+  if (tensor.role == "rope_freqs") return encoded_source(tensor, write_rope_factors);
   const Spread spread = spread_of(tensor);
   const bool is_bulk = tensor.use == models::TensorUse::experts || tensor.use == models::TensorUse::table;
   if (is_bulk && tensor.stored.bytes() > kPoolBytes) return pooled_source(tensor.stored.format, spread.rms, seed);
@@ -63,6 +76,7 @@ RowSource Weights::source_for(const Tensor& tensor) {
 }
 
 Weights::Spread Weights::spread_of(const Tensor& tensor) const {
+  if (const auto spread = is_gemma_ ? gemma_spread_of(tensor) : std::nullopt) return *spread;
   const std::string_view role = tensor.role;
   if (role == "token_embd" || tensor.use == models::TensorUse::table) return {.rms = 1};
   if (role == "ssm_a") return {.rms = 0.5F, .centre = -1};
@@ -71,7 +85,7 @@ Weights::Spread Weights::spread_of(const Tensor& tensor) const {
   if (role == "ssm_conv1d") return {.rms = 0.15F};
   if (role.find("norm") != std::string_view::npos) {
     const float centre = is_mixer(role) ? 2 : 1;  // makes up for the mixer's gates, which are near a half
-    return {.rms = centre * (ladder_ ? 0.02F : 0.2F), .centre = centre};
+    return {.rms = centre * (ladder_ || tied_ladder_ ? 0.02F : 0.2F), .centre = centre};
   }
   float gain = 1;  // from the root mean square of a matrix's input to that of its output
   if (ladder_) {
@@ -84,7 +98,26 @@ Weights::Spread Weights::spread_of(const Tensor& tensor) const {
   return {.rms = gain / std::sqrt(static_cast<float>(tensor.cols()))};
 }
 
+std::optional<Weights::Spread> Weights::gemma_spread_of(const Tensor& tensor) const {
+  const std::string_view role = tensor.role;
+  const float root = std::sqrt(static_cast<float>(tensor.cols()));
+  if (role == "attn_k_norm") return {{.rms = 0.2F / root, .centre = 1 / root}};  // since the scores have no scale
+  if (tensor.use == models::TensorUse::table) return {{.rms = 0.1F}};
+  if (role == "layer_output_scale") return {{.rms = 0.02F, .centre = tied_ladder_ ? 1 : 0.9F}};
+  if (tied_ladder_) {
+    // All blocks together disturb the embedding, which is multiplied by `root`, by about a tenth.
+    const float size = 0.1F * root / std::sqrt(static_cast<float>(3 * layers_));
+    return role.starts_with("post_") ? std::optional<Spread>({.rms = 0.02F * size, .centre = size}) : std::nullopt;
+  }
+  if (role == "token_embd") return {{.rms = 1 / root}};
+  if (role == "output_norm") return {{.rms = 2}};  // of both signs, or a tied head would favour the token just read
+  return std::nullopt;
+}
+
 std::optional<RowSource> Weights::ladder_source(const Tensor& tensor, Seed seed) const {
+  if (tied_ladder_ && tied_ladder_->writes(tensor.role, tensor.layer)) {
+    return encoded_source(tensor, std::bind_front(&TiedLadder::write_row, &*tied_ladder_, tensor.role));
+  }
   if (!ladder_) return std::nullopt;
   const Ladder* ladder = &*ladder_;
   if (tensor.role == "token_embd") return encoded_source(tensor, std::bind_front(&Ladder::embedding_row, ladder));

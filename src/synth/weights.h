@@ -13,6 +13,7 @@
 #include "synth/layout.h"
 #include "synth/presets.h"
 #include "synth/seed.h"
+#include "synth/tied_ladder.h"
 
 namespace headway::synth {
 
@@ -37,13 +38,16 @@ class Weights {
   };
 
   [[nodiscard]] Spread spread_of(const Tensor& tensor) const;
+  [[nodiscard]] std::optional<Spread> gemma_spread_of(const Tensor& tensor) const;
   [[nodiscard]] std::optional<RowSource> ladder_source(const Tensor& tensor, Seed seed) const;
   RowSource pooled_source(quant::Format format, float rms, Seed seed);
 
   int layers_;
+  bool is_gemma_;
   Seed seed_;
   std::uint64_t sources_made_ = 0;
-  std::optional<Ladder> ladder_;  // absent from a random model
+  std::optional<Ladder> ladder_;  // a random model has neither
+  std::optional<TiedLadder> tied_ladder_;
   std::map<std::pair<quant::Format, float>, std::vector<std::byte>> pools_;
 };
 

@@ -1,10 +1,13 @@
 #include <gtest/gtest.h>
 
-#include "engine/sequence.h"
+#include "engine/loaded_model.h"
 #include "engine/stand_ins.h"
 #include "gguf/writer.h"
+#include "models/keys.h"
 #include "models/survey.h"
+#include "support/evaluator.h"
 #include "support/fails_with.h"
+#include "support/inventory.h"
 
 namespace headway::models {
 namespace {
@@ -43,7 +46,7 @@ class EditedModel {
 
     const gguf::ModelFile file(path);
     const engine::LoadedModel loaded(file, engine::options_for(support::Backend::cpu));
-    return engine::Sequence(loaded, false).evaluate(engine::random_tokens(8, 1), ops::Phase::decode);
+    return support::Evaluator(loaded, engine::random_tokens(8, 1)).next(8, ops::Phase::decode);
   }
 
   gguf::Metadata metadata;
@@ -96,6 +99,63 @@ TEST(Files, RopeFactorsDivideTheFrequenciesAsLinearScalingDoes) {
   model.metadata.set("llama.rope.scaling.factor", 4.0F);
   EXPECT_TRUE(model.logits() == by_pair);
   EXPECT_FALSE(by_pair == plain);
+}
+
+TEST(Gemma, LayersThatShareACacheMayStillHaveTheTensorsForOne) {
+  EditedModel model("tiny-gemma4");
+  const std::vector<float> without = model.logits();
+  for (const std::string name : {"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"}) {
+    ASSERT_FALSE(model.tensors.contains("blk.4." + name));
+    model.tensors["blk.4." + name] = model.tensors.at("blk.0." + name);
+  }
+  EXPECT_TRUE(model.logits() == without);
+}
+
+TEST(Gemma, ThePublishedKeysOfE2bCallForItsTensors) {
+  const auto rows = support::read_inventory("gemma-4-E2B.metadata.tsv");
+  if (rows.empty()) GTEST_SKIP() << "the listing is not at hand";
+  gguf::Metadata metadata;
+  metadata.set("general.architecture", "gemma4");
+  metadata.set("gemma4.vocab_size", 262'144);
+  for (const auto& row : rows) {
+    const auto& [key, type, text] = std::tie(row.at(0), row.at(1), row.at(2));
+    if (!key.starts_with("gemma4.")) continue;
+    std::vector<int> numbers;
+    for (const std::string& number : support::split(text, ',')) numbers.push_back(std::stoi(number));
+    if (type == "f32") metadata.set(key, std::stof(text));
+    if (type == "u32") metadata.set(key, numbers.front());
+    if (type.starts_with("i32[")) metadata.set(key, numbers);
+    if (type.starts_with("bool[")) metadata.set(key, std::vector<bool>(numbers.begin(), numbers.end()));
+  }
+  std::map<std::string, std::vector<std::int64_t>> shapes;
+  for (const TensorSpec& spec : list_tensors(metadata)) shapes[spec.name] = spec.shape;
+  EXPECT_EQ(shapes.size(), 541);
+  EXPECT_EQ(shapes["per_layer_token_embd.weight"], (std::vector<std::int64_t>{8960, 262'144}));
+  EXPECT_EQ(shapes["blk.14.attn_k.weight"], (std::vector<std::int64_t>{1536, 512}));
+  EXPECT_EQ(shapes["blk.15.ffn_down.weight"], (std::vector<std::int64_t>{12'288, 1536}));
+}
+
+TEST(Gemma, TheTableIsNeededLateInTheFirstLayerAndTheLastLayersKeepNothing) {
+  const Model model = survey(engine::random_model("tiny-gemma4"), {64, ops::kMaxStepRows}).model;
+  ASSERT_TRUE(model.ple);
+  EXPECT_EQ(model.ple->needed_by + 4, model.layer_starts.at(1));
+  EXPECT_EQ(model.stateful_layers, 4);
+}
+
+TEST(Gemma, AWrongGeometryIsRefusedByItsKey) {
+  const auto expect_refused = [](const std::string& key, const auto& value) {
+    gguf::Metadata broken = engine::random_model("tiny-gemma4").metadata();
+    broken.set(key, value);
+    EXPECT_FAILS_WITH(list_tensors(broken), key + " must be");
+  };
+  for (const int shared : {-1, 5, 6}) expect_refused("gemma4.attention.shared_kv_layers", shared);
+  expect_refused("gemma4.attention.sliding_window", 0);
+  expect_refused("gemma4.attention.sliding_window_pattern", std::vector<bool>(5));
+  expect_refused("gemma4.attention.key_length_swa", 96);
+  expect_refused("gemma4.attention.head_count_kv", std::vector{2, 2, 0, 2, 2, 2});
+  expect_refused("gemma4.feed_forward_length", std::vector{512, 512});
+  expect_refused("gemma4.embedding_length", 16'384);
+  expect_refused("gemma4.final_logit_softcapping", -1.0F);
 }
 
 TEST(Refusals, NameTheTensor) {

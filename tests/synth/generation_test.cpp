@@ -16,8 +16,8 @@ namespace {
 
 class Collector final : public engine::Listener {
  public:
-  bool on_token(Token token) override {
-    tokens_.push_back(token);
+  bool on_token(const engine::Pick& pick) override {
+    tokens_.push_back(pick.token);
     return true;
   }
   void on_end(const engine::Outcome& /*outcome*/) override { ended_.set_value(); }
@@ -54,20 +54,21 @@ void expect_greedy_climb(const Options& options, Token start, int steps) {
 }
 
 TEST(Generation, GreedyClimbsTheWholeLadderAndStartsOver) {
-  for (const char* preset : {"tiny", "tiny-qwen35", "tiny-qwen35moe", "tiny-llama"}) {
+  for (const char* preset : {"tiny", "tiny-qwen35", "tiny-qwen35moe", "tiny-llama", "tiny-gemma4"}) {
     expect_greedy_climb({.preset = preset}, '\n', tiny_vocabulary().rungs());
   }
 }
 
 TEST(Generation, TheLadderSurvivesManyLayers) {
   expect_greedy_climb({.preset = "tiny", .layers = 48}, Vocabulary::word(50, 3), 24);
+  expect_greedy_climb({.preset = "tiny-gemma4", .layers = 42}, Vocabulary::word(50, 3), 24);
 }
 
-TEST(Generation, SamplingPicksAmongTheSiblings) {
+void expect_sampling_among_siblings(const char* preset) {
   constexpr int kSteps = 600;
   const Vocabulary vocabulary = tiny_vocabulary();
   const std::vector<Token> tokens =
-      generate({.preset = "tiny"},
+      generate({.preset = preset},
                {.prompt = {Vocabulary::word(0, 0)}, .max_tokens = kSteps, .sampling = {.temperature = 1, .seed = 1}});
   std::array<double, Vocabulary::kSiblings> shares{};
   for (int step = 0; step < kSteps; ++step) {
@@ -75,14 +76,21 @@ TEST(Generation, SamplingPicksAmongTheSiblings) {
     shares.at(Vocabulary::sibling_of(tokens[step])) += 1.0 / kSteps;
   }
   constexpr std::array kExpected{0.6, 0.25, 0.1, 0.05};
-  for (size_t sibling = 0; sibling < shares.size(); ++sibling) EXPECT_NEAR(shares[sibling], kExpected[sibling], 0.05);
+  for (size_t sibling = 0; sibling < shares.size(); ++sibling)
+    EXPECT_NEAR(shares[sibling], kExpected[sibling], 0.05) << preset;
+}
+
+TEST(Generation, SamplingPicksAmongTheSiblings) {
+  for (const char* preset : {"tiny", "tiny-gemma4"}) expect_sampling_among_siblings(preset);
 }
 
 TEST(Generation, ADeepRandomModelStaysVariedAndHearsItsWholePrompt) {
-  const Options options{.preset = "tiny", .layers = 48, .random = true};
-  const std::vector<Token> tokens = generate(options, {.prompt = {1, 2, 3, 4, 5, 6}, .max_tokens = 16});
-  EXPECT_GT(std::set(tokens.begin(), tokens.end()).size(), 12);
-  EXPECT_NE(generate(options, {.prompt = {7, 2, 3, 4, 5, 6}, .max_tokens = 16}), tokens);
+  for (const Options& options :
+       {Options{.preset = "tiny", .layers = 48, .random = true}, {.preset = "tiny-gemma4", .random = true}}) {
+    const std::vector<Token> tokens = generate(options, {.prompt = {1, 2, 3, 4, 5, 6}, .max_tokens = 16});
+    EXPECT_GT(std::set(tokens.begin(), tokens.end()).size(), 12);
+    EXPECT_NE(generate(options, {.prompt = {7, 2, 3, 4, 5, 6}, .max_tokens = 16}), tokens);
+  }
 }
 
 }  // namespace

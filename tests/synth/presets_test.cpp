@@ -31,6 +31,7 @@ std::uint64_t total_bytes(const std::vector<Shard>& shards) {
 TEST(Presets, HaveThePublishedSizes) {
   EXPECT_EQ(total_bytes(shards_of("flash-next-q4")), 111'323'630'080);
   EXPECT_NEAR(total_bytes(shards_of("qwen35-35b")), 20.7e9, 0.05e9);
+  EXPECT_NEAR(total_bytes(shards_of("gemma4-e4b")), 5.8e9, 0.05e9);
 }
 
 TEST(Presets, FlashNextHasThePublishedTensors) {

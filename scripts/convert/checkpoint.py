@@ -14,6 +14,7 @@ Config = dict[str, Any]
 Array = NDArray[Any]
 
 ARCHITECTURES = {
+    "gemma4": "gemma4",
     "llama": "llama",
     "qwen3": "qwen3",
     "qwen3_moe": "qwen3moe",
@@ -21,14 +22,20 @@ ARCHITECTURES = {
     "qwen3_5_moe": "qwen35moe",
     "qwen4_exp": "qwen4exp",
 }
-# Those with attention in every layer. The others mix it with DeltaNet.
+# Those with attention in every layer. The later Qwen models mix it with DeltaNet.
 PLAIN_TRANSFORMERS = {"llama", "qwen3", "qwen3moe"}
 ELEMENT_TYPES = {"F32": np.float32, "F16": np.float16, "I64": np.int64}
-NOT_THE_TEXT_MODEL = re.compile(r"(model\.)?(visual|mtp)\.")
+NOT_THE_TEXT_MODEL = re.compile(r"(model\.)?(visual|mtp|(vision|audio)_tower|embed_(vision|audio))\.")
 
 
 class ConversionError(Exception):
     """The checkpoint cannot be converted as asked."""
+
+
+def require(field: str, value: object, supported: object) -> None:
+    """GGUF has no key for some settings, so another value would silently become another model."""
+    if value != supported:
+        raise ConversionError(f"{field} is {value!r}, but only {supported!r} can be converted")
 
 
 class Checkpoint:

@@ -5,7 +5,8 @@ from typing import Any
 import gguf
 from gguf import GGUFValueType
 
-from .checkpoint import PLAIN_TRANSFORMERS, Checkpoint, Config, ConversionError
+from . import gemma
+from .checkpoint import PLAIN_TRANSFORMERS, Checkpoint, Config, ConversionError, require
 
 Keys = dict[str, Any]
 
@@ -46,12 +47,6 @@ COPIED = {
     "qwen4exp": COMMON | EXPERTS | SHARED_EXPERT | DELTA_NET | FLASH_NEXT,
 }
 LINEAR_LAYER = "linear_attention"
-
-
-def require(field: str, value: object, supported: object) -> None:
-    """GGUF has no key for some settings, so another value would silently become another model."""
-    if value != supported:
-        raise ConversionError(f"{field} is {value!r}, but only {supported!r} can be converted")
 
 
 def attention_keys(config: Config) -> Keys:
@@ -109,6 +104,8 @@ def flash_next_keys(checkpoint: Checkpoint, layers: int) -> Keys:
 
 def model_keys(checkpoint: Checkpoint, layers: int) -> Keys:
     config = checkpoint.config
+    if checkpoint.architecture == "gemma4":
+        return gemma.model_keys(config, layers)
     require("hidden_act", config.get("hidden_act", "silu"), "silu")
     require("use_sliding_window", config.get("use_sliding_window", False), False)
     require("mlp_only_layers", config.get("mlp_only_layers") or [], [])

@@ -8,9 +8,9 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType, LlamaFileType
 
+from . import gemma, tensors
 from .checkpoint import Array, Checkpoint, ConversionError
 from .metadata import add_model_keys
-from .tensors import model_tensors
 from .vocabulary import add_vocabulary
 
 FORMATS = {
@@ -47,6 +47,7 @@ def convert(folder: Path, output: Path, format_name: str, layers: int | None = N
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     add_model_keys(writer, checkpoint, layers)
     add_vocabulary(writer, checkpoint)
+    model_tensors = gemma.model_tensors if checkpoint.architecture == "gemma4" else tensors.model_tensors
     for name, values in model_tensors(checkpoint, layers):
         stored = tensor_type(name, values, matrix_type)
         writer.add_tensor(name, gguf.quantize(np.ascontiguousarray(values), stored), raw_dtype=stored)

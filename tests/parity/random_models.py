@@ -5,6 +5,7 @@ no PyTorch; record.py writes them.
 """
 
 import json
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,46 @@ HYBRID = COMMON | {
 }
 ROUTED_EXPERTS = {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
 EXPERTS = ROUTED_EXPERTS | {"shared_expert_intermediate_size": 160}
+GEMMA_LAYER_INPUT = 64
+GEMMA = COMMON | {
+    "model_type": "gemma4_text",
+    "num_attention_heads": 4,
+    "head_dim": 256,
+    "global_head_dim": 512,
+    "sliding_window": 24,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 1e3},
+        "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e5},
+    },
+    "final_logit_softcapping": 3.0,  # low enough to matter
+    "tie_word_embeddings": True,
+}
 CONFIGS = {
+    "gemma4": GEMMA
+    | {
+        "num_hidden_layers": 6,
+        "layer_types": ["sliding_attention", "full_attention"] * 3,
+        "num_key_value_heads": 1,
+        "num_kv_shared_layers": 2,
+        "intermediate_size": 256,
+        "use_double_wide_mlp": True,
+        "hidden_size_per_layer_input": GEMMA_LAYER_INPUT,
+        "vocab_size_per_layer_input": COMMON["vocab_size"],
+    },
+    "gemma4moe": GEMMA
+    | {
+        "num_hidden_layers": 3,
+        "layer_types": ["sliding_attention", "sliding_attention", "full_attention"],
+        "num_key_value_heads": 2,
+        "num_global_key_value_heads": 1,
+        "attention_k_eq_v": True,
+        "intermediate_size": 160,
+        "hidden_size_per_layer_input": 0,
+        "enable_moe_block": True,
+        "num_experts": 8,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 96,
+    },
     "llama": PLAIN | {"model_type": "llama", "intermediate_size": 512},
     "qwen3": QWEN3 | {"model_type": "qwen3", "intermediate_size": 512, "tie_word_embeddings": True},
     "qwen3moe": QWEN3 | ROUTED_EXPERTS | {"model_type": "qwen3_moe", "norm_topk_prob": True},
@@ -79,7 +119,26 @@ CONFIGS = {
 
 # The size of a matrix's output for an input of size 1. Blocks add less than the embedding brings, as in trained
 # models; otherwise rounding errors would grow from layer to layer.
-GAINS = {"down_proj": 0.8, "o_proj": 0.8, "out_proj": 0.4, "mlp.gate.": 0.5, "input_mix": 3, "block_inject": 3}
+GAINS = {
+    "down_proj": 0.8,
+    "o_proj": 0.8,
+    "out_proj": 0.4,
+    "mlp.gate.": 0.5,
+    "router": 8,
+    "input_mix": 3,
+    "block_inject": 3,
+}
+
+
+def gemma_vector(name, values):
+    """Gemma's norms set the size of each block's output, and of the attention scores, which have no scale."""
+    if name.endswith("layer_scalar"):
+        return 0.9 + 0.1 * values
+    if name == "model.norm.weight":  # of both signs, or the tied head would favour the token just read
+        return 1.5 * values
+    if "k_norm" in name:
+        return (1 + 0.25 * values) / len(values) ** 0.5
+    return (1 + 0.25 * values) * (0.4 if re.search(r"post_\w+norm\.", name) else 1)
 
 
 def random_weights(architecture, name, shape):
@@ -88,6 +147,9 @@ def random_weights(architecture, name, shape):
     if name.endswith("A_log"):  # some heads forget within a few tokens, and some remember the whole text
         return np.log(random.permutation(np.geomspace(0.005, 1, shape[0]))).astype(np.float32)
     values = random.standard_normal(shape).astype(np.float32)
+    is_gemma = architecture.startswith("gemma")
+    if len(shape) == 1 and is_gemma:
+        return gemma_vector(name, values)
     if len(shape) == 1:
         stores_whole_weight = architecture in PLAIN_TRANSFORMERS or name.endswith("linear_attn.norm.weight")
         return 0.25 * values + np.float32(stores_whole_weight)
@@ -95,6 +157,8 @@ def random_weights(architecture, name, shape):
         return 0.5 * values
     if "embed" not in name:
         values *= next((gain for part, gain in GAINS.items() if part in name), 1) / shape[-1] ** 0.5
+    elif is_gemma:  # which multiplies its embeddings by this again
+        values /= (GEMMA_LAYER_INPUT if "per_layer" in name else shape[-1]) ** 0.5
     # Q8_0 holds these values exactly, so one recording serves for every format.
     return gguf.dequantize(gguf.quantize(values, gguf.GGMLQuantizationType.Q8_0), gguf.GGMLQuantizationType.Q8_0)
 

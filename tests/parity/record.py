@@ -32,7 +32,7 @@ class Margins(TorchFunctionMode):
 
     def __torch_function__(self, function, types, arguments=(), keywords=None):
         if function in (torch.topk, torch.Tensor.topk):
-            values, kept = arguments
+            values, kept = arguments if len(arguments) == 2 else (arguments[0], keywords["k"])
             if values.shape[-1] > kept:
                 last, dropped = values.sort(descending=True).values[..., kept - 1 : kept + 1].unbind(-1)
                 self.seen.append((1 - dropped / last).nan_to_num().ravel())

@@ -12,7 +12,7 @@ from tests.parity.random_models import CONFIGS, Recording, recorded_tensors, wri
 from tests.parity.tolerances import BLOCK_WEIGHTS, position_errors
 
 BLOCK_OUTPUT = re.compile(
-    r"(o_proj|out_proj|mlp\.down_proj|shared_expert\.down_proj|value_proj)\.weight$|experts\.down_proj$"
+    r"(o_proj|out_proj|mlp\.down_proj|shared_expert\.down_proj|value_proj|per_layer_projection)\.weight$|experts\.down_proj$"
 )
 
 
@@ -48,6 +48,28 @@ def test_a_head_norm_without_its_weight_shows(tmp_path, architecture, norm):
 )
 def test_a_wrong_setting_shows(tmp_path, config):
     assert worst_error(tmp_path, "qwen4exp", recorded_tensors("qwen4exp"), **config) > BLOCK_WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("architecture", "config"),
+    [
+        pytest.param("gemma4", {"sliding_window": 25}, id="one position too many"),
+        pytest.param("gemma4", {"final_logit_softcapping": None}, id="no cap"),
+        pytest.param("gemma4moe", {"top_k_experts": 3}, id="one expert too many"),
+    ],
+)
+def test_a_wrong_setting_of_gemma_shows(tmp_path, architecture, config):
+    assert worst_error(tmp_path, architecture, recorded_tensors(architecture), **config) > BLOCK_WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("architecture", "part"),
+    [("gemma4", "layer_scalar"), ("gemma4", "embed_tokens_per_layer"), ("gemma4moe", "per_expert_scale")],
+)
+def test_a_part_of_gemma_without_its_values_shows(tmp_path, architecture, part):
+    tensors = recorded_tensors(architecture)
+    flat = {name: np.full_like(values, values.mean().round()) for name, values in tensors.items() if part in name}
+    assert worst_error(tmp_path, architecture, tensors | flat) > BLOCK_WEIGHTS
 
 
 @pytest.mark.parametrize("architecture", CONFIGS)

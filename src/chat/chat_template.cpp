@@ -42,20 +42,21 @@ Json shielded_messages(const Conversation& conversation, const Codec& codec) {
   return messages;
 }
 
-Section section_after(std::string_view prompt) {
+std::optional<ThinkTags> tags_in(std::string_view source) {
+  if (source.find(kGemmaTags.close) != std::string_view::npos) return kGemmaTags;
+  return source.find(kUsualTags.open) != std::string_view::npos ? std::optional(kUsualTags) : std::nullopt;
+}
+
+Section section_after(std::string_view prompt, const ThinkTags& tags) {
   prompt = prompt.substr(0, prompt.find_last_not_of(" \n") + 1);
-  if (prompt.ends_with(kThinkOpen)) return Section::reasoning;
-  return prompt.ends_with(kThinkClose) ? Section::content : Section::undecided;
+  if (prompt.ends_with(tags.open)) return Section::reasoning;
+  return prompt.ends_with(tags.close) ? Section::content : Section::undecided;
 }
 
 }  // namespace
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string variables, const Codec& codec)
-    : source_(source),
-      template_(source),
-      knows_reasoning_(source.find(kThinkOpen) != std::string_view::npos),
-      variables_(std::move(variables)),
-      codec_(codec) {}
+    : source_(source), template_(source), tags_(tags_in(source)), variables_(std::move(variables)), codec_(codec) {}
 
 Prompt ChatTemplate::prompt(const Conversation& conversation, size_t limit) const {
   std::string rendered = render(conversation);
@@ -64,10 +65,10 @@ Prompt ChatTemplate::prompt(const Conversation& conversation, size_t limit) cons
     const size_t cut = rendered.rfind(kCutHere);
     if (cut == std::string::npos) fail<InvalidRequest>("the chat template cannot continue an assistant's message");
     rendered.resize(cut);
-  } else if (knows_reasoning_ && conversation.split_reasoning) {
-    section = section_after(rendered);
+  } else if (tags_ && conversation.split_reasoning) {
+    section = section_after(rendered, *tags_);
   }
-  return {codec_.encode_rendered(rendered, limit), section};
+  return {codec_.encode_rendered(rendered, limit), section, tags_.value_or(kUsualTags)};
 }
 
 std::string ChatTemplate::render(const Conversation& conversation) const {

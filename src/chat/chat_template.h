@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,7 @@ namespace headway::chat {
 struct Prompt {
   std::vector<Token> tokens;
   Section section = Section::content;  // where the output starts
+  ThinkTags tags = kUsualTags;
 };
 
 /// Turns conversations into prompts.
@@ -32,7 +34,7 @@ class ChatTemplate {
 
   std::string source_;
   text::jinja::Template template_;
-  bool knows_reasoning_;
+  std::optional<ThinkTags> tags_;  // absent if the template knows no reasoning
   std::string variables_;
   const Codec& codec_;
 };

@@ -15,20 +15,38 @@ constexpr auto kEndKeys = std::to_array<std::string_view>({"eos", "eot", "eom"})
 constexpr auto kEndSpellings = std::to_array<std::string_view>(
     {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<end_of_turn>"});
 
-static_assert(kEndKeys.size() + kEndSpellings.size() <= ops::kMaxBannedTokens);
+constexpr auto kGemmaEnds = std::to_array<std::string_view>({"<eos>", "<turn|>", "<|tool_response>"});
+constexpr auto kGemmaChannelTags = std::to_array<std::string_view>({"<|channel>", "<channel|>"});
+
+bool is_gemma(const gguf::Metadata& metadata) {
+  return metadata.get<std::string_view>("tokenizer.ggml.model") == "gemma4";
+}
+
+/// Files differ in the types of these tokens. Those that end a turn must not come from a user's text, and the tags
+/// must show in the output for reasoning to be told apart.
+void settle_gemma_types(text::Vocabulary& vocabulary) {
+  for (size_t token = 0; token < std::min(vocabulary.tokens.size(), vocabulary.types.size()); ++token) {
+    const std::string& spelling = vocabulary.tokens[token];
+    if (std::ranges::count(kGemmaEnds, spelling) > 0) vocabulary.types[token] = text::TokenType::control;
+    if (std::ranges::count(kGemmaChannelTags, spelling) > 0) vocabulary.types[token] = text::TokenType::user_defined;
+  }
+}
 
 text::Vocabulary read_vocabulary(const gguf::Metadata& metadata) {
-  if (const auto model = metadata.get<std::string_view>("tokenizer.ggml.model"); model != "gpt2") {
-    fail("the model's tokenizer is of the kind '{}'; only byte-level BPE ('gpt2') is supported", model);
+  const bool gemma = is_gemma(metadata);
+  if (const auto model = metadata.get<std::string_view>("tokenizer.ggml.model"); model != "gpt2" && !gemma) {
+    fail("the model's tokenizer is of the kind '{}'; only 'gpt2' and 'gemma4' are supported", model);
   }
   text::Vocabulary vocabulary{
       .tokens = metadata.get_array<std::string>("tokenizer.ggml.tokens"),
       .merges = metadata.get_array<std::string>("tokenizer.ggml.merges"),
-      .pre_tokenizer = metadata.get<std::string>("tokenizer.ggml.pre"),
+      .pre_tokenizer = gemma ? "" : metadata.get<std::string>("tokenizer.ggml.pre"),
+      .alphabet = gemma ? text::Alphabet::characters : text::Alphabet::bytes,
   };
   for (const auto type : metadata.get_array<std::uint8_t>("tokenizer.ggml.token_type")) {
     vocabulary.types.push_back(static_cast<text::TokenType>(type));
   }
+  if (gemma) settle_gemma_types(vocabulary);
   return vocabulary;
 }
 
@@ -39,8 +57,9 @@ std::optional<Token> read_token(const gguf::Metadata& metadata, std::string_view
   return token;
 }
 
-/// Llama 3's files start with BOS without saying so.
+/// Llama 3's files start with BOS without saying so, and the first of Gemma 4's although they deny it.
 bool wants_bos(const gguf::Metadata& metadata) {
+  if (is_gemma(metadata)) return true;
   return metadata.find<bool>("tokenizer.ggml.add_bos_token")
       .value_or(metadata.get<std::string_view>("tokenizer.ggml.pre") == "llama-bpe");
 }
@@ -58,6 +77,7 @@ Codec::Codec(const gguf::Metadata& metadata)
   };
   for (const std::string_view role : kEndKeys) add_end(read_token(metadata, role, tokenizer_.size()));
   for (const std::string_view spelling : kEndSpellings) add_end(spellings_.find(spelling));
+  for (const std::string_view spelling : kGemmaEnds) add_end(spellings_.find(spelling));
 }
 
 std::vector<Token> Codec::encode(const RawPrompt& prompt, size_t limit) const {

@@ -33,7 +33,8 @@ class Codec {
   /// What a generated token adds to the answer: nothing if it is a control token.
   [[nodiscard]] std::string_view output_bytes(Token token) const;
 
-  /// Those that end a generation; at most ops::kMaxBannedTokens.
+  [[nodiscard]] const text::Tokenizer& tokenizer() const { return tokenizer_; }
+  /// Those that end a generation.
   [[nodiscard]] std::span<const Token> end_tokens() const { return end_tokens_; }
   [[nodiscard]] std::string_view bos_spelling() const { return bos_ ? tokenizer_.bytes(*bos_) : ""; }
   [[nodiscard]] std::string_view eos_spelling() const { return eos_ ? tokenizer_.bytes(*eos_) : ""; }

@@ -29,12 +29,12 @@ void ReasoningSplitter::finish(Delta& delta) {
 
 void ReasoningSplitter::push_undecided(std::string_view text, Delta& delta) {
   held_ += text;
-  if (kThinkOpen.starts_with(without_leading(kSpace, held_)) && !held_.ends_with(kThinkOpen)) return;
+  if (opening_tag_.starts_with(without_leading(kSpace, held_)) && !held_.ends_with(opening_tag_)) return;
   const std::string so_far = std::exchange(held_, {});
   const std::string_view start = without_leading(kSpace, so_far);
-  if (start.starts_with(kThinkOpen)) {
+  if (start.starts_with(opening_tag_)) {
     section_ = Section::reasoning;
-    push_reasoning(start.substr(kThinkOpen.size()), delta);
+    push_reasoning(start.substr(opening_tag_.size()), delta);
   } else {
     section_ = Section::content;
     push_content(so_far, delta);

@@ -9,8 +9,14 @@
 
 namespace headway::chat {
 
-inline constexpr std::string_view kThinkOpen = "<think>";
-inline constexpr std::string_view kThinkClose = "</think>";
+/// What a model writes round its reasoning.
+struct ThinkTags {
+  std::string_view open;
+  std::string_view close;
+};
+
+inline constexpr ThinkTags kUsualTags{"<think>", "</think>"};
+inline constexpr ThinkTags kGemmaTags{"<|channel>thought", "<channel|>"};
 
 /// Where in an answer the model is.
 enum class Section : std::uint8_t {
@@ -23,7 +29,8 @@ enum class Section : std::uint8_t {
 /// white space round the reasoning and the line ends after the block are dropped, as templates put them back.
 class ReasoningSplitter {
  public:
-  explicit ReasoningSplitter(Section start) : section_(start) {}
+  explicit ReasoningSplitter(Section start, ThinkTags tags = kUsualTags)
+      : section_(start), opening_tag_(tags.open), closing_tag_({std::string(tags.close)}) {}
 
   /// Adds to `delta` the part of the text so far whose section is certain.
   void push(std::string_view text, Delta& delta);
@@ -37,7 +44,8 @@ class ReasoningSplitter {
   void add_trimmed_reasoning(std::string_view text, Delta& delta);
 
   Section section_;
-  StopMatcher closing_tag_{{std::string(kThinkClose)}};
+  std::string_view opening_tag_;
+  StopMatcher closing_tag_;
   std::string held_;  // undecided: all the text so far; reasoning: white space that may prove to be its end
   bool has_reasoning_ = false;
   bool just_closed_ = false;

@@ -17,7 +17,8 @@ namespace {
 /// The tokens of one text. Most words recur, so it remembers where it put recent ones.
 class Encoding {
  public:
-  Encoding(const PreTokenizer& pre_tokenizer, const TokenTable& table, const Bpe& bpe, size_t text_size, size_t limit)
+  Encoding(const std::optional<PreTokenizer>& pre_tokenizer, const TokenTable& table, const Bpe& bpe, size_t text_size,
+           size_t limit)
       : pre_tokenizer_(pre_tokenizer),
         table_(table),
         bpe_(bpe),
@@ -36,8 +37,12 @@ class Encoding {
         add_word(take_character(text).bytes);
         continue;
       }
-      const std::string normal = pre_tokenizer_.wants_nfc() ? to_nfc(valid) : std::string(valid);
-      pre_tokenizer_.split(normal, [this](std::string_view word) { add_word(word); });
+      if (pre_tokenizer_) {
+        const std::string normal = pre_tokenizer_->wants_nfc() ? to_nfc(valid) : std::string(valid);
+        pre_tokenizer_->split(normal, [this](std::string_view word) { add_word(word); });
+      } else {
+        add_unsplit(valid);
+      }
       text.remove_prefix(valid.size());
     }
   }
@@ -58,6 +63,17 @@ class Encoding {
     if (tokens_.size() + more > limit_) fail<TooManyTokens>("the text has more than {} tokens", limit_);
   }
 
+  /// Gives what merging all of the text at once would, in far less time and memory.
+  void add_unsplit(std::string_view text) {
+    std::string normal;
+    append_with_spaces(text, normal);
+    for (std::string_view rest = normal; !rest.empty();) {
+      const size_t size = bpe_.first_word_size(rest);
+      add_word(rest.substr(0, size));
+      rest.remove_prefix(size);
+    }
+  }
+
   void add_word(std::string_view word) {
     RecentWord& recent = recent_[std::hash<std::string_view>{}(word) % recent_.size()];
     if (recent.word == word) {
@@ -65,7 +81,8 @@ class Encoding {
       return;
     }
     recent.begin = tokens_.size();
-    if (const auto whole = pre_tokenizer_.prefers_whole_words() ? table_.find(word) : std::nullopt) {
+    const bool prefers_whole = pre_tokenizer_ && pre_tokenizer_->prefers_whole_words();
+    if (const auto whole = prefers_whole ? table_.find(word) : std::nullopt) {
       add_token(*whole);
     } else {
       require_room(bpe_.fewest_tokens(word));  // merging a huge word takes seconds
@@ -76,7 +93,7 @@ class Encoding {
     recent.word = word;
   }
 
-  const PreTokenizer& pre_tokenizer_;
+  const std::optional<PreTokenizer>& pre_tokenizer_;
   const TokenTable& table_;
   const Bpe& bpe_;
   size_t limit_;
@@ -93,16 +110,16 @@ void check_range(Token token, int size) {
 }  // namespace
 
 struct Tokenizer::Parts {
-  explicit Parts(const Vocabulary& vocabulary)
-      : pre_tokenizer(vocabulary.pre_tokenizer), table(vocabulary), bpe(table, vocabulary.merges) {
+  explicit Parts(const Vocabulary& vocabulary) : table(vocabulary), bpe(table, vocabulary.merges) {
+    if (vocabulary.alphabet == Alphabet::bytes) pre_tokenizer.emplace(vocabulary.pre_tokenizer);
     for (Token token = 0; token < table.size(); ++token) {
       const bool by_user = table.type(token) == TokenType::user_defined;
-      if (by_user) user_defined.add(table.bytes(token), token);
-      if (by_user || is_control_type(table.type(token))) user_defined_and_control.add(table.bytes(token), token);
+      if (by_user) user_defined.add(vocabulary.tokens[token], token);
+      if (by_user || is_control_type(table.type(token))) user_defined_and_control.add(vocabulary.tokens[token], token);
     }
   }
 
-  PreTokenizer pre_tokenizer;
+  std::optional<PreTokenizer> pre_tokenizer;
   TokenTable table;
   Bpe bpe;
   TokenMatcher user_defined;

@@ -20,7 +20,7 @@ class TooManyTokens : public Error {
   using Error::Error;
 };
 
-/// Byte-level BPE. It never changes once built, so threads may share one.
+/// Byte-pair encoding. It never changes once built, so threads may share one.
 class Tokenizer {
  public:
   /// Fails on an unknown pre-tokenizer, or a vocabulary that contradicts itself.

@@ -6,10 +6,12 @@ import unicodedata
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+from transformers import GemmaTokenizer
 
 from tests.text.text_driver import ROOT, run_driver, smollm2_file
 
-NORMAL, CONTROL, USER_DEFINED = 1, 3, 4
+NORMAL, CONTROL, USER_DEFINED, BYTE = 1, 3, 4, 6
+FALLBACK_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -28,6 +30,7 @@ FRAGMENTS = [
     *["한글", "\u1112\u1161\u11ab", "\u1100", "\u1161", "\u11a7", "\u11a8", "你好世界", "\uf900", "か\u3099"],
     *["привет", "مَرْحَبًا", "नमस्ते", "สวัสดี", "🙂", "👩\u200d💻", "🇩🇪", "❤\ufe0f"],
     *["<|im_start|>", "<|im_end|>", "<|im_", "<think>", "</think>", "<think>\n", "<think"],
+    *["\u2581", "\u2581\u2581a", "<0x41>", "\n\n\n\n\n", "> </"],
 ]
 
 
@@ -85,9 +88,26 @@ def train(name):
     return tokenizer
 
 
+def train_gemma(split_in_training):
+    """With `transformers`' own pipeline. Rare characters are left to the bytes."""
+    trained = Tokenizer(models.BPE())
+    trained.normalizer = normalizers.Replace(" ", "\u2581")
+    if split_in_training:  # as in the real vocabulary, whose merges seldom cross the start of a word
+        trained.pre_tokenizer = pre_tokenizers.Split(Regex("\u2581+|\n+"), "merged_with_next")
+    texts = [text.replace("<", "") for text in random_texts(seed=2, count=1500)]  # so that no merge spells a tag
+    trained.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=2000, limit_alphabet=150, show_progress=False))
+    model = json.loads(trained.to_str())["model"]
+    words = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", *FALLBACK_BYTES, *model["vocab"]]
+    vocabulary = {word: id for id, word in enumerate(words)}
+    tokenizer = GemmaTokenizer(vocab=vocabulary, merges=list(map(tuple, model["merges"]))).backend_tokenizer
+    added = ["<|im_start|>", "<think>", "\u2581\u2581a"]
+    tokenizer.add_tokens([AddedToken(text, normalized=False, special=text.startswith("<|")) for text in added])
+    return tokenizer
+
+
 def vocabulary_of(tokenizer, name):
     tokens = [tokenizer.id_to_token(id) for id in range(tokenizer.get_vocab_size())]
-    types = [NORMAL] * len(tokens)
+    types = [BYTE if token in FALLBACK_BYTES else NORMAL for token in tokens]
     for id, token in tokenizer.get_added_tokens_decoder().items():
         types[id] = CONTROL if token.special else USER_DEFINED
     merges = [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
@@ -105,6 +125,11 @@ def assert_same_ids(tokenizer, name):
 
 def test_smollm2():
     assert_same_ids(Tokenizer.from_str(smollm2_file("tokenizer.json")), "smollm")
+
+
+@pytest.mark.parametrize("split_in_training", [False, True])
+def test_gemma4(split_in_training):
+    assert_same_ids(train_gemma(split_in_training), "gemma4")
 
 
 @pytest.mark.parametrize("name", [*PATTERNS, "gpt-2", "smollm"])

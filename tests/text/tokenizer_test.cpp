@@ -37,6 +37,16 @@ Vocabulary make_vocabulary(std::string pre_tokenizer, Pieces merges = {}) {
   return vocabulary;
 }
 
+/// As Gemma's. Ids below 256 are the bytes that characters fall back to.
+Vocabulary character_vocabulary() {
+  Vocabulary vocabulary{.merges = {"a a", "aa aa", "▁ aa", "日 本"}, .alphabet = Alphabet::characters};
+  for (int byte = 0; byte < 0x100; ++byte) vocabulary.tokens.push_back(fmt::format("<0x{:02X}>", byte));
+  vocabulary.types.resize(0x100, TokenType::byte);
+  vocabulary.tokens.insert(vocabulary.tokens.end(), {"a", "▁", "日", "本", "aa", "aaaa", "▁aa", "日本"});
+  vocabulary.types.resize(vocabulary.tokens.size(), TokenType::normal);
+  return vocabulary;
+}
+
 Pieces pieces(const Tokenizer& tokenizer, std::string_view text, ControlTokens control = ControlTokens::parse) {
   Pieces result;
   for (const Token token : tokenizer.encode(text, control)) result.emplace_back(tokenizer.bytes(token));
@@ -155,8 +165,38 @@ TEST(Tokenizer, RefusesJustTheTextsThatArePastTheLimit) {
 
 TEST(Bpe, BoundsAWordsTokensWithoutMergingIt) {
   const Vocabulary vocabulary = make_vocabulary("qwen35", {"a a", "aa aa", "b b"});
-  const Bpe bpe(TokenTable(vocabulary), vocabulary.merges);
+  const TokenTable table(vocabulary);
+  const Bpe bpe(table, vocabulary.merges);
   EXPECT_EQ(bpe.fewest_tokens(repeated("a", 400) + repeated("b", 20) + "c"), 100 + 10 + 1);
+}
+
+TEST(Characters, MergeWithSpacesAndFallBackToBytes) {
+  const Tokenizer tokenizer(character_vocabulary());
+  EXPECT_EQ(pieces(tokenizer, "a aa▁aa日本日é\xff"), (Pieces{"a", " aa", " aa", "日本", "日", "\xc3", "\xa9", "\xff"}));
+  EXPECT_EQ(tokenizer.encode("ab", ControlTokens::parse), (std::vector<Token>{256, 'b'}));
+  EXPECT_EQ(tokenizer.encode("本本本", ControlTokens::parse, 3).size(), 3);
+  EXPECT_THROW(tokenizer.encode("本本本", ControlTokens::parse, 2), TooManyTokens);
+}
+
+TEST(Characters, TextIsCutWhereNoMergeCanJoinIt) {
+  const Vocabulary vocabulary = character_vocabulary();
+  const TokenTable table(vocabulary);
+  const Bpe bpe(table, vocabulary.merges);
+  EXPECT_EQ(bpe.first_word_size(" aaa aa"), 4);
+  EXPECT_EQ(bpe.first_word_size("日本a"), 6);
+  EXPECT_EQ(bpe.first_word_size("éa"), 2);
+
+  constexpr size_t kCount = 1 << 18;
+  const Tokenizer tokenizer(vocabulary);
+  for (const char* unit : {"aaaa", " aa", "日本", "\xff"}) {
+    EXPECT_EQ(tokenizer.encode(repeated(unit, kCount), ControlTokens::parse).size(), kCount) << unit;
+  }
+}
+
+TEST(Characters, AByteTokenMustSpellAByte) {
+  Vocabulary vocabulary = character_vocabulary();
+  vocabulary.tokens[7] = "<0x7G>";
+  EXPECT_EQ(refusal(vocabulary), "the byte token '<0x7G>' is not spelled like <0x0A>");
 }
 
 TEST(Tokenizer, RefusesABadVocabulary) {

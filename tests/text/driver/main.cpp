@@ -31,8 +31,9 @@ Json render_all(const Json& job) {
 
 Json encode_all(const Json& job) {
   const Json& vocabulary = job.at("vocabulary");
-  const Tokenizer tokenizer(
-      {vocabulary.at("tokens"), vocabulary.at("types"), vocabulary.at("merges"), vocabulary.at("pre_tokenizer")});
+  const Tokenizer tokenizer({vocabulary.at("tokens"), vocabulary.at("types"), vocabulary.at("merges"),
+                             vocabulary.at("pre_tokenizer"),
+                             vocabulary.at("pre_tokenizer") == "gemma4" ? Alphabet::characters : Alphabet::bytes});
   const auto control = job.at("parse_control").get<bool>() ? ControlTokens::parse : ControlTokens::as_text;
   Json results = Json::array();
   for (const Json& text : job.at("texts")) results.push_back(tokenizer.encode(text.get<std::string>(), control));

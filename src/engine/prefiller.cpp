@@ -24,9 +24,15 @@ Prefiller::Prefiller(const LoadedModel& loaded, int ubatch)
   for (int i = 0; i < 2; ++i) lanes_.emplace_back(device_, model_, loaded.limits().rows, sampler_bytes);
 }
 
+int Prefiller::chunk_rows(int left) const {
+  if (left > ubatch_) return ubatch_;
+  // Layers without state are needed for the last token alone, which then gets a pass of its own.
+  return model_.stateful_layers < model_.layers && left > ops::kMaxStepRows ? left - 1 : left;
+}
+
 void Prefiller::read(std::shared_ptr<Stream> stream) {
   const Sequence& sequence = stream->sequence();
-  const int rows = std::min(stream->prompt_left(), ubatch_);
+  const int rows = chunk_rows(stream->prompt_left());
   // For a few rows, streaming the weights is quicker than tiling them.
   const ops::Phase phase = rows <= ops::kMaxStepRows ? ops::Phase::decode : ops::Phase::prefill;
   Lane& lane = lanes_[current_ && current_->lane == &lanes_.front() ? 1 : 0];
@@ -64,6 +70,7 @@ void Prefiller::fill_lane(Chunk& chunk) const {
   stream.add_chunk(chunk.batch.rows);
   chunk.completes = stream.prompt_left() == 0;
   chunk.samples = chunk.completes && stream.wants_tokens();
+  chunk.layers = chunk.samples ? model_.layers : model_.stateful_layers;
   if (!chunk.samples) return;
   const size_t index = stream.sequence().index();
   ops::Scored* biases = model_.biases + index * model_.vocabulary;
@@ -77,11 +84,11 @@ std::optional<Prefiller::Queued> Prefiller::queue(bool yields) {
   const Pass pass{model_, chunk.lane->slot(), chunk.batch};
   const int first = chunk.queued_layers;
   const int layers = yields ? std::max(1, model_.layers * kRowsBetweenSteps / chunk.batch.rows) : model_.layers;
-  chunk.queued_layers = std::min(model_.layers, first + layers);
+  chunk.queued_layers = std::min(chunk.layers, first + layers);
 
   ops::Program program = first == 0 ? chunk.lane->posts() : ops::Program{};
   pass.append_layers(program, first, chunk.queued_layers);
-  const bool is_whole = chunk.queued_layers == model_.layers;
+  const bool is_whole = chunk.queued_layers == chunk.layers;
   if (is_whole && chunk.samples) pass.append_sampling(program);
   if (is_whole && !chunk.samples) program.push_back({chunk.batch, ops::Signal{&pass.slot.mailbox->flag}});
   device_.run(std::move(program));

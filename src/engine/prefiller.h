@@ -37,7 +37,7 @@ class Prefiller {
   /// Makes the next chunk the current one if it has its rows and the device has no other. Says whether it is gone.
   bool promote();
 
-  [[nodiscard]] bool can_queue() const { return current_ && current_->queued_layers < model_.layers; }
+  [[nodiscard]] bool can_queue() const { return current_ && current_->queued_layers < current_->layers; }
   /// Queues the rest of the current chunk, or just a few layers of it if it `yields` to decode steps.
   std::optional<Queued> queue(bool yields);
   /// The device has ended the chunk that was queued.
@@ -54,9 +54,11 @@ class Prefiller {
     std::future<void> reading;  // not valid if the model has no table
     bool completes = false;
     bool samples = false;
+    int layers = 0;
     int queued_layers = 0;
   };
 
+  [[nodiscard]] int chunk_rows(int left) const;
   void fill_lane(Chunk& chunk) const;
 
   ops::Device& device_;

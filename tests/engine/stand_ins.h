@@ -13,7 +13,7 @@
 
 namespace headway::engine {
 
-inline const std::vector<std::string> kPresets{"tiny", "tiny-qwen35", "tiny-qwen35moe", "tiny-llama"};
+inline const std::vector<std::string> kPresets{"tiny", "tiny-qwen35", "tiny-qwen35moe", "tiny-llama", "tiny-gemma4"};
 
 /// A small file in which every layer moves the logits, written on first use.
 inline const gguf::ModelFile& random_model(const std::string& preset) {

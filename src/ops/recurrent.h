@@ -38,19 +38,6 @@ struct DeltaNet {
     return (key_heads + value_heads) * kDeltaHead + round_up(value_heads, 4);
   }
   [[nodiscard]] HEADWAY_PORTABLE int state_size() const { return value_heads * kDeltaHead * kDeltaHead; }
-
-  /// The op whose first row is `row`, and whose first sequence is `sequence`.
-  [[nodiscard]] HEADWAY_PORTABLE DeltaNet from(size_t row, int sequence) const {
-    DeltaNet own = *this;
-    own.qkv += row * channels();
-    own.alpha += row * value_heads;
-    own.beta += row * value_heads;
-    own.out += row * value_heads * kDeltaHead;
-    own.history = history.of(sequence);
-    own.state += static_cast<size_t>(sequence) * state_size();
-    own.log += static_cast<size_t>(sequence) * kLogRows * log_width();
-    return own;
-  }
 };
 
 /// Adds the PLE rows' contribution to the residual R. The norms take each stream on its own.

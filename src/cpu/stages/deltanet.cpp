@@ -17,6 +17,18 @@ constexpr int kHeadsPerTask = 8;
 
 float softplus(float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x))); }
 
+/// The op whose first row is `row`, and whose first sequence is `sequence`.
+ops::DeltaNet starting_at(ops::DeltaNet op, size_t row, int sequence) {
+  op.qkv = row_of(op.qkv, row, op.channels());
+  op.alpha = row_of(op.alpha, row, op.value_heads);
+  op.beta = row_of(op.beta, row, op.value_heads);
+  op.out = row_of(op.out, row * op.value_heads, kDeltaHead);
+  op.history = op.history.of(sequence);
+  op.state = row_of(op.state, sequence, op.state_size());
+  op.log = row_of(op.log, sequence * ops::kLogRows, op.log_width());
+  return op;
+}
+
 /// A row of the log.
 struct LogEntry {
   LogEntry(const ops::DeltaNet& op, int position)
@@ -130,7 +142,7 @@ class DeltaPass {
 
 void execute(const ops::DeltaNet& op, const Context& context) {
   for_each_part(context, [&](int first_row, const Context& alone) {
-    const ops::DeltaNet own = op.from(first_row, alone.batch.part_of(0).sequence);
+    const ops::DeltaNet own = starting_at(op, first_row, alone.batch.part_of(0).sequence);
     DeltaPass(own, alone).run();
   });
 }

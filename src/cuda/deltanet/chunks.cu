@@ -17,7 +17,7 @@ struct Overlaps {
 /// Convolves the warp's rows of one head, counted through the queries, keys and values, and calls
 /// `function(row in the chunk, this lane's quad)` for each. Rows past the last are zeros.
 template <class Function>
-__device__ __forceinline__ void convolve_head(const ops::DeltaNet& op, int position, int rows, int head,
+__device__ __forceinline__ void convolve_head(const ops::DeltaNet& op, const ops::Part& part, int rows, int head,
                                               Function function) {
   const int channel = head * kHead + threadIdx.x % kWarp * kQuad;
   const int first_in_chunk = threadIdx.x / kWarp * kWarpRows;
@@ -32,14 +32,16 @@ __device__ __forceinline__ void convolve_head(const ops::DeltaNet& op, int posit
     if (row >= 0 && row < rows) window[i] = input(row);
   }
   if (first == 0) {
+    const ops::History history = op.history.of(part.sequence);
+    const int position = part.position;
 #pragma unroll
     for (int i = 0; i < kReach; ++i) {
       const int past = position - kReach + i;
-      if (past >= 0) window[i] = quad_at(op.history.row(past) + channel);
+      if (past >= 0) window[i] = quad_at(history.row(past) + channel);
     }
     // The thread that read the old history writes the new one, since the slots may be the same.
     for (int row = max(rows - kReach, 0); row < rows; ++row) {
-      quad_at(op.history.row(position + row) + channel) = input(row);
+      quad_at(history.row(position + row) + channel) = input(row);
     }
   }
 #pragma unroll
@@ -103,25 +105,23 @@ __device__ __forceinline__ void weigh(const ops::DeltaNet& op, int rows, int hea
 
 /// Block (x, y) takes key head x and its value heads, in chunk y.
 __global__ void __launch_bounds__(kWarps* kWarp, 4)
-    prepare_chunk(const __grid_constant__ ops::DeltaNet whole, const ops::Step* step, const Chunks chunks) {
+    prepare_chunk(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, const Chunks chunks) {
   __shared__ Vectors vectors[2];  // queries and keys
   __shared__ alignas(float4) Overlaps overlaps;
   const int key_head = blockIdx.x;
   const int lane = threadIdx.x % kWarp;
-  const ops::DeltaNet op = whole.from(0, step->parts[0].sequence);
-  const int position = step->parts[0].position;
   ChunkKeys& split_vectors = chunks.keys[blockIdx.y * op.key_heads + key_head];
   wait_for_inputs();
 
 #pragma unroll 1
   for (int which = 0; which < 2; ++which) {
-    convolve_head(op, position, chunks.rows, which * op.key_heads + key_head, [&](int row, float4 quad) {
+    convolve_head(op, step->parts[0], chunks.rows, which * op.key_heads + key_head, [&](int row, float4 quad) {
       const float4 unit = vectors[which][row][lane] = unit_length(quad);
       (which == 0 ? split_vectors.queries : split_vectors.keys).set(row, lane * kQuad, unit);
     });
   }
   for (int head = key_head; head < op.value_heads; head += op.key_heads) {
-    convolve_head(op, position, chunks.rows, 2 * op.key_heads + head, [&](int row_in_chunk, float4 quad) {
+    convolve_head(op, step->parts[0], chunks.rows, 2 * op.key_heads + head, [&](int row_in_chunk, float4 quad) {
       const size_t row = blockIdx.y * kChunkRows + row_in_chunk;
       if (row < chunks.rows) quad_at(op.out + (row * op.value_heads + head) * kHead + lane * kQuad) = quad;
     });

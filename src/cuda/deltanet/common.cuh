@@ -43,10 +43,11 @@ __device__ __forceinline__ float decay_factor(float decay, float alpha) {
 inline constexpr int kInterleavedColumns = 4;
 
 /// Where a value of the state lies. Neighbouring columns take turns by quads of keys, as the lanes of decode read them.
-__device__ __forceinline__ float& state_at(const ops::DeltaNet& op, unsigned head, unsigned column, unsigned key) {
+__device__ __forceinline__ float& state_at(const ops::DeltaNet& op, size_t sequence, unsigned head, unsigned column,
+                                           unsigned key) {
   const unsigned quad =
       ((head * kHead + column) / kInterleavedColumns * kHeadQuads + key / kQuad) * kInterleavedColumns;
-  return op.state[(quad + column % kInterleavedColumns) * kQuad + key % kQuad];
+  return op.state[sequence * op.state_size() + (quad + column % kInterleavedColumns) * kQuad + key % kQuad];
 }
 
 }  // namespace headway::cuda::deltanet

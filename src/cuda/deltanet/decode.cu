@@ -27,6 +27,7 @@ static_assert(kRowQuads <= kFirstGateThread && ops::kMaxStepRows <= kWarp);
 /// What a block works on, and where that lies in the op's buffers.
 struct Slice {
   const ops::DeltaNet& op;
+  int sequence;
   int head = blockIdx.y;
   int key_head = head % op.key_heads;
   int first_column = blockIdx.x * kSliceColumns;
@@ -39,8 +40,9 @@ struct Slice {
     return (quad / kHeadQuads * op.key_heads + key_head) * kHead + quad % kHeadQuads * kQuad;
   }
 
+  [[nodiscard]] __device__ float* history_row(int position) const { return op.history.of(sequence).row(position); }
   [[nodiscard]] __device__ float* log_row(unsigned position) const {
-    return op.log + position % ops::kLogRows * op.log_width();
+    return op.log + (sequence * ops::kLogRows + position % ops::kLogRows) * op.log_width();
   }
   [[nodiscard]] __device__ float* logged_key(int position) const { return log_row(position) + key_head * kHead; }
   [[nodiscard]] __device__ float* logged_updates(int position) const {
@@ -100,7 +102,8 @@ __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, i
   __shared__ alignas(float4) float updates[ops::kLogRows][kSliceColumns];
   __shared__ float decays[ops::kLogRows];
 
-  float4* const stored = &quad_at(&state_at(slice.op, slice.head, slice.first_column + Share::column(), 0));
+  float4* const stored =
+      &quad_at(&state_at(slice.op, slice.sequence, slice.head, slice.first_column + Share::column(), 0));
   Share state = committed > 0 ? Share::of(stored, kInterleavedColumns) : Share{};
 
   const int logged = position - committed;
@@ -127,7 +130,7 @@ __device__ __forceinline__ void store_history(const Slice& slice, int position, 
   const int lane = threadIdx.x % kWarp;
 #pragma unroll 1
   for (int row = (kThreads - 1 - threadIdx.x) / kWarp; row < rows; row += kThreads / kWarp) {
-    float* const history = slice.op.history.row(position + row);
+    float* const history = slice.history_row(position + row);
     const auto keep = [&](int quad) { quad_at(history + slice.channel(quad)) = inputs[row][quad]; };
     if (lane < kSliceQuads) keep(kValueQuad + lane);
     if (!slice.stores_keys()) continue;
@@ -138,15 +141,15 @@ __device__ __forceinline__ void store_history(const Slice& slice, int position, 
 
 /// Takes part blockIdx.z, which has `rows` rows. 64 registers let two blocks start beside a product kernel.
 __global__ void __launch_bounds__(kThreads, 4)
-    decode_rows(const __grid_constant__ ops::DeltaNet whole, const ops::Step* step, int rows) {
+    decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows) {
   extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
   __shared__ float decays[ops::kMaxStepRows];
   __shared__ float strengths[ops::kMaxStepRows];
   Row* const convolved = window + kReach + rows;
 
   const ops::Part part = step->parts[blockIdx.z];
-  const ops::DeltaNet op = whole.from(blockIdx.z * rows, part.sequence);
-  const Slice slice{op};
+  const Slice slice{op, part.sequence};
+  const int first_row = blockIdx.z * rows;
   const int position = part.position;
   const int team = threadIdx.x / kTeamThreads;
   const int quad = threadIdx.x % kTeamThreads;
@@ -160,7 +163,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   const float alpha_bias = op.alpha_bias[slice.head];
   for (int i = team; has_channels && i < kReach; i += kTeams) {
     const int past = position - kReach + i;
-    copy_async(&window[i][quad], op.history.row(max(past, 0)) + channel, past >= 0);
+    copy_async(&window[i][quad], slice.history_row(max(past, 0)) + channel, past >= 0);
   }
   Share state = replay_log(slice, part.committed, part.acknowledged, position);
   wait_for_inputs();
@@ -168,11 +171,11 @@ __global__ void __launch_bounds__(kThreads, 4)
 
 #pragma unroll 1
   for (int row = team; has_channels && row < rows; row += kTeams) {
-    copy_async(&window[kReach + row][quad], op.qkv + row * op.channels() + channel);
+    copy_async(&window[kReach + row][quad], op.qkv + (first_row + row) * op.channels() + channel);
   }
   commit_copies();
-  const float alpha = gate_row < rows ? op.alpha[gate_row * op.value_heads + slice.head] : 0;
-  const float beta = gate_row < rows ? op.beta[gate_row * op.value_heads + slice.head] : 0;
+  const float alpha = gate_row < rows ? op.alpha[(first_row + gate_row) * op.value_heads + slice.head] : 0;
+  const float beta = gate_row < rows ? op.beta[(first_row + gate_row) * op.value_heads + slice.head] : 0;
   wait_for_copies<0>();
   __syncthreads();
 
@@ -192,7 +195,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   __syncthreads();
 
   // A row's query and the next row's key read the same state, so their sums overlap.
-  float* const out = op.out + slice.head * kHead + slice.first_column + Share::column();
+  float* const out = op.out + (first_row * op.value_heads + slice.head) * kHead + slice.first_column + Share::column();
   Share key = Share::of(convolved[0] + kKeyQuad);
   float recalled = state.read(key);
 #pragma unroll 1

@@ -51,9 +51,8 @@ __device__ __forceinline__ Strip<kChunkRows> advance(Strip<kHead>& state, Strip<
 
 /// Block (x, y) takes slice x of value head y.
 __global__ void __launch_bounds__(kThreads, 1)
-    scan_chunks(const __grid_constant__ ops::DeltaNet whole, const ops::Step* step, const Chunks chunks) {
+    scan_chunks(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, const Chunks chunks) {
   extern __shared__ Stage stages[];
-  const ops::DeltaNet op = whole.from(0, step->parts[0].sequence);
   const int head = blockIdx.y;
   const int key_head = head % op.key_heads;
   const int first_column = (blockIdx.x * kWarps + threadIdx.x / kWarp) * kStripRows;
@@ -64,7 +63,10 @@ __global__ void __launch_bounds__(kThreads, 1)
     commit_copies();
   };
 
-  const auto stored = [&](int column, int key) -> float& { return state_at(op, head, first_column + column, key); };
+  const int sequence = step->parts[0].sequence;
+  const auto stored = [&](int column, int key) -> float& {
+    return state_at(op, sequence, head, first_column + column, key);
+  };
   Strip<kHead> state;
   if (step->parts[0].position > 0) state.each([&](float& value, int column, int key) { value = stored(column, key); });
   wait_for_inputs();

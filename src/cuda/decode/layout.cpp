@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -59,9 +60,18 @@ Cut cut(const ops::Matrix& matrix, int cols, int share) {
 }
 
 int blocks_for(const Card& card, std::span<const ops::Matrix> matrices) {
+  std::vector<Cut> cuts;
   int parts = 0;
-  for (const ops::Matrix& matrix : matrices) parts += matrix.rows * cut(matrix, matrix.cols, 1).row_parts();
-  return round_up(ceil_div(parts, kMaxBlockParts), card.multiprocessors);
+  int odd_parts = 0;  // since a block's share of each matrix is rounded up
+  for (const ops::Matrix& matrix : matrices) {
+    cuts.push_back(cut(matrix, matrix.cols, 1));
+    parts += matrix.rows * cuts.back().row_parts();
+    odd_parts += cuts.back().row_parts();
+  }
+  // A long row of floats leaves little room for parts on the smaller cards.
+  const Layout least = lay_out({.width = matrices.front().cols, .parts = odd_parts, .cuts = cuts}, 1, 1);
+  const int room = (static_cast<int>(card.shared_bytes) - kStaticSharedBytes - least.bytes) / 4;
+  return round_up(ceil_div(parts, std::clamp(room, 1, kMaxBlockParts)), card.multiprocessors);
 }
 
 Layout lay_out(const Card& card, const Needs& needs) {

@@ -42,7 +42,7 @@ RowSource random_source(Format format, float rms, float centre, Seed seed) {
 
 /// `write_row(index, values)` supplies each row.
 template <class WriteRow>
-RowSource encoded_source(const Tensor& tensor, WriteRow write_row) {
+RowSource encoded_source(const Tensor& tensor, const WriteRow& write_row) {
   return [=](std::uint64_t first_row, std::span<std::byte> scratch) {
     std::vector<float> values(tensor.cols());
     for (size_t row = 0; row < scratch.size() / tensor.row_bytes(); ++row) {
@@ -68,7 +68,7 @@ Weights::Weights(const Preset& preset, bool random, Seed seed)
 RowSource Weights::source_for(const Tensor& tensor) {
   const Seed seed = seed_.branch(sources_made_++);
   if (auto source = ladder_source(tensor, seed)) return *source;
-  if (tensor.role == "rope_freqs") return encoded_source(tensor, write_rope_factors);
+  if (tensor.role == "rope_freqs") return encoded_source(tensor, &write_rope_factors);
   const Spread spread = spread_of(tensor);
   const bool is_bulk = tensor.use == models::TensorUse::experts || tensor.use == models::TensorUse::table;
   if (is_bulk && tensor.stored.bytes() > kPoolBytes) return pooled_source(tensor.stored.format, spread.rms, seed);

@@ -119,7 +119,7 @@ void launch(Launcher& launcher, int rows, const ops::Experts& op) {
                               const ops::Matrix& second, int second_uses) {
     std::vector<ops::Matrix> matrices(op.used, first);
     matrices.insert(matrices.end(), second_uses, second);
-    const int blocks = std::max(blocks_for(launcher.card, matrices), ceil_div(args.routed_start, kThreads));
+    const int blocks = std::max(blocks_for(launcher.card, matrices, rows), ceil_div(args.routed_start, kThreads));
     const int share = ceil_div(first.rows, blocks);
     args.cuts[0] = cut(first, first.cols, share);
     args.cuts[1] = cut(second, second.cols, share);

@@ -59,7 +59,7 @@ Cut cut(const ops::Matrix& matrix, int cols, int share) {
           .lone_groups = lone_groups};
 }
 
-int blocks_for(const Card& card, std::span<const ops::Matrix> matrices) {
+int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int grids) {
   std::vector<Cut> cuts;
   int parts = 0;
   int odd_parts = 0;  // since a block's share of each matrix is rounded up
@@ -71,7 +71,8 @@ int blocks_for(const Card& card, std::span<const ops::Matrix> matrices) {
   // A long row of floats leaves little room for parts on the smaller cards.
   const Layout least = lay_out({.width = matrices.front().cols, .parts = odd_parts, .cuts = cuts}, 1, 1);
   const int room = (static_cast<int>(card.shared_bytes) - kStaticSharedBytes - least.bytes) / 4;
-  return round_up(ceil_div(parts, std::clamp(room, 1, kMaxBlockParts)), card.multiprocessors);
+  const int wave = std::clamp(2 * card.multiprocessors / grids, 1, card.multiprocessors);
+  return round_up(ceil_div(parts, std::clamp(room, 1, kMaxBlockParts)), wave);
 }
 
 Layout lay_out(const Card& card, const Needs& needs) {

@@ -56,8 +56,9 @@ struct Cut {
 /// Cuts the first `cols` columns of a matrix, for blocks that take up to `share` rows in one run.
 Cut cut(const ops::Matrix& matrix, int cols, int share);
 
-/// One block for each multiprocessor, or a multiple of that if their parts would take too much shared memory.
-int blocks_for(const Card& card, std::span<const ops::Matrix> matrices);
+/// One block for each multiprocessor, or a multiple of that if their parts would take too much shared memory. If
+/// several `grids` of blocks run side by side, they have two for each between them, so that all are resident at once.
+int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int grids = 1);
 
 /// Quantised inputs lie in chunks of two groups: 64 codes, then for each group its scale and that times the sum of its
 /// codes. Every ninth chunk is left out, so that threads use all banks whether they take one chunk or four.

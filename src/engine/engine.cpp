@@ -61,15 +61,15 @@ class Engine::Worker {
         scheduler.turn();
       } catch (const std::exception& error) {
         log::error("{}", error.what());
-        recover();
+        check_device();
         scheduler.fail_all(error.what());
       }
     }
   }
 
-  void recover() {
+  void check_device() {
     try {
-      scheduler.recover();
+      loaded.device().synchronize();
     } catch (const std::exception& error) {
       const std::lock_guard lock(mutex_);
       fault_ = error.what();

@@ -51,11 +51,15 @@ bool Prefiller::await_rows(std::chrono::milliseconds patience) const {
   return next_ && (!next_->reading.valid() || next_->reading.wait_for(patience) == std::future_status::ready);
 }
 
+void Prefiller::drop(const Stream& stream) {
+  if (next_ && next_->stream.get() == &stream) next_->stream.reset();
+}
+
 bool Prefiller::promote() {
   if (!next_ || current_ || !await_rows({})) return false;
   Chunk chunk = std::move(*next_);
   next_.reset();
-  if (chunk.stream->has_ended()) return true;
+  if (!chunk.stream) return true;
   if (chunk.reading.valid()) chunk.reading.get();
   fill_lane(chunk);
   current_ = std::move(chunk);

@@ -34,6 +34,9 @@ class Prefiller {
   /// Waits a while for those rows, and says whether they are there.
   [[nodiscard]] bool await_rows(std::chrono::milliseconds patience) const;
 
+  /// Forgets the next chunk if it is the stream's.
+  void drop(const Stream& stream);
+
   /// Makes the next chunk the current one if it has its rows and the device has no other. Says whether it is gone.
   bool promote();
 
@@ -48,7 +51,7 @@ class Prefiller {
 
  private:
   struct Chunk {
-    std::shared_ptr<Stream> stream;
+    std::shared_ptr<Stream> stream;  // null once it is dropped
     Lane* lane;
     ops::Batch batch;
     std::future<void> reading;  // not valid if the model has no table

@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <iterator>
 #include <ranges>
 #include <tuple>
 #include <utility>
@@ -34,14 +35,13 @@ Scheduler::~Scheduler() {
 
 void Scheduler::turn() {
   retire();
+  if (!extend_sequences()) return make_room();
   if (resume_parked()) admit();
   if (queue_work()) return;
-  if (!flights_.empty()) {
-    receive();
-  } else if (!prefiller_.is_idle()) {
+  if (flights_.empty()) {
     std::ignore = prefiller_.await_rows(kGlance);
   } else {
-    park_youngest();  // nothing runs and nothing can be queued, so whoever is here lacks a page
+    receive();
   }
 }
 
@@ -82,14 +82,22 @@ bool Scheduler::resume_parked() {
   return true;
 }
 
-void Scheduler::park_youngest() {
-  if (std::ranges::any_of(streams_, &Stream::has_ended)) return;  // its pages are about to come free
-  for (const auto& stream : streams_ | std::views::reverse) {
-    if (pool_.is_parked(stream->sequence())) continue;
-    log::info("the unified cache is full; a request of {} tokens waits in RAM", stream->sequence().length());
-    settle(&BoundaryWaits::shared_storage);
-    return pool_.park(stream->sequence());
-  }
+/// Returns whether every stream has a page for its next step.
+bool Scheduler::extend_sequences() {
+  return std::ranges::all_of(
+      streams_, [&](const auto& stream) { return !can_step(*stream) || pool_.extend(stream->sequence()); });
+}
+
+/// Ends what is under way, a pass at a time, since that may free pages. Then the youngest stream gives up its own.
+void Scheduler::make_room() {
+  if (prefiller_.can_queue()) return queue_slice(/*yields=*/false);
+  if (!flights_.empty()) return receive();
+  const Stream& youngest =
+      **std::ranges::find_if(streams_ | std::views::reverse, [&](const auto& stream) { return !is_parked(*stream); });
+  log::info("the unified cache is full; a request of {} tokens waits in RAM", youngest.sequence().tokens().size());
+  prefiller_.drop(youngest);
+  settle(&BoundaryWaits::shared_storage);
+  pool_.park(youngest.sequence());
 }
 
 /// While streams are decoding, their steps and slices of a prompt take turns.
@@ -110,12 +118,9 @@ bool Scheduler::queue_work() {
 }
 
 /// If a step has no room for all, those who have waited longest go.
-Scheduler::Streams Scheduler::choose_riders() {
+Scheduler::Streams Scheduler::choose_riders() const {
   Streams riders;
-  for (const auto& stream : streams_) {
-    Sequence& sequence = stream->sequence();
-    if (stream->can_step() && !pool_.is_parked(sequence) && pool_.extend(sequence)) riders.push_back(stream);
-  }
+  std::ranges::copy_if(streams_, std::back_inserter(riders), [&](const auto& stream) { return can_step(*stream); });
   std::ranges::stable_sort(riders, {}, &Stream::last_step);
   riders.resize(std::min<size_t>(riders.size(), stepper_.width()));
   return riders;
@@ -134,23 +139,29 @@ void Scheduler::queue_step(Streams riders) {
   tally_.update([](StepCounts& counts) { ++counts.queued; });
 }
 
-/// The prompt with the fewest tokens left goes first, so that a short one does not wait for a long one.
 bool Scheduler::queue_prefill() {
-  const auto read_next = [&] {
-    auto unfinished = streams_ | std::views::filter([](const auto& stream) { return stream->prompt_left() > 0; });
-    if (prefiller_.can_read() && !unfinished.empty())
-      prefiller_.read(std::ranges::min(unfinished, {}, &Stream::prompt_left));
-  };
-  read_next();
+  read_next_chunk();
   const bool promoted = prefiller_.promote();
-  read_next();
+  read_next_chunk();
   if (!prefiller_.can_queue()) return promoted;
+  queue_slice(std::ranges::any_of(streams_, &Stream::is_decoding));
+  return true;
+}
 
+/// Chunks go in turn to the oldest prompt and to the one with the least left, so neither long nor short ones starve.
+void Scheduler::read_next_chunk() {
+  auto unfinished = streams_ | std::views::filter([&](const auto& stream) {
+                      return stream->prompt_left() > 0 && !is_parked(*stream);
+                    });
+  if (!prefiller_.can_read() || unfinished.empty()) return;
+  prefiller_.read(chunks_++ % 2 == 0 ? unfinished.front() : std::ranges::min(unfinished, {}, &Stream::prompt_left));
+}
+
+void Scheduler::queue_slice(bool yields) {
   stepped_last_ = false;
-  if (auto queued = prefiller_.queue(std::ranges::any_of(streams_, &Stream::is_decoding))) {
+  if (auto queued = prefiller_.queue(yields)) {
     flights_.push_back({queued->lane, queued->completed ? Streams{queued->completed} : Streams{}});
   }
-  return true;
 }
 
 void Scheduler::receive() {
@@ -195,6 +206,7 @@ void Scheduler::deliver(Stream& stream, const ops::Mailbox& mailbox, int row) {
 
 void Scheduler::end(Stream& stream, Ending ending, std::string error) {
   const Job& job = stream.job();
+  prefiller_.drop(stream);
   const Outcome outcome = stream.end(ending, std::move(error));
   tally_.update([&](StepCounts& counts) { counts.discarded += outcome.discarded_steps; });
   jobs_.finish(job, outcome);
@@ -206,16 +218,13 @@ void Scheduler::settle(std::uint64_t BoundaryWaits::* cause) {
   tally_.update([&](StepCounts& counts) { ++(counts.boundary_waits.*cause); });
 }
 
-void Scheduler::recover() {
-  device_.synchronize();
-  stepper_.recover();
-}
-
 void Scheduler::fail_all(const std::string& error) {
   for (const auto& stream : std::exchange(streams_, {})) {
     if (!stream->has_ended()) end(*stream, Ending::failed, error);
   }
   flights_.clear();
+  // Only now, since these wait for any rows that are still being read.
+  stepper_.recover();
   prefiller_.clear();
   pool_.clear();
 }

@@ -25,9 +25,7 @@ class Scheduler {
   /// Queues a pass if it can, and otherwise waits a few milliseconds at most for one to end.
   void turn();
 
-  /// Starts afresh after `turn` has thrown. Throws if the device cannot go on.
-  void recover();
-  /// Ends every request that has begun.
+  /// Ends every request that has begun and starts afresh, after `turn` has thrown. The device must be idle, or dead.
   void fail_all(const std::string& error);
 
   [[nodiscard]] const Stepper& stepper() const { return stepper_; }
@@ -45,15 +43,21 @@ class Scheduler {
     bool follows_step = false;  // with nothing in between
   };
 
+  [[nodiscard]] bool is_parked(const Stream& stream) const { return pool_.is_parked(stream.sequence()); }
+  [[nodiscard]] bool can_step(const Stream& stream) const { return stream.can_step() && !is_parked(stream); }
+
   void retire();
   void admit();
   bool resume_parked();
-  void park_youngest();
+  bool extend_sequences();
+  void make_room();
 
   bool queue_work();
-  [[nodiscard]] Streams choose_riders();
-  bool queue_prefill();
+  [[nodiscard]] Streams choose_riders() const;
   void queue_step(Streams riders);
+  bool queue_prefill();
+  void read_next_chunk();
+  void queue_slice(bool yields);
 
   void receive();
   void note_idle_time(const Flight& flight);
@@ -73,6 +77,7 @@ class Scheduler {
   Streams streams_;             // in order of arrival
   std::deque<Flight> flights_;  // in the order in which they end
   std::uint64_t steps_ = 0;
+  std::uint64_t chunks_ = 0;
   bool stepped_last_ = false;
   std::uint64_t last_step_ended_ = 0;  // on the device's clock
 };

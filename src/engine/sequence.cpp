@@ -11,14 +11,15 @@ std::vector<Token> Sequence::with_lead(int first, int end) const {
 int Sequence::reusable(const models::Model& model, std::span<const Token> prompt) const {
   const std::span computed = tokens().first(length_);
   const auto common = static_cast<int>(std::ranges::mismatch(computed, prompt).in1 - computed.begin());
-  return (model.recurrent && common < length_) || furthest_ - common > model.rewind ? 0 : common;
+  return (model.recurrent && common < length_) || std::max(furthest_, length_) - common > model.rewind ? 0 : common;
 }
 
 void Sequence::restart(int kept, std::span<const Token> prompt) {
   tokens_.assign(prompt.begin(), prompt.end());
+  prompt_length_ = static_cast<int>(prompt.size());
+  furthest_ = kept == 0 ? 0 : std::max(furthest_, length_);
   length_ = posted_tokens = kept;
   committed_ = std::min(committed_, kept);
-  if (kept == 0) furthest_ = 0;
 }
 
 ops::Part Sequence::advance(int rows, ops::Phase phase) {
@@ -26,7 +27,6 @@ ops::Part Sequence::advance(int rows, ops::Phase phase) {
       .sequence = index_, .position = length_, .rows = rows, .committed = committed_, .acknowledged = length_};
   committed_ = phase == ops::Phase::prefill ? length_ + rows : length_;
   length_ += rows;
-  furthest_ = std::max(furthest_, length_);
   return part;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,8 @@ class Sequence {
 
   /// How much of `prompt` need not be computed again.
   [[nodiscard]] int reusable(const models::Model& model, std::span<const Token> prompt) const;
+  /// Whether cutting back to `kept` loses little. What was generated is often not sent again, so that does not count.
+  [[nodiscard]] bool is_continued_by(int kept) const { return 2 * kept >= std::min(length_, prompt_length_); }
   /// Cuts the sequence back to `kept` positions, with which `prompt` begins.
   void restart(int kept, std::span<const Token> prompt);
 
@@ -43,7 +46,8 @@ class Sequence {
   std::vector<Token> tokens_;
   int length_ = 0;
   int committed_ = 0;
-  int furthest_ = 0;  // the greatest length since the start
+  int prompt_length_ = 0;
+  int furthest_ = 0;  // the greatest length that it has been cut back from
 };
 
 }  // namespace headway::engine

@@ -21,9 +21,9 @@ Sequence& SequencePool::take(std::span<const Token> prompt, bool reuse_prefix) {
   const std::span known = prompt.first(reuse_prefix ? prompt.size() - 1 : 0);
   const auto merit = [&](const Entry& candidate) {
     const int reusable = candidate.state == State::idle ? candidate.sequence.reusable(model_, known) : -1;
-    // A few shared tokens are not worth the loss of a long conversation.
-    const bool continues = 2 * reusable >= std::min(candidate.sequence.length(), static_cast<int>(prompt.size()));
-    return std::tuple(reusable >= 0, continues ? reusable : 0, clock_ - candidate.idle_since);
+    // A shared system prompt is not worth the loss of a long conversation.
+    const int gain = candidate.sequence.is_continued_by(reusable) ? reusable : 0;
+    return std::tuple(reusable >= 0, gain, clock_ - candidate.idle_since);
   };
   Entry& chosen = *std::ranges::max_element(entries_, {}, merit);
   chosen.state = State::running;
@@ -68,6 +68,7 @@ void SequencePool::resume(Sequence& sequence) {
   Entry& own = entry(sequence);
   resize(sequence, sequence.length());
   for_each_piece(own, [&](std::byte* on_device, std::span<const std::byte> from) { device_.upload(on_device, from); });
+  resize(sequence, sequence.tokens().size());
   own.parked = std::vector<std::byte>();
   own.state = State::running;
 }

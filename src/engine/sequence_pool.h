@@ -25,7 +25,7 @@ class SequencePool {
   [[nodiscard]] bool extend(Sequence& sequence);
 
   [[nodiscard]] bool is_parked(const Sequence& sequence) const { return entry(sequence).state == State::parked; }
-  [[nodiscard]] bool can_resume(const Sequence& sequence) const { return has_room(sequence.length() + 1); }
+  [[nodiscard]] bool can_resume(const Sequence& sequence) const { return has_room(sequence.tokens().size()); }
 
   // These need an idle device.
   /// Moves a sequence's pages to RAM, so that others can go on.

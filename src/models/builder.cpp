@@ -100,7 +100,7 @@ ops::History Builder::history(int reach, int values) {
 ops::Pages Builder::pages(int window) {
   const int ring = ceil_div(window + limits_.rows + ops::kLogRows, ops::kPagePositions);
   if (window == 0 || ring * limits_.sequences >= model_.pages.count) return model_.pages;
-  model_.rewind = std::min(model_.rewind, ring * ops::kPagePositions - window);
+  model_.rewind = std::min(model_.rewind, ring * ops::kPagePositions - window - ops::kLogRows);
   return {nullptr, ring, ring * limits_.sequences};
 }
 

@@ -67,7 +67,7 @@ struct Model {
   int stateful_layers = 0;  // a pass whose logits are not wanted may end after these
   int vocabulary = 0;
   bool recurrent = false;                        // whether it has state that cannot be cut back to an earlier position
-  int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position written
+  int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position kept
 
   size_t lasting_bytes = 0;    // caches and state
   size_t carried_bytes = 0;    // the residual, and whatever else goes from layer to layer

@@ -178,17 +178,51 @@ TEST_P(Batching, TheFirstRequestToSampleOnTheHostWaitsForItsBuffer) {
 }
 
 TEST_P(Batching, AFullUnifiedCacheSendsARequestToRamAndBack) {
-  // Each request comes to need all three pages.
-  Options options = crowded(backend(), 2);
-  options.context = 3 * ops::kPagePositions;
-  options.unified_cache = true;
-  options.ubatch = 256;
-  Floor floor("tiny", options);
-  floor.arrive(plain_request(250, 270, 1));
-  floor.arrive(plain_request(255, 262, 2));
+  // The older request comes to need all three pages: while the younger decodes, or while it is still in prefill.
+  for (const int ubatch : {256, 1}) {
+    Options options = crowded(backend(), 2);
+    options.context = 3 * ops::kPagePositions;
+    options.unified_cache = true;
+    options.ubatch = ubatch;
+    const std::string preset = ubatch == 1 ? "tiny-llama" : "tiny";
+    Floor floor(preset, options);
+    const Client& older = floor.arrive(plain_request(250, 270, 1));
+    floor.run_until([&] { return older.tokens == 1; });
+    const Client& younger = floor.arrive(plain_request(255, ubatch == 1 ? 4 : 262, 2));
+    floor.run_until([&] { return older.tokens == 270; });
+    EXPECT_EQ(younger.tokens == 0, ubatch == 1);
+    EXPECT_LT(younger.tokens, 262);
+    floor.run_out();
+    EXPECT_GE(floor.counts().boundary_waits.shared_storage, 2);
+    expect_as_alone(preset, backend(), ubatch, floor.clients);
+  }
+}
+
+TEST_P(Batching, NeitherALongPromptNorAShortOneStarves) {
+  Options options = crowded(backend(), 4);
+  options.ubatch = 4;
+  Floor floor("tiny-llama", options);
+  const Client& longest = floor.arrive(plain_request(40, 1, 0));
+  for (unsigned seed = 1; seed < 30; ++seed) floor.arrive(plain_request(4, 1, seed));
+  floor.run_until([&] { return longest.tokens == 1; });
+  EXPECT_NEAR(std::ranges::count(floor.clients, 1, &Client::tokens), 10, 2);
   floor.run_out();
-  EXPECT_GE(floor.counts().boundary_waits.shared_storage, 2);
-  expect_as_alone("tiny", backend(), options.ubatch, floor.clients);
+}
+
+TEST_P(Batching, ADiscardedStepDoesNotChangeHowFarAWindowCanBeCutBack) {
+  const std::vector<Token> prompt = random_tokens(270, 1);
+  for (const bool overlap : {false, true}) {
+    Options options = options_for(backend(), overlap);
+    options.context = 1024;
+    Engine engine(random_model("tiny-gemma4"), options);
+    const int rewind = LoadedModel(random_model("tiny-gemma4"), options).model().rewind;
+    for (const int cut : {rewind, rewind + 1}) {
+      ask(engine, {prompt, {}, kSeeded, false}, 3);
+      const std::vector<Token> kept(prompt.begin(), prompt.end() + 2 - cut);
+      const Answer again = ask(engine, {joined(kept, {1023}), 1});
+      EXPECT_EQ(again.outcome.reused_tokens, cut == rewind ? kept.size() : 0) << overlap;
+    }
+  }
 }
 
 TEST_P(Batching, ALongPromptYieldsToStreamsAndOutlivesACancel) {
@@ -225,7 +259,7 @@ TEST_P(Batching, ASideRequestLeavesAConversationItsSequence) {
     Engine engine(random_model(preset), options);
     const std::vector<Token> prompt = random_tokens(40, 1);
     const Answer first = ask(engine, {prompt, 4});
-    ask(engine, {joined({prompt[0], prompt[1]}, random_tokens(9, 2)), 2});
+    ask(engine, {joined({prompt.begin(), prompt.begin() + 15}, {1, 2, 3}), 2});
     EXPECT_EQ(ask(engine, {joined(joined(prompt, first.tokens), {7, 8}), 2}).outcome.reused_tokens, 43) << preset;
   }
 }

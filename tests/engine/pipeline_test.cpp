@@ -127,7 +127,7 @@ TEST(FailedDevice, IsReportedForWhatItIs) {
       while (!scheduler.is_idle()) scheduler.turn();
     };
     EXPECT_FAILS_WITH(go_on(), "memory");
-    EXPECT_THROW(scheduler.recover(), Error);
+    EXPECT_THROW(loaded.device().synchronize(), Error);
     scheduler.fail_all("it broke");
     EXPECT_EQ(collector.wait().outcome.error, "it broke");
     EXPECT_TRUE(scheduler.is_idle());

@@ -6,9 +6,10 @@ include(cmake/layer.cmake)
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
+include(cmake/httplib.cmake)
 
 # Lowest layer first; docs/architecture.md says what each one owns.
-set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables models engine synth chat server bench cli)
+set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables models engine synth chat server bench hub cli)
 foreach(layer IN LISTS HEADWAY_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

@@ -9,5 +9,6 @@ dependencies:
   - libutf8proc=2.11.3
   - ninja
   - nlohmann_json=3.12.0
+  - openssl=3
   - pcre2=10.47
   - spdlog=1.17.0

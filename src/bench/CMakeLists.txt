@@ -1,5 +1,4 @@
-headway_layer(bench PUBLIC headway_models headway_synth)
-target_include_directories(headway_bench SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
+headway_layer(bench PUBLIC headway_models headway_synth PRIVATE headway_httplib)
 
 # While a request is timed, this layer only stores what arrives.
 target_compile_options(headway_bench PRIVATE -O1)

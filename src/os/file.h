@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
+#include <string>
 
 namespace headway::os {
 
@@ -65,6 +67,40 @@ class OutputFile {
   Descriptor descriptor_;
   bool published_ = false;
 };
+
+/// A file that is written at its end. What it had when it was opened stays, and so does all of it if anything fails.
+class GrowingFile {
+ public:
+  explicit GrowingFile(std::filesystem::path path);
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  void append(std::span<const std::byte> bytes);
+  void clear();
+
+  /// Waits until the bytes are on disk, then renames the file, over any other of that name.
+  void publish(const std::filesystem::path& name) const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+  std::uint64_t size_;
+};
+
+/// An exclusive flock, on a file that is made if need be.
+class FileLock {
+ public:
+  /// If another process has it, calls `before_waiting` and waits.
+  FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
+
+ private:
+  Descriptor descriptor_;
+};
+
+/// A whole file, without the byte order mark of UTF-8. Fails if it has over `most_bytes`.
+std::string read_text(const std::filesystem::path& path, size_t most_bytes);
+
+/// Makes its parents too.
+void make_folder(const std::filesystem::path& folder);
 
 /// Returns `path`, or fails if anything has that name, even a link that leads nowhere.
 std::filesystem::path require_absent(const std::filesystem::path& path);

@@ -21,6 +21,30 @@ int open_or_fail(const fs::path& path, int flags) {
   return number;
 }
 
+void write_or_fail(const Descriptor& file, const fs::path& path, std::uint64_t offset,
+                   std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = ::pwrite(file.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) fail("cannot write {}: {}", path.string(), last_error());
+    offset += put;
+    bytes = bytes.subspan(put);
+  }
+}
+
+void empty_or_fail(const Descriptor& file, const fs::path& path) {
+  if (::ftruncate(file.number(), 0) != 0) fail("cannot write {}: {}", path.string(), last_error());
+}
+
+void flush_or_fail(const Descriptor& file, const fs::path& path) {
+  if (::fdatasync(file.number()) != 0) fail("cannot write {}: {}", path.string(), last_error());
+}
+
+int open_lock(const fs::path& path) {
+  make_folder(path.parent_path());
+  return open_or_fail(path, O_RDWR | O_CREAT | O_NOFOLLOW);
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() { ::close(number_); }
@@ -58,7 +82,7 @@ OutputFile::OutputFile(fs::path path)
   if (::flock(descriptor_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     fail("another process is writing {}", path_.string());
   }
-  if (::ftruncate(descriptor_.number(), 0) != 0) fail("cannot write {}: {}", partial_.string(), last_error());
+  empty_or_fail(descriptor_, partial_);
 }
 
 OutputFile::~OutputFile() {
@@ -66,19 +90,57 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::uint64_t offset, std::span<const std::byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t put = ::pwrite(descriptor_.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (put < 0 && errno == EINTR) continue;
-    if (put < 0) fail("cannot write {}: {}", path_.string(), last_error());
-    offset += put;
-    bytes = bytes.subspan(put);
-  }
+  write_or_fail(descriptor_, path_, offset, bytes);
 }
 
 void OutputFile::publish() {
-  if (::fdatasync(descriptor_.number()) != 0) fail("cannot write {}: {}", path_.string(), last_error());
+  flush_or_fail(descriptor_, path_);
   fs::rename(partial_, require_absent(path_));
   published_ = true;
+}
+
+GrowingFile::GrowingFile(fs::path path)
+    : path_(std::move(path)),
+      descriptor_(open_or_fail(path_, O_WRONLY | O_CREAT | O_NOFOLLOW)),
+      size_(fs::file_size(path_)) {}
+
+void GrowingFile::append(std::span<const std::byte> bytes) {
+  write_or_fail(descriptor_, path_, size_, bytes);
+  size_ += bytes.size();
+}
+
+void GrowingFile::clear() {
+  empty_or_fail(descriptor_, path_);
+  size_ = 0;
+}
+
+void GrowingFile::publish(const fs::path& name) const {
+  flush_or_fail(descriptor_, path_);
+  fs::rename(path_, name);
+}
+
+FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) : descriptor_(open_lock(path)) {
+  if (::flock(descriptor_.number(), LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK) before_waiting();
+  while (::flock(descriptor_.number(), LOCK_EX) != 0) {
+    if (errno != EINTR) fail("cannot lock {}: {}", path.string(), last_error());
+  }
+}
+
+std::string read_text(const fs::path& path, size_t most_bytes) {
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  const File file(path);
+  if (file.size() > most_bytes) fail("{} is too large (over {} KiB)", path.string(), most_bytes >> 10);
+  std::string text(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(text)));
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail("cannot make the folder '{}': {}", folder.string(), error.message());
 }
 
 fs::path require_absent(const fs::path& path) {

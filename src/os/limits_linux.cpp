@@ -74,6 +74,8 @@ std::uint64_t available_memory(const fs::path& root) {
   return bytes;
 }
 
+std::uint64_t resident_memory() { return read_number("/proc/self/status", "VmRSS:").value_or(0) * 1024; }
+
 int usable_cores(const fs::path& root) {
   cpu_set_t mask;
   const bool has_mask = ::sched_getaffinity(0, sizeof mask, &mask) == 0;

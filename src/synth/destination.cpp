@@ -8,21 +8,12 @@
 #include "os/file.h"
 
 namespace headway::synth {
-namespace {
 
 namespace fs = std::filesystem;
 
-void make_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) fail("cannot make the folder '{}': {}", folder.string(), error.message());
-}
-
-}  // namespace
-
 Destination::Destination(const Options& options, const gguf::Metadata& metadata, std::span<const Shard> shards)
     : files_(shards.size()) {
-  make_folder(options.folder);
+  os::make_folder(options.folder);
   const gguf::ShardName name{.stem = options.folder / options.preset, .count = static_cast<int>(shards.size())};
   int total_tensors = 0;
   for (int index = 0; index < name.count; ++index) {
@@ -31,7 +22,7 @@ Destination::Destination(const Options& options, const gguf::Metadata& metadata,
     total_tensors += static_cast<int>(shards[index].size());
   }
   if (options.table_folder) {
-    make_folder(*options.table_folder);
+    os::make_folder(*options.table_folder);
     if (!fs::equivalent(*options.table_folder, options.folder)) {
       files_.back().elsewhere = fs::canonical(*options.table_folder) / files_.back().path.filename();
     }

@@ -16,7 +16,7 @@ ROWS = [
     ["engine", "synth"],
     ["chat"],
     ["server"],
-    ["bench"],
+    ["bench", "hub"],
     ["cli"],
 ]
 ROW_OF = {layer: index for index, row in enumerate(ROWS) for layer in row}

@@ -51,7 +51,12 @@ void JobQueue::finish(const Job& job, const Outcome& outcome) {
 
 Activity JobQueue::activity() const {
   const std::lock_guard lock(mutex_);
-  return {.running_requests = running_.size(), .waiting_requests = waiting_.size(), .requests = totals_};
+  Activity activity{.running_requests = running_.size(), .waiting_requests = waiting_.size(), .requests = totals_};
+  for (const Job* job : running_) {
+    const std::lock_guard standing_lock(job->standing_mutex);
+    if (job->standing) activity.running.push_back(*job->standing);
+  }
+  return activity;
 }
 
 }  // namespace headway::engine

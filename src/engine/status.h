@@ -28,6 +28,16 @@ struct RequestTotals {
   std::chrono::duration<double> generation_time{};
 };
 
+/// How far a running request has come.
+struct Standing {
+  int sequence = 0;
+  int prompt_tokens = 0;
+  int reused_tokens = 0;
+  int computed_tokens = 0;  // of the prompt, in passes that have been queued
+  int generated_tokens = 0;
+  int most_tokens = 0;  // that it may generate
+};
+
 /// The times that the engine let the device run dry before it went on, by cause.
 struct BoundaryWaits {
   std::uint64_t overlap_off = 0;     // a step needed another graph, and boundary overlap is off
@@ -56,6 +66,7 @@ struct Activity {
   size_t running_requests = 0;
   size_t waiting_requests = 0;
   RequestTotals requests;
+  std::vector<Standing> running;  // those that have their sequence
   StepCounts steps;
   std::uint64_t ple_rows_read = 0;
   std::chrono::duration<double> ple_read_time{};

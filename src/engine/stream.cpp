@@ -25,7 +25,9 @@ Stream::Stream(Job& job, Sequence& sequence, int context, int vocabulary)
       biases_(sum_by_token(job.request.biases)),
       vocabulary_(vocabulary),
       limit_(std::min(job.request.max_tokens.value_or(context), context - static_cast<int>(job.request.prompt.size()))),
-      outcome_{.reused_tokens = sequence.length()} {}
+      outcome_{.reused_tokens = sequence.length()} {
+  post_standing();
+}
 
 int Stream::prompt_left() const {
   return has_ended() ? 0 : std::max(0, static_cast<int>(job_->request.prompt.size()) - sequence_.length());
@@ -46,6 +48,7 @@ ops::Sampler Stream::sampler(const ops::Scored* biases) const {
 
 void Stream::add_chunk(int rows) {
   outcome_.computed_tokens += rows;
+  post_standing();
   if (prompt_left() == 0 && wants_tokens()) expect_token();
 }
 
@@ -57,6 +60,16 @@ void Stream::expect_token() {
   if (!job_->request.host_chain) ++sequence_.posted_tokens;
 }
 
+void Stream::post_standing() const {
+  const std::lock_guard lock(job_->standing_mutex);
+  job_->standing = {.sequence = sequence_.index(),
+                    .prompt_tokens = static_cast<int>(job_->request.prompt.size()),
+                    .reused_tokens = outcome_.reused_tokens,
+                    .computed_tokens = outcome_.computed_tokens,
+                    .generated_tokens = outcome_.generated_tokens,
+                    .most_tokens = limit_};
+}
+
 std::optional<Ending> Stream::deliver(const ops::Mailbox& mailbox, int row) {
   const Request& request = job_->request;
   const auto elapsed = Clock::now() - start_;
@@ -66,6 +79,7 @@ std::optional<Ending> Stream::deliver(const ops::Mailbox& mailbox, int row) {
     --undelivered_;
     sequence_.append(picked.token);
     ++outcome_.generated_tokens;
+    post_standing();
     outcome_.generation_time = elapsed - outcome_.prompt_time;
     if (!job_->listener.on_token(picked)) return Ending::stopped;
   }

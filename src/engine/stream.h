@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <chrono>
+#include <mutex>
 #include <span>
 #include <vector>
 
 #include "engine/request.h"
 #include "engine/sequence.h"
+#include "engine/status.h"
 
 namespace headway::engine {
 
@@ -14,6 +16,10 @@ struct Job {
   Request request;
   Listener& listener;
   std::atomic<bool> cancelled = false;
+
+  // For any thread to read.
+  mutable std::mutex standing_mutex;
+  std::optional<Standing> standing;
 };
 
 /// A request from the time that it gets a sequence. Passes may refer to it after it has ended and its job is gone.
@@ -54,6 +60,7 @@ class Stream {
   using Clock = std::chrono::steady_clock;
 
   void expect_token();
+  void post_standing() const;
   [[nodiscard]] Pick pick(const ops::Mailbox& mailbox, int row) const;
 
   Job* job_;

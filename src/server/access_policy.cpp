@@ -3,21 +3,16 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace headway::server {
 namespace {
 
 constexpr std::string_view kAnyOrigin = "*";
+constexpr std::string_view kLocalOrigins = "localhost";
 constexpr std::string_view kAfterScheme = "://";
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return lower;
-}
 
 /// "[::1]:8080" gives "::1".
 std::string host_name(std::string_view authority) {
@@ -38,8 +33,9 @@ bool is_address(int family, const std::string& name) {
 std::string as_browsers_send_it(std::string_view typed) {
   if (typed.ends_with('/')) typed.remove_suffix(1);
   const std::string_view authority = authority_of(typed);
-  if (typed != kAnyOrigin && (authority.empty() || authority.find_first_of("/*") != std::string_view::npos)) {
-    fail("--cors-origins: '{}' is neither * nor an origin such as http://localhost:3000", typed);
+  const bool is_keyword = typed == kAnyOrigin || lower_case(typed) == kLocalOrigins;
+  if (!is_keyword && (authority.empty() || authority.find_first_of("/*") != std::string_view::npos)) {
+    fail("--cors-origins: '{}' is not *, localhost or an origin such as http://localhost:3000", typed);
   }
   return lower_case(typed);
 }
@@ -52,20 +48,31 @@ bool is_loopback(std::string_view host) {
          (name.starts_with("127.") && is_address(AF_INET, name));
 }
 
-AccessPolicy::AccessPolicy(std::string_view listening_host, const std::vector<std::string>& origins)
-    : on_loopback_(is_loopback(listening_host)), origins_(origins.size()) {
-  std::ranges::transform(origins, origins_.begin(), as_browsers_send_it);
+AccessPolicy::AccessPolicy(const Options& options)
+    : on_loopback_(is_loopback(options.host)),
+      has_keys_(!options.api_keys.empty()),
+      origins_(options.cors_origins.size()) {
+  std::ranges::transform(options.cors_origins, origins_.begin(), as_browsers_send_it);
 }
 
 std::optional<std::string> AccessPolicy::refusal(std::string_view origin, std::string_view host) const {
   if (std::ranges::count(origins_, kAnyOrigin) > 0) return std::nullopt;
-  if (!origin.empty() && std::ranges::count(origins_, lower_case(origin)) == 0) {
+  if (!origin.empty() && !lets_in(origin, host)) {
     return fmt::format("pages from {} may not use this server; add that origin to --cors-origins to let them", origin);
   }
   if (on_loopback_ && !host.empty() && !knows_host(host)) {
     return fmt::format("this server does not go by the name {0}; add http://{0} to --cors-origins if it should", host);
   }
   return std::nullopt;
+}
+
+bool AccessPolicy::lets_in(std::string_view origin, std::string_view host) const {
+  const std::string authority = lower_case(authority_of(origin));
+  if (authority.empty()) return false;
+  if (std::ranges::count(origins_, lower_case(origin)) > 0) return true;
+  if (std::ranges::count(origins_, kLocalOrigins) > 0 && is_loopback(host_name(authority))) return true;
+  // Our own page. A foreign one that has pointed its domain at us looks the same, but has no key.
+  return authority == lower_case(host) && (has_keys_ || knows_host(host));
 }
 
 bool AccessPolicy::knows_host(std::string_view host) const {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "server/options.h"
+
 namespace headway::server {
 
 /// Whether `host`, a name or an address to listen on, is reachable only from this machine.
@@ -14,16 +16,18 @@ bool is_loopback(std::string_view host);
 /// every cross-origin read. A page can also point its own domain at 127.0.0.1, and then `Host` gives it away.
 class AccessPolicy {
  public:
-  /// `origins` are those of the pages to let in, such as "http://localhost:3000", or "*" for all. Fails on other text.
-  AccessPolicy(std::string_view listening_host, const std::vector<std::string>& origins);
+  /// Fails unless each of the `cors_origins` is like "http://localhost:3000", or is "localhost" or "*".
+  explicit AccessPolicy(const Options& options);
 
   /// Why a request with these headers is refused, if it is. An absent header is empty.
   [[nodiscard]] std::optional<std::string> refusal(std::string_view origin, std::string_view host) const;
 
  private:
+  [[nodiscard]] bool lets_in(std::string_view origin, std::string_view host) const;
   [[nodiscard]] bool knows_host(std::string_view host) const;
 
   bool on_loopback_;
+  bool has_keys_;
   std::vector<std::string> origins_;
 };
 

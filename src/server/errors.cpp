@@ -11,8 +11,10 @@ namespace {
 
 std::string_view type_of(int status) {
   switch (status) {
+    case 401: return "authentication_error";
     case 403: return "permission_error";
     case 404: return "not_found_error";
+    case 501: return "not_supported_error";
     case 503: return "unavailable_error";
     default: return status < 500 ? "invalid_request_error" : "server_error";
   }

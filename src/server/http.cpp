@@ -14,8 +14,10 @@ namespace {
 
 using Handled = httplib::Server::HandlerResponse;
 
-// How long a client may leave a full socket unread.
-constexpr std::chrono::seconds kWriteTimeout{60};
+// The page loads only its own files, and no string can become markup in it.
+constexpr const char* kContentPolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 void respond(HttpResponse response, httplib::Response& out) {
   out.status = response.status;
@@ -53,23 +55,31 @@ void add_route(httplib::Server& server, const Route& route, const std::string& p
 }
 
 /// Answers what the headers alone decide: refusals, and browsers' preflights.
-Handled screen(const AccessPolicy& access, const httplib::Request& in, httplib::Response& out) {
+Handled screen(const Gate& gate, const httplib::Request& in, httplib::Response& out) {
   const std::string origin = in.get_header_value("Origin");
   out.set_header("Vary", "Origin");
-  if (const auto refusal = access.refusal(origin, in.get_header_value("Host"))) {
+  if (const auto refusal = gate.access.refusal(origin, in.get_header_value("Host"))) {
     respond(error_response(403, *refusal), out);
     return Handled::Handled;
   }
   if (!origin.empty()) out.set_header("Access-Control-Allow-Origin", origin);
+  const bool is_preflight = in.method == "OPTIONS";  // browsers send no key with one
+  if (!is_preflight && !gate.open_paths.contains(in.path) &&
+      !gate.keys.admit(in.get_header_value("Authorization"), in.get_header_value("X-Api-Key"))) {
+    out.set_header("WWW-Authenticate", "Bearer");
+    respond(error_response(401, "Invalid API Key; send one as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'"), out);
+    return Handled::Handled;
+  }
   if (in.get_header_value_u64("Content-Length") > kMaxBodyBytes) {
     out.status = 413;  // httplib would read it all before saying so
     return Handled::Handled;
   }
-  if (in.method != "OPTIONS") return Handled::Unhandled;
+  if (!is_preflight) return Handled::Unhandled;
 
   out.status = 204;
   out.set_header("Access-Control-Allow-Methods", "GET, POST");
   out.set_header("Access-Control-Allow-Headers", in.get_header_value("Access-Control-Request-Headers"));
+  out.set_header("Access-Control-Max-Age", "600");
   return Handled::Handled;
 }
 
@@ -103,18 +113,21 @@ int bind(httplib::Server& server, const Options& options) {
 }  // namespace
 
 HttpServer::HttpServer(const Options& options, const std::vector<Route>& routes, int threads)
-    : access_(options.host, options.cors_origins), server_(std::make_unique<httplib::Server>()) {
+    : gate_{AccessPolicy(options), ApiKeys(options.api_keys)}, server_(std::make_unique<httplib::Server>()) {
   server_->new_task_queue = [threads] { return new httplib::ThreadPool(threads); };
   server_->set_tcp_nodelay(true);
-  server_->set_write_timeout(kWriteTimeout);
+  server_->set_read_timeout(options.timeout);
+  server_->set_write_timeout(options.timeout);
+  server_->set_default_headers({{"Content-Security-Policy", kContentPolicy}, {"X-Content-Type-Options", "nosniff"}});
   server_->set_payload_max_length(kMaxBodyBytes);
-  server_->set_pre_routing_handler(std::bind_front(screen, std::cref(access_)));
+  server_->set_pre_routing_handler(std::bind_front(screen, std::cref(gate_)));
   server_->set_error_handler(explain);
   server_->set_exception_handler([](const httplib::Request&, httplib::Response& out, const std::exception_ptr& thrown) {
     respond(error_response(thrown), out);
   });
   for (const Route& route : routes) {
     for (const std::string& path : route.paths) add_route(*server_, route, path);
+    if (!route.needs_key) gate_.open_paths.insert(route.paths.begin(), route.paths.end());
   }
 
   const int port = bind(*server_, options);

@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <vector>
 
 #include "server/access_policy.h"
+#include "server/api_keys.h"
 #include "server/options.h"
 
 namespace httplib {
@@ -39,9 +41,17 @@ struct Route {
   Method method;
   std::vector<std::string> paths;
   std::function<HttpResponse(const HttpRequest&)> handler;  // what it throws becomes an error response
+  bool needs_key = true;
 };
 
-/// The transport: sockets, threads, limits and the access policy.
+/// Who may ask for what.
+struct Gate {
+  AccessPolicy access;
+  ApiKeys keys;
+  std::set<std::string> open_paths;  // which need no key
+};
+
+/// The transport: sockets, threads, limits and the gate.
 class HttpServer {
  public:
   /// Listens from now on, or fails. Each open connection holds one of the `threads`.
@@ -52,7 +62,7 @@ class HttpServer {
   [[nodiscard]] const std::string& url() const { return url_; }
 
  private:
-  AccessPolicy access_;
+  Gate gate_;
   std::unique_ptr<httplib::Server> server_;
   std::string url_;
   std::jthread acceptor_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "os/limits.h"
+
 namespace headway::server {
 namespace {
 
@@ -39,6 +41,8 @@ std::string metrics(const engine::Engine& engine) {
       "The device's time waiting for staged rows within steps");
   add("headway:ple_rows_read_total", activity.ple_rows_read, "Rows read from the PLE table");
   add("headway:ple_read_seconds_total", activity.ple_read_time.count(), "The host's time reading PLE rows");
+  add("headway:resident_memory_bytes", os::resident_memory(), "RAM in use, mapped pages of the model included");
+  add("headway:available_memory_bytes", os::available_memory(), "RAM that could be taken without swapping");
 
   constexpr std::string_view kBoundaryWaits = "headway:boundary_waits_total";
   text += heading(kBoundaryWaits, "Times that the engine let the device run dry before it went on");

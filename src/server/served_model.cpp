@@ -43,4 +43,22 @@ std::string properties(const ServedModel& model) {
                   {"headway", headway}});
 }
 
+std::string slots(const ServedModel& model) {
+  Json all = Json::array();
+  for (int id = 0; id < model.engine.sequences(); ++id) {
+    all.push_back({{"id", id}, {"n_ctx", model.engine.context()}, {"is_processing", false}});
+  }
+  for (const engine::Standing& request : model.engine.activity().running) {
+    const int remaining = request.most_tokens - request.generated_tokens;
+    const Json next{
+        {"has_next_token", remaining > 0}, {"n_remain", remaining}, {"n_decoded", request.generated_tokens}};
+    all[request.sequence].update({{"is_processing", true},
+                                  {"n_prompt_tokens", request.prompt_tokens},
+                                  {"n_prompt_tokens_cache", request.reused_tokens},
+                                  {"n_prompt_tokens_processed", request.computed_tokens},
+                                  {"next_token", Json::array({next})}});
+  }
+  return to_text(all);
+}
+
 }  // namespace headway::server

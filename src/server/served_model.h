@@ -26,4 +26,7 @@ std::string listing(const ServedModel& model);
 /// The body of /props.
 std::string properties(const ServedModel& model);
 
+/// The body of /slots, which holds counts and no text.
+std::string slots(const ServedModel& model);
+
 }  // namespace headway::server

@@ -3,12 +3,21 @@
 #include "server/errors.h"
 #include "server/exchange.h"
 #include "server/metrics.h"
+#include "server/page.h"
 #include "server/request_limits.h"
 
 namespace headway::server {
+namespace {
 
 // Health checks and idle connections must find a thread while the queue is full.
 constexpr int kSpareThreads = 128;
+
+Route without_key(Route route) {
+  route.needs_key = false;
+  return route;
+}
+
+}  // namespace
 
 Server::Server(const Options& options, int sequences)
     : options_(options),
@@ -28,8 +37,13 @@ std::vector<Route> Server::routes() {
     return HttpResponse{.body = metrics(model.engine), .content_type = kMetricsContentType};
   };
   const auto speak = [this](Dialect dialect) { return std::bind_front(&Server::generate, this, dialect); };
-  return {
-      when_ready(get, {"/health", "/v1/health"}, health),
+  const auto monitor = [this](const ServedModel& model, const HttpRequest&) {
+    if (!options_.with_slots) return error_response(501, "/slots is turned off by --no-slots");
+    return HttpResponse{.body = slots(model)};
+  };
+  std::vector<Route> all{
+      without_key(when_ready(get, {"/health", "/v1/health"}, health)),
+      when_ready(get, {"/slots"}, monitor),
       when_ready(get, {"/v1/models", "/models"}, models),
       when_ready(get, {"/props"}, props),
       when_ready(get, {"/metrics"}, scrape),
@@ -37,6 +51,8 @@ std::vector<Route> Server::routes() {
       when_ready(post, {"/v1/completions"}, speak(read_openai_completion)),
       when_ready(post, {"/completion", "/completions"}, speak(read_llama_completion)),
   };
+  if (options_.with_page) std::ranges::copy(page_routes(), std::back_inserter(all));
+  return all;
 }
 
 Route Server::when_ready(Route::Method method, std::vector<std::string> paths, Handler handler) {

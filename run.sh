@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Sets up, builds and runs Headway.
 #   ./run.sh [flags]              serves a small chat model, which it downloads first
-#   ./run.sh -m FILE [flags]      serves that model instead; so does LLAMA_ARG_MODEL
+#   ./run.sh -m FILE [flags]      serves that model instead; so do -hf and the variables of both
 #   ./run.sh COMMAND [arguments]  runs build/headway with these arguments
 set -euo pipefail
 source "$(dirname "$0")/scripts/setup.sh"
@@ -12,9 +12,9 @@ default_model=HuggingFaceTB/SmolLM2-360M-Instruct
 names_a_model() {
   local argument
   for argument; do
-    case $argument in -m | --model | --model=*) return ;; esac
+    case $argument in -m | --model | --model=* | -hf | -hfr | --hf[-_]repo | --hf[-_]repo=*) return ;; esac
   done
-  [[ -n ${LLAMA_ARG_MODEL:-} ]]
+  [[ -n ${LLAMA_ARG_MODEL:-}${LLAMA_ARG_HF_REPO:-} ]]
 }
 
 install_environment environment.yml .deps

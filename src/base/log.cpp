@@ -2,8 +2,12 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ansicolor_sink.h>
+#include <spdlog/sinks/basic_file_sink.h>
 
 #include <array>
+#include <optional>
+
+#include "base/error.h"
 
 namespace headway::log {
 namespace {
@@ -17,6 +21,11 @@ spdlog::logger& logger() {
   return instance;
 }
 
+std::optional<spdlog::logger>& file_logger() {
+  static std::optional<spdlog::logger> instance;
+  return instance;
+}
+
 spdlog::level::level_enum to_spdlog(Level level) {
   constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
   return kLevels.at(static_cast<size_t>(level));
@@ -25,6 +34,21 @@ spdlog::level::level_enum to_spdlog(Level level) {
 }  // namespace
 
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+
+void copy_to_file(const std::string& path) {
+  try {
+    file_logger().emplace("file", std::make_shared<spdlog::sinks::basic_file_sink_mt>(path));
+  } catch (const spdlog::spdlog_ex& error) {
+    fail("cannot write the log: {}", error.what());
+  }
+  file_logger()->set_pattern("%Y-%m-%d %T.%e %L %v");
+  logger().sinks().push_back(file_logger()->sinks().front());
+  logger().flush_on(spdlog::level::trace);
+}
+
+void write_to_file(std::string_view error) {
+  if (file_logger()) file_logger()->error(error);
+}
 
 void write(Level level, std::string_view message) { logger().log(to_spdlog(level), message); }
 

@@ -14,6 +14,8 @@ struct Defaults {
   std::optional<int> max_tokens;
   std::optional<std::filesystem::path> template_file;
   std::string template_variables = "{}";  // a JSON object
+  bool split_reasoning = true;
+  bool reuse_prefix = true;
 };
 
 }  // namespace headway::chat

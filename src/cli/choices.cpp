@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/error.h"
+#include "cli/values.h"
+#include "hub/names.h"
 
 namespace headway::cli {
 namespace {
@@ -15,61 +18,114 @@ constexpr auto kSpeedUps =
     std::to_array<std::string_view>({"--ple-prefetch", "--decode-overlap", "--decode-boundary-overlap"});
 constexpr int kUsualSequences = 4;
 
-// Whoever sets one of these counts on a protection, so we do not start without it.
-constexpr auto kProtections = std::to_array<std::string_view>(
-    {"LLAMA_API_KEY", "LLAMA_ARG_API_KEY_FILE", "LLAMA_ARG_SSL_KEY_FILE", "LLAMA_ARG_SSL_CERT_FILE"});
-
 constexpr auto kLoadModeFlags =
     std::to_array<std::string_view>({"--load-mode", "--mmap", "--no-mmap", "--direct-io", "--mlock"});
+constexpr auto kRepeatableFlags = std::to_array<std::string_view>({"--logit-bias", "--dry-sequence-breaker"});
+
+/// A flag or its variable, with the value.
+struct Source {
+  const Flag* flag = nullptr;
+  std::string name;
+  std::string_view value;
+};
 
 const Flag& flag_named(std::string_view name) { return *std::ranges::find(serve_flags(), name, &Flag::name); }
 
-/// An empty variable counts as unset.
-std::optional<std::string_view> look_up(const Environment& environment, std::string_view name) {
-  const auto found = environment.find(name);
-  if (found == environment.end() || found->second.empty()) return std::nullopt;
-  return found->second;
-}
-
-/// `source` is what the user knows the setting by: the flag or its variable.
-void apply(const Flag& flag, std::string_view source, std::string_view value, Settings& settings) {
-  if (flag.apply == nullptr) {
-    settings.idle_flags.emplace_back(source);
-    return;
-  }
-  try {
-    if (value.empty()) fail("expected a value");
-    flag.apply(settings, value);
-    static_cast<void>(settings.chat.sampling.resolve());  // checks the ranges
-  } catch (const Error& error) {
-    fail("{} {:?}: {}", source, value, error.what());
-  }
+/// Equal for flags that decide the same thing, such as --slots and --no-slots.
+std::string_view subject_of(const Flag& flag) {
+  const std::string_view name = flag.name();
+  if (std::ranges::count(kLoadModeFlags, name) > 0) return "load-mode";
+  if (name == "--hf-repo") return "model";
+  if (name == "--verbose") return "verbosity";
+  return name.substr(name.starts_with("--no-") ? 5 : 2);
 }
 
 /// Whether the flag `given` on the command line sets aside the variable of the flag `other`.
-bool overrules(std::string_view given, std::string_view other) {
-  if (given == other) return true;
-  if (given == "--device") return other == "--n-gpu-layers";
-  if (given == "--no-kv-unified") return other == "--kv-unified";
-  if (given == "--ubatch-size") return other == "--batch-size";
-  return std::ranges::count(kLoadModeFlags, given) > 0 && std::ranges::count(kLoadModeFlags, other) > 0;
+bool overrules(const Flag& given, const Flag& other) {
+  return subject_of(given) == subject_of(other) || (given.name() == "--device" && other.name() == "--n-gpu-layers") ||
+         (given.name() == "--ubatch-size" && other.name() == "--batch-size");
 }
 
-void apply_variables(const Environment& environment, std::span<const Choice> choices, Settings& settings) {
-  for (const std::string_view name : kProtections) {
-    if (look_up(environment, name)) fail("{} is set, but API keys and TLS are not supported; use a proxy", name);
-  }
+/// The variables that no choice sets aside, then the choices.
+std::vector<Source> sources_of(std::span<const Choice> choices, const Environment& environment, Settings& settings) {
+  std::vector<Source> sources;
   for (const Flag& flag : serve_flags()) {
-    const auto sets_it_aside = [&](const Choice& choice) { return overrules(choice.flag->name(), flag.name()); };
-    if (std::ranges::any_of(choices, sets_it_aside)) continue;
     const std::string name = variable_of(flag);
-    if (const auto value = look_up(environment, name)) apply(flag, name, *value, settings);
-  }
-  for (const auto& [name, value] : environment) {
-    if (name.starts_with(kVariablePrefix) && std::ranges::count(serve_flags(), name, variable_of) == 0) {
-      settings.unknown_variables.push_back(name);
+    const auto value = look_up(environment, name);
+    if (!value) continue;
+    const auto winner = std::ranges::find_if(choices, [&](const Choice& each) { return overrules(*each.flag, flag); });
+    if (winner == choices.end()) {
+      sources.push_back({&flag, name, *value});
+    } else {
+      settings.overruled.push_back(fmt::format("{} by {}", name, winner->flag->name()));
     }
   }
+  for (const auto& [flag, value] : choices) sources.push_back({flag, std::string(flag->name()), value});
+  return sources;
+}
+
+bool is_harmless(const Flag& flag, std::string_view value) {
+  if (flag.lack.verdict == Verdict::idle) return true;
+  return flag.value.empty() ? read_switch(value) == (flag.harmless == "on") : is_one_of(value, flag.harmless);
+}
+
+/// `is_last` tells whether no later source decides the same thing.
+void apply(const Source& source, bool is_last, Settings& settings) {
+  const Flag& flag = *source.flag;
+  const std::string_view value = source.value.empty() && flag.value.starts_with('[') ? "on" : source.value;
+  try {
+    if (flag.apply != nullptr) {
+      if (value.empty()) fail("expected a value");
+      flag.apply(settings, value);
+      static_cast<void>(settings.chat.sampling.resolve());  // checks the ranges
+    }
+    if (!flag.acts() && is_last)
+      settings.remarks.push_back({source.name, is_harmless(flag, value) ? Lack() : flag.lack});
+  } catch (const Error& error) {
+    if (flag.is_secret()) fail("{}: {}", source.name, error.what());
+    fail("{} {:?}: {}", source.name, value, error.what());
+  }
+}
+
+void apply_in_order(std::span<const Source> sources, Settings& settings) {
+  for (auto source = sources.begin(); source != sources.end(); ++source) {
+    const auto is_rival = [&](const Source& each) { return subject_of(*each.flag) == subject_of(*source->flag); };
+    const auto rival = std::find_if(source + 1, sources.end(), is_rival);
+    const bool adds_up = std::ranges::count(kRepeatableFlags, source->flag->name()) > 0;
+    if (rival != sources.end() && !adds_up && (rival->flag != source->flag || rival->value != source->value)) {
+      settings.overruled.push_back(
+          fmt::format("{} by {}", source->name, rival->flag == source->flag ? "a later one" : rival->name));
+    }
+    apply(*source, rival == sources.end(), settings);
+  }
+}
+
+void settle_model(Settings& settings) {
+  const hub::Options& hub = settings.hub;
+  if (settings.model.empty() && hub.repo.empty()) {
+    fail("no model was given; name a GGUF file with -m, or a repository with -hf");
+  }
+  if (hub.repo.empty() && !hub.file.empty()) settings.remarks.push_back({"--hf-file"});
+  if (!settings.aliases.empty()) return;
+  settings.aliases = {hub.repo.empty() ? settings.model : hub.quant.empty() ? hub.repo : hub.repo + ":" + hub.quant};
+}
+
+void settle_engine(Settings& settings) {
+  engine::Options& engine = settings.engine;
+  if (settings.no_gpu_layers) {
+    if (engine.device.kind == engine::DeviceChoice::Kind::cuda) settings.overruled.emplace_back("--device by -ngl 0");
+    engine.device = {engine::DeviceChoice::Kind::cpu};
+  }
+  if (settings.batch) engine.ubatch = std::min(engine.ubatch, *settings.batch);
+  engine.sequences = settings.parallel.value_or(kUsualSequences);
+  engine.unified_cache = settings.unified_cache.value_or(!settings.parallel);
+}
+
+/// A mistyped path must not turn into a request to the hub.
+bool is_repo(const std::string& model) {
+  const std::string name = model.substr(0, model.find(':'));
+  std::error_code unreadable;
+  return hub::is_repo_name(name) && !lower_case(name).ends_with(".gguf") && !std::filesystem::exists(model, unreadable);
 }
 
 std::string shell_quoted(std::string_view word) {
@@ -85,7 +141,8 @@ std::string serve_line(std::span<const Choice> choices) {
   for (const auto& [flag, value] : choices) {
     line.append(" ").append(flag->name());
     if (flag->value.empty() || value.empty()) continue;
-    line.append(value.starts_with('-') ? "=" : " ").append(shell_quoted(value));
+    const std::string_view shown = flag->is_secret() ? flag->value : value;
+    line.append(shown.starts_with('-') ? "=" : " ").append(shell_quoted(shown));
   }
   return line;
 }
@@ -93,22 +150,25 @@ std::string serve_line(std::span<const Choice> choices) {
 }  // namespace
 
 Settings serve_settings(std::span<const Choice> choices, const Environment& environment) {
-  Settings settings;
-  apply_variables(environment, choices, settings);
-  for (const auto& [flag, value] : choices) apply(*flag, flag->name(), value, settings);
+  Settings settings{.hub = hub_options(environment)};
+  apply_in_order(sources_of(choices, environment, settings), settings);
+  refuse_unsupported(settings.remarks, /*on_gpu=*/false);
+  for (const auto& [name, value] : environment) {
+    if (name.starts_with(kVariablePrefix) && std::ranges::count(serve_flags(), name, variable_of) == 0) {
+      settings.unknown_variables.push_back(name);
+    }
+  }
 
-  if (settings.model.empty()) fail("no model was given; name a GGUF file with -m");
-  if (settings.aliases.empty()) settings.aliases = {settings.model};
-  if (settings.no_gpu_layers) settings.engine.device = {engine::DeviceChoice::Kind::cpu};
-  if (settings.batch) settings.engine.ubatch = std::min(settings.engine.ubatch, *settings.batch);
-  settings.engine.sequences = settings.parallel.value_or(kUsualSequences);
-  settings.engine.unified_cache = settings.unified_cache.value_or(!settings.parallel);
+  settle_model(settings);
+  settle_engine(settings);
+  std::ranges::copy(settings.keys_from_file, std::back_inserter(settings.server.api_keys));
+  settings.chat.template_variables = settings.template_choice.over(settings.chat.template_variables);
   return settings;
 }
 
 Settings run_settings(const std::string& model, std::span<const Choice> choices, const Environment& environment) {
   std::vector<Choice> all;
-  if (!model.empty()) all.push_back({&flag_named("--model"), model});
+  if (!model.empty()) all.push_back({&flag_named(is_repo(model) ? "--hf-repo" : "--model"), model});
   for (const std::string_view name : kSpeedUps) {
     const Flag& flag = flag_named(name);
     const bool decided =
@@ -122,7 +182,8 @@ Settings run_settings(const std::string& model, std::span<const Choice> choices,
 }
 
 std::string variable_of(const Flag& flag) {
-  return flag.variable.empty() ? "" : std::string(kVariablePrefix).append(flag.variable);
+  const bool is_whole = flag.variable.empty() || flag.variable.starts_with("LLAMA_");
+  return std::string(is_whole ? "" : kVariablePrefix).append(flag.variable);
 }
 
 }  // namespace headway::cli

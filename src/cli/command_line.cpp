@@ -20,7 +20,8 @@ bool is_short_word(std::string_view name) {
 }
 
 [[noreturn]] void refuse_argument(std::string_view argument) {
-  fail("{} is unknown or not supported; see --help", argument);
+  // What follows an equals sign may be a key.
+  fail("{} is unknown or not supported; see --help", argument.substr(0, argument.find('=')));
 }
 
 /// Rewrites llama-server's spellings, `-ngl` and `--top_k`, as CLI11 knows them.
@@ -50,8 +51,8 @@ void add_flag(CLI::App& command, const Flag& flag, std::vector<Choice>& choices,
     option = command.add_option_function<std::string>(joined, choose, help)->type_name(std::string(flag.value));
   }
   if (flag.value.starts_with('[')) option->expected(0, 1);
-  if (flag.help.empty()) option->group("");  // hides it
-  option->trigger_on_parse();                // keeps the order
+  if (!flag.acts()) option->group("");  // hides it
+  option->trigger_on_parse();           // keeps the order
 }
 
 CLI::App* add_server_command(CLI::App& app, const std::string& name, const std::string& help,
@@ -136,10 +137,14 @@ Command parse_command_line(std::vector<std::string> arguments, const Environment
   bench::Options bench_given;
   CLI::App* serve = add_server_command(app, "serve", "Serve a model, as the flags say", choices);
   CLI::App* run = add_server_command(app, "run", "Serve a model, with every speed-up on", choices);
-  run->add_option("MODEL", model, "The GGUF file, or its first shard; the same as -m");
+  run->add_option("MODEL", model, "A GGUF file, as with -m, or owner/repo[:quant], as with -hf");
   CLI::App* synth = add_synth_command(app, synth_options);
   CLI::App* bench = add_bench_command(app, bench_given, choices);
 
+  // Flags without a command are a launch line of llama-server's.
+  if (!arguments.empty() && arguments[0].starts_with('-') && !is_one_of(arguments[0], "-h,--help,--version")) {
+    arguments.insert(arguments.begin(), "serve");
+  }
   std::ranges::for_each(arguments, respell);
   std::ranges::reverse(arguments);  // CLI11 takes them from the back
   try {

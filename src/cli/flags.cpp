@@ -2,9 +2,12 @@
 
 #include <array>
 
+#include "base/ascii.h"
 #include "chat/chat_template.h"
 #include "chat/sampler_order.h"
+#include "cli/keys.h"
 #include "cli/values.h"
+#include "hub/names.h"
 
 namespace headway::cli {
 namespace {
@@ -13,6 +16,8 @@ using Text = std::string_view;
 using chat::SamplingChoice;
 using models::LazyMode;
 using models::LoadMode;
+
+constexpr int kLongestTimeout = std::numeric_limits<int>::max() / 1000;  // poll() takes milliseconds in an int
 
 void set_load_mode(Settings& settings, Text text) {
   settings.engine.load_mode = read_word<LoadMode>(text, {{"auto", LoadMode::mmap},
@@ -35,7 +40,7 @@ void set_lazy_mode(Settings& settings, Text text) {
 
 void set_gpu_layers(Settings& settings, Text text) {
   settings.no_gpu_layers = !is_word(text, "all") && !is_word(text, "auto") && read_integer(text, -2) == 0;
-  if (!settings.no_gpu_layers) settings.idle_flags.emplace_back("--n-gpu-layers");
+  if (!settings.no_gpu_layers) settings.remarks.push_back({"--n-gpu-layers"});
 }
 
 void set_max_tokens(Settings& settings, Text text) {
@@ -74,25 +79,73 @@ void add_breaker(Settings& settings, Text text) {
   if (text != "none") breakers->push_back(read_escaped(text));
 }
 
-template <int kNeutral>
-void require_neutral(Settings& /*settings*/, Text text) {
-  if (read_number(text) != kNeutral) fail("that sampler is not supported; leave it out, or set it to {}", kNeutral);
+void set_repo(Settings& settings, Text text) {
+  const size_t colon = std::min(text.find(':'), text.size());
+  settings.hub.repo = text.substr(0, colon);
+  settings.hub.quant = text.substr(std::min(colon + 1, text.size()));
+  if (!hub::is_repo_name(settings.hub.repo)) fail("expected owner/repo or owner/repo:quant");
+  settings.model.clear();
+}
+
+void set_model(Settings& settings, Text text) {
+  settings.model = text;
+  settings.hub.repo.clear();
+}
+
+void set_verbosity(Settings& settings, Text text) {
+  using enum log::Level;
+  constexpr std::array kLevels{error, error, warning, info, debug};
+  settings.log_level = kLevels.at(std::min<size_t>(read_integer(text, 0), kLevels.size() - 1));
+}
+
+void set_reasoning(Settings& settings, Text text) {
+  settings.template_choice.thinking = is_word(text, "auto") ? std::nullopt : std::optional(read_switch(text));
+}
+
+void set_reasoning_format(Settings& settings, Text text) {
+  settings.chat.split_reasoning = read_word<bool>(text, {{"auto", true}, {"deepseek", true}, {"none", false}});
+}
+
+void set_effort(Settings& settings, Text text) {
+  if (!is_visible_ascii(text)) fail("expected a word, such as low");
+  settings.template_choice.effort = is_word(text, "default") ? std::nullopt : std::optional(lower_case(text));
 }
 
 // clang-format off
 constexpr auto kFlags = std::to_array<Flag>({
-    {"-m,--model", "MODEL", "FILE", "The GGUF file, or its first shard",
-     [](Settings& s, Text t) { s.model = t; }},
+    {"-m,--model", "MODEL", "FILE", "The GGUF file, or its first shard", set_model},
+    {"-hf,-hfr,--hf-repo", "HF_REPO", "OWNER/REPO[:QUANT]", "A model on Hugging Face (default quantisation: Q4_K_M)",
+     set_repo},
+    {"-hff,--hf-file", "HF_FILE", "FILE", "The file in that repository, in place of a quantisation",
+     [](Settings& s, Text t) { s.hub.file = t; }},
+    {"-hft,--hf-token", "", "TOKEN", "The token for Hugging Face (default: HF_TOKEN, else that of `hf auth login`)",
+     [](Settings& s, Text t) { s.hub.token = t; }},
+    {"--offline", "OFFLINE", "", "Take a Hugging Face model from the cache, and make no request",
+     [](Settings& s, Text t) { s.hub.offline |= read_switch(t); }},
     {"-a,--alias", "ALIAS", "NAMES", "The model's name in the API (default: its path)",
      [](Settings& s, Text t) { s.aliases = read_list(t); }},
     {"--host", "HOST", "HOST", "The address to listen on (default: 127.0.0.1)",
      [](Settings& s, Text t) { s.server.host = t; }},
     {"--port", "PORT", "N", "The port, or 0 for any free one (default: 8080)",
      [](Settings& s, Text t) { s.server.port = read_integer(t, 0, 65535); }},
+    {"--api-key", "LLAMA_API_KEY", "KEYS", "Keys, separated by commas, of which a request needs one",
+     [](Settings& s, Text t) { s.server.api_keys = read_keys(t); }},
+    {"--api-key-file", "API_KEY_FILE", "FILE", "More keys, one on each line",
+     [](Settings& s, Text t) { s.keys_from_file = read_key_file(t); }},
     {"--cors-origins", "CORS_ORIGINS", "ORIGINS", "Web pages that may use the server, or * for all (default: none)",
      [](Settings& s, Text t) { s.server.cors_origins = read_list(t); }},
     {"--sse-ping-interval", "SSE_PING_INTERVAL", "SECONDS",
      "Silence after which a stream is sent a comment, or -1 for never (default: 30)", set_ping_interval},
+    {"-to,--timeout", "TIMEOUT", "SECONDS", "How long a client may stall in sending or reading (default: 60)",
+     [](Settings& s, Text t) { s.server.timeout = std::chrono::seconds(read_integer(t, 1, kLongestTimeout)); }},
+    {"--slots", "ENDPOINT_SLOTS", "", "Serve /slots (default: on)",
+     [](Settings& s, Text t) { s.server.with_slots = read_switch(t); }},
+    {"--no-slots", "", "", "The opposite",
+     [](Settings& s, Text) { s.server.with_slots = false; }},
+    {"--webui,--ui", "UI", "", "Serve the page at / (default: on)",
+     [](Settings& s, Text t) { s.server.with_page = read_switch(t); }},
+    {"--no-webui,--no-ui", "", "", "The opposite",
+     [](Settings& s, Text) { s.server.with_page = false; }},
 
     {"-dev,--device", "DEVICE", "DEVICE", "CUDA0, CUDA1, ..., or none for the CPU (default: auto)",
      [](Settings& s, Text t) { s.engine.device = read_device(t); }},
@@ -100,6 +153,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      set_gpu_layers},
     {"-c,--ctx-size", "CTX_SIZE", "N", "Tokens of context (default: the model's own, or what fits)",
      [](Settings& s, Text t) { s.engine.context = read_count(t); }},
+    {"-fit,--fit", "FIT", "[MODE]", "off keeps the model's own context, even if it does not fit (default: on)",
+     [](Settings& s, Text t) { s.fit_context = read_switch(t); }},
     {"-ub,--ubatch-size", "UBATCH", "N", "Prompt tokens in one pass (default: 512)",
      [](Settings& s, Text t) { s.engine.ubatch = read_integer(t, 1); }},
     {"-b,--batch-size", "BATCH", "N", "A ceiling on --ubatch-size",
@@ -169,44 +224,42 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.chat.sampling.samplers = chat::order_from_letters(t); }},
     {"-s,--seed", "", "N", "The seed of requests that give none (default: -1, a random one each)",
      [](Settings& s, Text t) { s.chat.sampling.seed = read_seed(t); }},
+    {"--cache-prompt", "CACHE_PROMPT", "", "Continue from an earlier request's state (default: on)",
+     [](Settings& s, Text t) { s.chat.reuse_prefix = read_switch(t); }},
+    {"--no-cache-prompt", "", "", "The opposite",
+     [](Settings& s, Text) { s.chat.reuse_prefix = false; }},
     {"--chat-template-file", "CHAT_TEMPLATE_FILE", "FILE", "A Jinja template to use in place of the model's",
      [](Settings& s, Text t) { s.chat.template_file = t; }},
     {"--chat-template-kwargs", "CHAT_TEMPLATE_KWARGS", "JSON", "Variables for the chat template",
      set_template_variables},
+    {"-rea,--reasoning", "REASONING", "[MODE]", "on, off, or auto for the template's choice (default: auto)",
+     set_reasoning},
+    {"--reasoning-effort", "REASONING_EFFORT", "LEVEL", "A level that the template knows, or none", set_effort},
+    {"--reasoning-format", "THINK", "FORMAT", "deepseek, or none to leave the reasoning in the content (default: auto)",
+     set_reasoning_format},
+    {"--reasoning-preserve", "REASONING_PRESERVE", "", "Keep earlier turns' reasoning (default: the template's choice)",
+     [](Settings& s, Text t) { s.template_choice.preserve_thinking = read_switch(t); }},
+    {"--no-reasoning-preserve", "", "", "The opposite",
+     [](Settings& s, Text) { s.template_choice.preserve_thinking = false; }},
 
-    {"-v,--verbose", "", "", "Log more",
-     [](Settings& s, Text t) { s.verbose = read_switch(t); }},
-
-    // Those without help are there for the sake of llama-server's launch lines.
-    {"--mirostat", "", "N", "", require_neutral<0>},
-    {"--dynatemp-range", "", "X", "", require_neutral<0>},
-    {"--adaptive-target", "", "X", "", require_neutral<-1>},
-    {"--mirostat-lr", "", "X"},
-    {"--mirostat-ent", "", "X"},
-    {"--dynatemp-exp", "", "X"},
-    {"--adaptive-decay", "", "X"},
-    {"--metrics", "ENDPOINT_METRICS"},
-    {"-bs,--backend-sampling", "BACKEND_SAMPLING"},
-    {"-fa,--flash-attn", "FLASH_ATTN", "[MODE]"},
-    {"--jinja"},
-    {"-cb,--cont-batching"},
-    {"-kvo,--kv-offload"},
-    {"--no-context-shift"},
-    {"--no-warmup"},
-    {"--offline"},
-    {"--no-ui,--no-webui"},
-    {"--no-mmproj"},
-    {"--no-mmproj-offload"},
-    {"-tb,--threads-batch", "", "N"},
-    {"--threads-http", "", "N"},
-    {"--prio", "", "N"},
-    {"--poll", "", "N"},
-    {"--log-colors", "", "MODE"},
+    {"-v,--log-verbose,--verbose", "", "", "Log more",
+     [](Settings& s, Text) { s.log_level = log::Level::debug; }},
+    {"-lv,--log-verbosity,--verbosity", "LOG_VERBOSITY", "N", "1 logs errors, 2 warnings too, 4 all (default: 3)",
+     set_verbosity},
+    {"--log-file", "LOG_FILE", "FILE", "Also add the log to this file",
+     [](Settings& s, Text t) { s.log_file = t; }},
 });
 // clang-format on
 
 }  // namespace
 
-std::span<const Flag> serve_flags() { return kFlags; }
+std::span<const Flag> serve_flags() {
+  static const std::vector<Flag> all = [] {
+    std::vector<Flag> flags(kFlags.begin(), kFlags.end());
+    std::ranges::copy(inert_flags(), std::back_inserter(flags));
+    return flags;
+  }();
+  return all;
+}
 
 }  // namespace headway::cli

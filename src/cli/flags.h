@@ -12,15 +12,26 @@ inline constexpr int kMaxThreads = 1024;
 /// A flag of `serve` and `run`, under llama-server's names.
 struct Flag {
   std::string_view names;     // separated by commas; the last is the usual one
-  std::string_view variable;  // what follows LLAMA_ARG_, if the environment can set it
+  std::string_view variable;  // if the environment can set it: what follows LLAMA_ARG_, or a whole name from LLAMA_ on
   std::string_view value;     // its name in the help; none for a switch, and in [brackets] if it may be left out
-  std::string_view help;
-  /// A switch gets "1" from the command line. Null for a flag that has nothing to do.
+  std::string_view help;      // none for a flag that does not act
+  /// A switch gets "1" from the command line. A flag that does not act may still check its value here.
   void (*apply)(Settings& settings, std::string_view value) = nullptr;
 
+  // For a flag that does not act.
+  Lack lack;
+  std::string_view harmless;  // values that ask for nothing, separated by commas; a switch's is off, unless "on"
+
   [[nodiscard]] std::string_view name() const { return names.substr(names.rfind(',') + 1); }
+  [[nodiscard]] bool acts() const { return !help.empty(); }
+  /// No message may repeat its value.
+  [[nodiscard]] bool is_secret() const { return value == "KEYS" || value == "TOKEN"; }
 };
 
+/// llama-server's flags that do not act here.
+std::span<const Flag> inert_flags();
+
+/// Those that act, and then the inert ones.
 std::span<const Flag> serve_flags();
 
 }  // namespace headway::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <memory>
 
 #include "base/error.h"
 
@@ -19,6 +20,8 @@ class StopSignals {
 
   /// Throws Interrupted if one has come. Safe on any thread.
   static void check();
+  /// While the result lives, one ends the process at once.
+  [[nodiscard]] std::shared_ptr<void> let_through() const;
   /// Waits for one. After that, a second one ends the process at once.
   void wait() const;
 

@@ -1,10 +1,11 @@
 #include "cli/values.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <ranges>
+
+#include "base/ascii.h"
 
 namespace headway::cli {
 namespace {
@@ -53,9 +54,7 @@ bool read_switch(std::string_view text) {
 std::vector<std::string> read_list(std::string_view text) {
   std::vector<std::string> items;
   for (const auto part : std::views::split(text, ',')) {
-    const std::string_view item(part.begin(), part.end());
-    const size_t first = item.find_first_not_of(' ');
-    if (first != std::string_view::npos) items.emplace_back(item.substr(first, item.find_last_not_of(' ') + 1 - first));
+    if (const std::string_view item = trimmed({part.begin(), part.end()}); !item.empty()) items.emplace_back(item);
   }
   return items;
 }
@@ -90,8 +89,13 @@ std::string read_escaped(std::string_view text) {
   return plain;
 }
 
-bool is_word(std::string_view text, std::string_view lower_case_word) {
-  return std::ranges::equal(text, lower_case_word, {}, [](unsigned char c) { return std::tolower(c); });
+bool is_word(std::string_view text, std::string_view lower_case_word) { return lower_case(text) == lower_case_word; }
+
+bool is_one_of(std::string_view text, std::string_view list) {
+  const auto number = parse<double>(text);
+  return std::ranges::any_of(read_list(list), [&](const std::string& item) {
+    return is_word(text, item) || (number && number == parse<double>(item));
+  });
 }
 
 }  // namespace headway::cli

@@ -33,6 +33,8 @@ chat::Bias read_bias(std::string_view text);
 std::string read_escaped(std::string_view text);
 
 bool is_word(std::string_view text, std::string_view lower_case_word);
+/// Whether it is one of the lower-case words or the numbers in `list`, which commas separate.
+bool is_one_of(std::string_view text, std::string_view list);
 
 template <class T>
 T read_word(std::string_view text, std::initializer_list<std::pair<std::string_view, T>> meanings) {

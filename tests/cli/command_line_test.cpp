@@ -140,19 +140,132 @@ TEST(Serve, ReadsSwitchesFromVariables) {
   }
 }
 
+Words sources(const Settings& settings, Verdict verdict) {
+  Words found;
+  for (const auto& [source, lack] : settings.remarks) {
+    if (lack.verdict == verdict) found.push_back(source);
+  }
+  return found;
+}
+
 TEST(Serve, NamesWhatHasNoEffect) {
-  const Settings settings = serve("-fa -bs -fa on --jinja -ngl 99", {{"LLAMA_ARG_FIT", "off"}, {"HOME", "/"}});
-  EXPECT_EQ(settings.idle_flags,
-            (Words{"--flash-attn", "--backend-sampling", "--flash-attn", "--jinja", "--n-gpu-layers"}));
-  EXPECT_EQ(settings.unknown_variables, Words{"LLAMA_ARG_FIT"});
+  const Settings settings = serve("-fa -bs -fa on --jinja -ngl 99 -ncmoe 40 -ot exps=CPU",
+                                  {{"LLAMA_ARG_NUMA", "isolate"}, {"LLAMA_ARG_NEW", "1"}, {"HOME", "/"}});
+  EXPECT_EQ(sources(settings, Verdict::idle), (Words{"LLAMA_ARG_NUMA", "--backend-sampling", "--flash-attn", "--jinja",
+                                                     "--n-gpu-layers", "--n-cpu-moe", "--override-tensor"}));
+  EXPECT_EQ(settings.unknown_variables, Words{"LLAMA_ARG_NEW"});
+}
+
+TEST(Serve, LetsHarmlessValuesOfUnsupportedFlagsPass) {
+  const Settings settings = serve(
+      "-ctk q8_0 -ctk F16 --dynatemp-range 0.0 --reasoning-budget -1 -cram 0 -sm layer -mg 0 --spec-type none "
+      "--context-shift --no-context-shift",
+      {{"LLAMA_ARG_EMBEDDINGS", "false"}, {"LLAMA_ARG_JINJA", "1"}});
+  EXPECT_EQ(sources(settings, Verdict::idle).size(), 10);
+  EXPECT_EQ(settings.remarks.size(), 10);
+}
+
+TEST(Serve, WarnsWhereOnlyAnEffectIsMissing) {
+  EXPECT_EQ(
+      sources(serve("-cram -1 -ctxcp 32 --spec-type draft-mtp,ngram-mod --sleep-idle-seconds 9"), Verdict::missing),
+      (Words{"--cache-ram", "--ctx-checkpoints", "--spec-type", "--sleep-idle-seconds"}));
+}
+
+TEST(Serve, RefusesWhatWouldChangeAnswersOrDropAProtection) {
+  for (const std::string flag : {"--lora a",
+                                 "--control-vector a",
+                                 "--rope-scale 2",
+                                 "--yarn-orig-ctx 4096",
+                                 "--override-kv a=int:1",
+                                 "--context-shift",
+                                 "--no-jinja",
+                                 "--grammar a",
+                                 "--json-schema {}",
+                                 "--cache-type-v q4_0",
+                                 "--mmproj a",
+                                 "--embeddings",
+                                 "--rerank",
+                                 "--models-dir a",
+                                 "--tools all",
+                                 "--agent",
+                                 "--mcp-servers-json {}",
+                                 "--model-url a",
+                                 "--rpc a",
+                                 "--ssl-key-file a",
+                                 "--draft-max 8",
+                                 "--reasoning-budget 0"}) {
+    expect_refusal("serve -m m " + flag, flag.substr(0, flag.find(' ')) + ": ");
+  }
+  expect_refusal("serve -m m --spec-type draft-mtp,draft-eagle3", "draft-eagle3 is not supported");
+  expect_refusal("serve -m m", "LLAMA_ARG_SSL_CERT_FILE: TLS", {{"LLAMA_ARG_SSL_CERT_FILE", "a"}});
+  expect_refusal("serve -m m", "LLAMA_ARG_JINJA: ", {{"LLAMA_ARG_JINJA", "off"}});
+  expect_refusal("serve -m m -ctk q8_0 -ctv q8_0", "--cache-type-k, --cache-type-v: the cache is f16 only");
+}
+
+TEST(Serve, RefusesSomeFlagsOnlyOnAGpu) {
+  for (const std::string flag : {"--moe-expert-cache-size 56", "--fit-target 2048", "--split-mode row",
+                                 "--tensor-split 3,1", "--main-gpu 1", "--no-kv-offload"}) {
+    const Settings settings = serve(flag);
+    EXPECT_EQ(sources(settings, Verdict::refused_on_gpu), Words{flag.substr(0, flag.find(' '))});
+    EXPECT_THROW(refuse_unsupported(settings.remarks, /*on_gpu=*/true), Error) << flag;
+  }
+}
+
+TEST(Serve, NamesWhatIsOverruled) {
+  EXPECT_EQ(serve("--no-mmap --mlock -c 1 -c 2 -t 2 -t 2 -l 1+1 -l 2+1", {{"LLAMA_ARG_THREADS", "9"}}).overruled,
+            (Words{"LLAMA_ARG_THREADS by --threads", "--no-mmap by --mlock", "--ctx-size by a later one"}));
+}
+
+TEST(Serve, IsTheCommandOfALineThatStartsWithAFlag) {
+  EXPECT_EQ(std::get<Settings>(parse("-m m.gguf -c 9")).engine.context, 9);
+}
+
+TEST(Serve, TurnsReasoningFlagsIntoTemplateVariables) {
+  const auto variables = [](const std::string& flags) { return serve(flags).chat.template_variables; };
+  EXPECT_EQ(variables("-rea auto --reasoning-effort default"), "{}");
+  EXPECT_EQ(variables(R"(-rea off --chat-template-kwargs {"enable_thinking":true,"a":1})"),
+            R"({"enable_thinking":false,"a":1})");
+  EXPECT_EQ(variables("--reasoning-effort Low --no-reasoning-preserve"),
+            R"({"reasoning_effort":"low","preserve_thinking":false})");
+  EXPECT_EQ(variables("--reasoning-effort none"), R"({"enable_thinking":false})");
+}
+
+TEST(Serve, ReadsKeysAndNeverRepeatsThem) {
+  EXPECT_EQ(serve("", {{"LLAMA_API_KEY", "a, b\r"}}).server.api_keys, (Words{"a", "b"}));
+  EXPECT_EQ(serve("--api-key c", {{"LLAMA_API_KEY", "a"}}).server.api_keys, Words{"c"});
+  expect_refusal("serve -m m --api-key ,", "--api-key: expected a key");
+  expect_refusal("serve -m m", "LLAMA_API_KEY: a key must be", {{"LLAMA_API_KEY", "two words"}});
+  expect_refusal("serve -m m --apikey=secret", "--apikey is unknown");
+  EXPECT_TRUE(std::get<Settings>(parse("run m.gguf --api-key secret -hft secret"))
+                  .serve_line.ends_with("--api-key KEYS --hf-token TOKEN"));
+}
+
+TEST(Serve, FindsTheHubsCacheAsItsOwnLibraryDoes) {
+  const auto cache = [](const Environment& environment) { return serve("", environment).hub.cache; };
+  EXPECT_EQ(cache({{"HOME", "/h"}}), "/h/.cache/huggingface/hub");
+  EXPECT_EQ(cache({{"HOME", "/h"}, {"XDG_CACHE_HOME", "/x"}}), "/x/huggingface/hub");
+  EXPECT_EQ(cache({{"HOME", "/h"}, {"XDG_CACHE_HOME", "/x"}, {"HF_HOME", "~/f"}}), "/h/f/hub");
+  EXPECT_EQ(cache({{"HF_HOME", "/f"}, {"HF_HUB_CACHE", "/c"}}), "/c");
+  EXPECT_EQ(cache({}), "");
+}
+
+TEST(Run, TellsARepositoryFromAFile) {
+  const auto repo = std::get<Settings>(parse("run owner/Repo-GGUF:q8_0", {{"LLAMA_ARG_MODEL", "m.gguf"}}));
+  EXPECT_EQ((Words{repo.model, repo.hub.repo, repo.hub.quant}), (Words{"", "owner/Repo-GGUF", "q8_0"}));
+  EXPECT_EQ(repo.aliases, Words{"owner/Repo-GGUF:q8_0"});
+  for (const std::string path : {"models/missing.GGUF", "docs/flags.md", "./missing", "/missing", "a/b/c"}) {
+    EXPECT_EQ(std::get<Settings>(parse("run " + path)).model, path);
+  }
+  for (const std::string name : {"repo", "a/b/c", "../b", "a/..", "a--b/c", "a/b?c"}) {
+    expect_refusal("serve -hf " + name, "expected owner/repo");
+  }
 }
 
 TEST(Serve, NamesTheMistake) {
   expect_refusal("serve", "-m");
   expect_refusal("sreve", "sreve");
   expect_refusal("serve -m", "--model");
-  expect_refusal("serve -m m -ctk q8_0", "-ctk");
-  expect_refusal("serve -m m --lora a.gguf", "--lora");
+  expect_refusal("serve -m m -xyz 1", "-xyz");
   expect_refusal("serve -m m stray", "stray");
   expect_refusal("serve -m m --ple-prefetch=0", "ple-prefetch");
   expect_refusal("serve -m m -c 4k", R"(--ctx-size "4k")");
@@ -169,7 +282,6 @@ TEST(Serve, NamesTheMistake) {
     expect_refusal("serve -m m -l " + bias, "15043+1");
   expect_refusal("serve -m m --chat-template-kwargs [1]", "JSON object");
   expect_refusal("serve -m m", "LLAMA_ARG_PLE_PREFETCH", {{"LLAMA_ARG_PLE_PREFETCH", "maybe"}});
-  expect_refusal("serve -m m", "LLAMA_API_KEY", {{"LLAMA_API_KEY", "secret"}});
 }
 
 TEST(Run, TurnsOnEachSpeedUpUnlessItsVariableIsZero) {

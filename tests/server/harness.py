@@ -17,11 +17,22 @@ RUNNING, QUEUED = "llamacpp:requests_processing", "llamacpp:requests_deferred"
 
 
 def environment(variables=None):
-    return {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")} | (variables or {})
+    """Without the user's settings, and offline, so that no test reaches a hub but its own."""
+    ours = {name: value for name, value in os.environ.items() if not name.startswith(("LLAMA_", "HF_"))}
+    return ours | {"HF_HUB_OFFLINE": "1"} | (variables or {})
 
 
-def headway(*arguments):
-    return subprocess.run([HEADWAY, *arguments], capture_output=True, text=True, timeout=PATIENCE, env=environment())
+def headway(*arguments, variables=None, **options):
+    command = [HEADWAY, *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE, env=environment(variables), **options
+    )
+
+
+def assert_fails(result, cause):
+    assert result.returncode == 1
+    (line,) = result.stderr.splitlines()
+    assert cause in line
 
 
 def send(port, method, path, body=None, headers=None):

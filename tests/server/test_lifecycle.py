@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.harness import HEADWAY, PATIENCE, Reply, Server, environment, headway, send
+from tests.server.harness import HEADWAY, PATIENCE, Reply, Server, assert_fails, environment, headway, send
 
 ENDLESS = {"prompt": " b", "ignore_eos": True}
 
@@ -144,12 +144,6 @@ def test_while_loading_the_port_answers_503_and_a_signal_stops_the_load(model):
         process.kill()
 
 
-def assert_fails(result, cause):
-    assert result.returncode == 1
-    (line,) = result.stderr.splitlines()
-    assert cause in line
-
-
 def test_a_taken_port(server, model):
     assert_fails(headway("serve", "-m", model, "--port", str(server.port)), "already in use")
 
@@ -159,7 +153,7 @@ def test_a_bad_flag(model, tmp_path):
     template.write_text("{% if %}")
     serve = ("serve", "-m", model, "--port", "0")
     assert_fails(headway(*serve, "--lora", "x"), "--lora")
-    assert_fails(headway(*serve, "--cors-origins", "localhost"), "--cors-origins")
+    assert_fails(headway(*serve, "--cors-origins", "chat.example"), "--cors-origins")
     assert_fails(headway(*serve, "--chat-template-file", template), "broken.jinja: line 1")
     assert_fails(headway("synth", "huge", "-o", tmp_path), "tiny")
 

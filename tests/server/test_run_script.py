@@ -24,6 +24,7 @@ install_model() { echo -n "download, "; model=default.gguf; }
         ("-m my.gguf", "", "run -m my.gguf"),
         ("-c 9 --model my.gguf", "", "run -c 9 --model my.gguf"),
         ("--model=my.gguf", "", "run --model=my.gguf"),
+        ("-hf owner/repo", "", "run -hf owner/repo"),
         ("", "my.gguf", "run"),
         ("synth tiny", "", "synth tiny"),
     ],

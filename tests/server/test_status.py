@@ -1,4 +1,4 @@
-"""/props and /metrics: which paths are active, why the others are not, and what the engine has done."""
+"""/props, /metrics and /slots: which paths are active, why the others are not, and what the engine has done."""
 
 import gguf
 import pytest
@@ -93,6 +93,8 @@ def test_metrics_add_up_the_requests(model, overlap):
     ngram, heads = (keys[f"qwen4exp.ple.{key}"].contents() for key in ("ngram_size", "heads_per_ngram"))
     steps = total("predicted_n") - len(timings) + overlap
     assert series.pop("headway:ple_read_seconds_total") > 0
+    assert 2**20 < series.pop("headway:resident_memory_bytes") < 2**32
+    assert series.pop("headway:available_memory_bytes") > 2**20
     assert series.pop("headway:idle_between_steps_seconds_total") > 0
     assert (series.pop("headway:idle_waiting_for_rows_seconds_total") > 0) == overlap
     assert {name: value for name, value in series.items() if "path_active" not in name} == {
@@ -112,3 +114,32 @@ def test_metrics_add_up_the_requests(model, overlap):
         **{f'headway:boundary_waits_total{{cause="{cause}"}}': 0 for cause in CAUSES},
         "headway:ple_rows_read_total": (3 * len(PROMPT) + steps) * (ngram - 1) * heads,
     }
+
+
+def test_slots_count_a_running_request_and_hold_none_of_its_text(model):
+    with Server("serve", "-m", model, "-c", "200000", "-np", "2") as server:
+        idle = [{"id": index, "n_ctx": 100000, "is_processing": False} for index in range(2)]
+        assert server.get("/slots").json == idle
+        server.complete(PROMPT[:30], n_predict=0)
+        connection = server.send("/completion", {"prompt": PROMPT, "ignore_eos": True, "stream": True})
+        assert connection.getresponse().readline().startswith(b"data: ")
+        busy, other = server.get("/slots").json
+        connection.close()
+        decoded = busy["next_token"][0]["n_decoded"]
+        assert decoded > 0
+        assert busy == idle[0] | {
+            "is_processing": True,
+            "n_prompt_tokens": 40,
+            "n_prompt_tokens_cache": 30,
+            "n_prompt_tokens_processed": 10,
+            "next_token": [{"has_next_token": True, "n_remain": 100000 - 40 - decoded, "n_decoded": decoded}],
+        }
+        assert other == idle[1]
+        server.wait_for_requests(running=0)
+        assert server.get("/slots").json == idle
+
+
+def test_slots_and_the_page_can_be_turned_off(model):
+    with Server("serve", "-m", model, "--no-slots", "--no-webui") as server:
+        assert server.get("/slots").error["type"] == "not_supported_error"
+        assert server.get("/").status == 404

@@ -1,0 +1,123 @@
+"""API keys, web pages and stalled clients."""
+
+import socket
+
+import openai
+import pytest
+
+from tests.server.harness import PATIENCE, Reply, Server, assert_fails, headway, send
+
+COMPLETION = {"prompt": " b", "n_predict": 1}
+KEY = {"X-Api-Key": "first-secret"}
+
+
+@pytest.fixture(scope="module")
+def locked(model):
+    with Server("run", model, "-v", "--api-key", "first-secret,second-secret", "--cors-origins", "localhost") as server:
+        yield server
+    assert "secret" not in server.log
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        KEY,
+        {"Authorization": "Bearer second-secret"},
+        {"authorization": "bearer  first-secret"},
+        KEY | {"Authorization": "Bearer for-the-proxy"},
+    ],
+)
+def test_either_header_may_carry_any_key(locked, headers):
+    assert locked.post("/completion", COMPLETION, headers).status == 200
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {},
+        {"X-Api-Key": ""},
+        {"X-Api-Key": "first"},
+        {"X-Api-Key": "first-secret2"},
+        {"X-Api-Key": "FIRST-SECRET"},
+        {"Authorization": "Bearer"},
+        {"Authorization": "first-secret"},
+        {"Authorization": "Bearer first-secret,second-secret"},
+    ],
+)
+def test_anything_else_is_refused(locked, headers):
+    reply = locked.post("/completion", COMPLETION, headers)
+    assert (reply.status, reply.error["type"]) == (401, "authentication_error")
+    assert reply.headers["WWW-Authenticate"] == "Bearer"
+    assert "secret" not in reply.text
+
+
+def test_only_health_and_the_page_are_open(locked):
+    assert {locked.get(path).status for path in ("/health", "/v1/health?a=b", "/", "/page/main.js")} == {200}
+    for path in ("/v1/models", "/props", "/metrics", "/slots"):
+        assert (locked.get(path).status, locked.get(path, KEY).status) == (401, 200)
+
+
+def test_the_openai_client_understands_a_refusal(locked):
+    with pytest.raises(openai.AuthenticationError):
+        locked.client.models.list()
+    assert len(locked.client.with_options(api_key="second-secret").models.list().data) == 1
+
+
+def test_a_page_that_is_let_in_needs_a_key_but_not_for_its_preflight(locked):
+    page = {"Origin": "http://localhost:3000"}
+    preflight = Reply(send(locked.port, "OPTIONS", "/completion", None, page))
+    refusal = locked.post("/completion", COMPLETION, page)
+    assert (preflight.status, refusal.status) == (204, 401)
+    assert {reply.headers["Access-Control-Allow-Origin"] for reply in (preflight, refusal)} == {page["Origin"]}
+    assert locked.post("/completion", COMPLETION, KEY | page).status == 200
+    assert locked.post("/completion", COMPLETION, KEY | {"Origin": "http://localhost.example"}).status == 403
+
+
+@pytest.mark.parametrize(
+    ("origin", "host", "status"),
+    [
+        ("http://localhost:8080", "localhost:8080", 200),
+        ("http://[::1]:8080", "[::1]:8080", 200),
+        ("http://localhost:3000", "localhost:8080", 403),
+        ("http://foreign.example", "foreign.example", 403),
+    ],
+)
+def test_the_servers_own_page_is_let_in(server, origin, host, status):
+    assert server.post("/completion", COMPLETION, {"Origin": origin, "Host": host}).status == status
+
+
+def test_a_key_file_as_an_editor_saves_it(model, tmp_path):
+    path = tmp_path / "keys.txt"
+    path.write_bytes("\ufeffone\r\n\r\n# a comment, café\r\n \ttwo \r\nthree".encode())
+    variables = {"LLAMA_ARG_API_KEY_FILE": str(path), "LLAMA_API_KEY": "four"}
+    with Server("serve", "-m", model, variables=variables) as server:
+        assert {server.get("/props", {"X-Api-Key": key}).status for key in ("one", "two", "three", "four")} == {200}
+        assert server.get("/props").status == 401
+        assert "API keys 4\n" in server.log
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\r\n# none yet\r\n", "has no key"),
+        (b"fine\nsecret # for the laptop\n", "line 2"),
+        ("secret".encode("utf-16"), "UTF-8"),
+        (None, "No such file"),
+    ],
+)
+def test_a_bad_key_file_never_opens_the_server(model, tmp_path, content, cause):
+    path = tmp_path / "keys.txt"
+    if content:
+        path.write_bytes(content)
+    result = headway("serve", "-m", model, "--port", "0", "--api-key-file", path)
+    assert_fails(result, cause)
+    assert "secret" not in result.stderr.replace(str(path), "")
+
+
+def test_timeout_ends_a_stalled_request(model):
+    with (
+        Server("serve", "-m", model, "--timeout", "1") as server,
+        socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE / 4) as client,
+    ):
+        client.sendall(b"POST /completion HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{")
+        assert client.recv(4096).startswith(b"HTTP/1.1 400")

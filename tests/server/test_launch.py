@@ -1,0 +1,93 @@
+"""llama-server's launch lines, and what the start-up log says of them."""
+
+import re
+
+import gguf
+import pytest
+
+from tests.server.harness import Server, assert_fails, headway
+
+# As users have published them, without the model.
+FORK = """-md MTP.gguf --spec-type draft-mtp --spec-draft-n-max 2 --offline -c 65536 -b 512 -ub 512 -np 1 -t 12 -ngl all
+    -fa on -fit off --load-mode none --lazy-mode on --moe-expert-cache-size 56 -ctk f16 -ctv f16 -kvo --cache-ram 0
+    --jinja --no-warmup --backend-sampling --decode-overlap --decode-boundary-overlap --ple-prefetch
+    --phase-aware-workspace --live-context-workspace --host 127.0.0.1 --port 8080"""
+FORK_ON_A_SMALL_CARD = """--ctx-size 81920 -ngl all -fit off --moe-expert-cache-size 40 --spec-draft-model MTP.gguf
+    --spec-type draft-mtp --spec-draft-n-max 2 --cache-type-k-draft q8_0 --cache-type-v-draft q8_0 --cache-type-k q8_0
+    --cache-type-v q8_0 --flash-attn on --load-mode none --lazy-mode on --no-mmproj-offload --threads 12 --parallel 1
+    --backend-sampling --decode-overlap --decode-boundary-overlap --cache-ram 0 -b 1536 -ub 1536
+    --spec-draft-ubatch-size 512 --temp 1.0 --top-k 20 --min-p 0.0"""
+UPSTREAM = "-c 200000 -b 4096 -ub 4096 -ncmoe 40 --fit off --load-mode none -ctk q8_0 -ctv q8_0 -np 1 --jinja"
+OLD_SPELLINGS = """-md MTP-shared.gguf --n-gpu-layers all --fit off --ctx-size 150000 --n-cpu-moe 999 --min-p 0.0
+    --temp 1 --top-p 0.95 --top-k 20 -ctkd q8_0 -ctvd q8_0 --flash-attn on --batch-size 1280 --ubatch-size 1280
+    --threads 8 --threads-batch 8 --no-mmap --mlock --parallel 1 --prio 2 --log-colors off --kv-unified --metrics
+    --spec-type draft-mtp --spec-draft-n-max 2 --reasoning on --jinja"""
+
+MTP = {"--spec-draft-model", "--spec-type", "--spec-draft-n-max"}
+EXPERT_CACHE = {"--moe-expert-cache-size"}
+CACHE_TYPES = "--cache-type-k, --cache-type-v"
+
+
+def flags_after(words, log):
+    return {flag for line in re.findall(f"{words} ([^:\n]*)", log) for flag in line.split(", ")}
+
+
+@pytest.mark.parametrize(
+    ("line", "refused", "refused_on_a_gpu", "ignored", "context"),
+    [
+        (FORK, None, EXPERT_CACHE, MTP, 65536),
+        (FORK_ON_A_SMALL_CARD, CACHE_TYPES, EXPERT_CACHE, MTP, 81920),
+        (UPSTREAM, CACHE_TYPES, set(), set(), 200000),
+        (OLD_SPELLINGS, None, set(), MTP, 150000),
+    ],
+    ids=["fork", "small card", "upstream", "old spellings"],
+)
+def test_real_lines_trip_only_on_what_is_not_built(model, line, refused, refused_on_a_gpu, ignored, context):
+    arguments = ["-m", model, *line.split()]
+    if refused:
+        assert_fails(headway(*arguments, "-dev", "none", "--port", "0"), f"headway: {refused}: ")
+        arguments += ["-ctk", "f16", "-ctv", "f16"]
+    for flag in refused_on_a_gpu:
+        assert_fails(headway(*arguments, "-dev", "CUDA0", "--port", "0"), f"headway: {flag}: ")
+    with Server(*arguments, "-dev", "none") as server:
+        assert server.complete(n_predict=2)["tokens_predicted"] == 2
+        assert server.get("/slots").json[0]["n_ctx"] == context
+    assert flags_after("W ignoring", server.log) == ignored
+    assert flags_after("without meaning on the CPU:", server.log) == refused_on_a_gpu
+    assert server.log.count("nothing to do for") == 1
+
+
+def test_the_log_gives_the_settings_in_effect(model):
+    with Server("serve", "-m", model, "-ub", "999", "-b", "64", "-t", "1", "--mlock", "--no-mmap") as server:
+        assert "settings: ubatch 64, threads 1, load mode none, API keys 0\n" in server.log
+        assert "overruled: --mlock by --no-mmap\n" in server.log
+
+
+def test_fit_off_asks_for_the_models_own_context(model):
+    trained = gguf.GGUFReader(model).fields["qwen4exp.context_length"].contents()
+    with Server("serve", "-m", model, "--fit", "off") as server:
+        assert server.get("/slots").json[0]["n_ctx"] == trained
+
+
+def test_the_log_file_grows_and_gets_the_last_error_too(model, tmp_path):
+    log = tmp_path / "headway.log"
+    with Server("serve", "-m", model, "--log-file", log):
+        assert "ready at" in log.read_text()
+    assert_fails(headway("run", tmp_path / "absent.gguf", "--port", "0", "--log-file", log), "absent.gguf")
+    assert re.search(r"ready at.*shutting down\n[^\n]* E cannot open [^\n]*absent.gguf", log.read_text(), re.DOTALL)
+    assert_fails(headway("serve", "-m", model, "--port", "0", "--log-file", tmp_path), "cannot write the log")
+
+
+def test_flags_are_defaults_that_a_request_may_override(model, tmp_path):
+    template = tmp_path / "thinking.jinja"
+    template.write_text("{{ messages[0].content }} {{ reasoning_effort }}{% if enable_thinking %}<think>{% endif %}")
+    flags = ["-rea", "on", "--reasoning-effort", "low", "--reasoning-format", "none", "--no-cache-prompt"]
+    with Server("serve", "-m", model, "--chat-template-file", template, "-n", "4", *flags) as server:
+        chat = {"messages": [{"role": "user", "content": "hi"}]}
+        assert server.post("/apply-template", chat).json["prompt"] == "hi low<think>"
+        for format_asked, is_split in ((None, False), ("deepseek", True)):
+            reply = server.post("/v1/chat/completions", chat | {"reasoning_format": format_asked})
+            assert ("reasoning_content" in reply.json["choices"][0]["message"]) == is_split
+        for caching_asked, reused in ((None, 0), (True, 3)):
+            server.complete([300, 301, 302], n_predict=0)
+            assert server.complete([300, 301, 302, 303], cache_prompt=caching_asked)["timings"]["cache_n"] == reused

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/answer_parser.h"
 #include "chat/codec.h"
-#include "chat/reasoning_splitter.h"
 #include "chat/request.h"
 #include "text/jinja/template.h"
 
@@ -14,8 +14,8 @@ namespace headway::chat {
 
 struct Prompt {
   std::vector<Token> tokens;
-  Section section = Section::content;  // where the output starts
-  ThinkTags tags = kUsualTags;
+  AnswerFormat answer;
+  std::optional<Token> banned;  // the one that opens a call, if none is wanted
 };
 
 /// Turns conversations into prompts.
@@ -26,17 +26,30 @@ class ChatTemplate {
 
   /// Throws InvalidRequest if the template refuses the conversation, and text::TooManyTokens past `limit`.
   [[nodiscard]] Prompt prompt(const Conversation& conversation, size_t limit) const;
+  /// The same prompt as text.
+  [[nodiscard]] std::string text(const Conversation& conversation) const;
 
   [[nodiscard]] std::string_view source() const { return source_; }
 
  private:
+  struct Draft {
+    std::string shielded;
+    AnswerFormat answer;
+  };
+
+  [[nodiscard]] Draft draft(const Conversation& conversation) const;
+  void check_tool_use(const Conversation& conversation) const;
   [[nodiscard]] std::string render(const Conversation& conversation) const;
+  [[nodiscard]] nlohmann::ordered_json settings_for(const Conversation& conversation) const;
+  void begin_call(const Conversation& conversation, Draft& draft) const;
 
   std::string source_;
   text::jinja::Template template_;
   std::optional<ThinkTags> tags_;  // absent if the template knows no reasoning
+  const ToolSyntax* syntax_;       // null if it knows no calls that we can read
   std::string variables_;
   const Codec& codec_;
+  bool takes_late_system_;  // messages, after the first of another role
 };
 
 /// Throws InvalidRequest unless `variables` is a JSON object that is fit for a template.

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "base/error.h"
+#include "chat/tools/tool_syntax.h"
+#include "chat/tools/value_reader.h"
 #include "gguf/metadata.h"
 
 namespace headway::chat {
@@ -17,17 +19,24 @@ constexpr auto kEndSpellings = std::to_array<std::string_view>(
 
 constexpr auto kGemmaEnds = std::to_array<std::string_view>({"<eos>", "<turn|>", "<|tool_response>"});
 constexpr auto kGemmaChannelTags = std::to_array<std::string_view>({"<|channel>", "<channel|>"});
+constexpr auto kGemmaToolTags = std::to_array<std::string_view>(
+    {"<|tool>", "<tool|>", "<tool_response|>", kGemmaCalls.open, kGemmaCalls.close, kGemmaQuote});
+
+constexpr std::array kCallSpellings{kTaggedCalls.open, kTaggedCalls.close, kGemmaCalls.open, kGemmaCalls.close,
+                                    kGemmaQuote};
 
 bool is_gemma(const gguf::Metadata& metadata) {
   return metadata.get<std::string_view>("tokenizer.ggml.model") == "gemma4";
 }
 
-/// Files differ in the types of these tokens. Those that end a turn must not come from a user's text, and the tags
-/// must show in the output for reasoning to be told apart.
+/// Files differ in the types of these tokens. Those that end a turn or frame a tool must not come from a user's text,
+/// and the channel's tags must show in the output for reasoning to be told apart.
 void settle_gemma_types(text::Vocabulary& vocabulary) {
   for (size_t token = 0; token < std::min(vocabulary.tokens.size(), vocabulary.types.size()); ++token) {
     const std::string& spelling = vocabulary.tokens[token];
-    if (std::ranges::count(kGemmaEnds, spelling) > 0) vocabulary.types[token] = text::TokenType::control;
+    if (std::ranges::count(kGemmaEnds, spelling) + std::ranges::count(kGemmaToolTags, spelling) > 0) {
+      vocabulary.types[token] = text::TokenType::control;
+    }
     if (std::ranges::count(kGemmaChannelTags, spelling) > 0) vocabulary.types[token] = text::TokenType::user_defined;
   }
 }
@@ -78,6 +87,9 @@ Codec::Codec(const gguf::Metadata& metadata)
   for (const std::string_view role : kEndKeys) add_end(read_token(metadata, role, tokenizer_.size()));
   for (const std::string_view spelling : kEndSpellings) add_end(spellings_.find(spelling));
   for (const std::string_view spelling : kGemmaEnds) add_end(spellings_.find(spelling));
+  for (const std::string_view spelling : kCallSpellings) {
+    if (const auto token = spellings_.find(spelling)) call_tokens_.push_back(*token);
+  }
 }
 
 std::vector<Token> Codec::encode(const RawPrompt& prompt, size_t limit) const {
@@ -92,9 +104,19 @@ std::vector<Token> Codec::encode_rendered(std::string_view rendered, size_t limi
   return tokens;
 }
 
+std::string Codec::spell_rendered(std::string_view rendered) const {
+  std::string text;
+  for (const Piece& piece : spellings_.split(rendered)) {
+    const auto* token = std::get_if<Token>(&piece);
+    text += token != nullptr ? tokenizer_.bytes(*token) : std::get<std::string>(piece);
+  }
+  return text;
+}
+
 std::string_view Codec::output_bytes(Token token) const {
   // A model's output matrix may be padded past its tokenizer.
-  return token >= tokenizer_.size() || tokenizer_.is_control(token) ? "" : tokenizer_.bytes(token);
+  if (token >= tokenizer_.size()) return "";
+  return tokenizer_.is_control(token) && std::ranges::count(call_tokens_, token) == 0 ? "" : tokenizer_.bytes(token);
 }
 
 std::vector<Token> Codec::encode(std::span<const Piece> pieces, text::ControlTokens control, size_t limit) const {

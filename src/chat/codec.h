@@ -26,12 +26,17 @@ class Codec {
   [[nodiscard]] std::vector<Token> encode(const RawPrompt& prompt, size_t limit) const;
 
   /// Makes text fit to go into a template, where it cannot turn into control tokens.
-  [[nodiscard]] std::string shield(std::string_view text) const { return spellings_.shield(text); }
+  [[nodiscard]] const ControlSpellings& spellings() const { return spellings_; }
   /// Encodes what a template made of shielded text. BOS and `limit` are as for a prompt that starts with text.
   [[nodiscard]] std::vector<Token> encode_rendered(std::string_view rendered, size_t limit) const;
+  /// The same as plain text, in which control tokens can no longer be told from their spellings.
+  [[nodiscard]] std::string spell_rendered(std::string_view rendered) const;
 
-  /// What a generated token adds to the answer: nothing if it is a control token.
+  /// What a generated token adds to the answer: nothing if it is a control token, unless calls are written with it.
   [[nodiscard]] std::string_view output_bytes(Token token) const;
+
+  /// Puts BOS first, if the file asks for it and it is not there.
+  void add_bos(std::vector<Token>& tokens) const;
 
   [[nodiscard]] const text::Tokenizer& tokenizer() const { return tokenizer_; }
   /// Those that end a generation.
@@ -42,7 +47,6 @@ class Codec {
  private:
   [[nodiscard]] std::vector<Token> encode(std::span<const Piece> pieces, text::ControlTokens control,
                                           size_t limit) const;
-  void add_bos(std::vector<Token>& tokens) const;
 
   text::Tokenizer tokenizer_;
   ControlSpellings spellings_;
@@ -50,6 +54,7 @@ class Codec {
   std::optional<Token> eos_;
   bool wants_bos_;
   std::vector<Token> end_tokens_;
+  std::vector<Token> call_tokens_;  // the control tokens that show in the output
 };
 
 }  // namespace headway::chat

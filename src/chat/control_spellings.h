@@ -20,12 +20,15 @@ class ControlSpellings {
   [[nodiscard]] std::optional<Token> find(std::string_view spelling) const;
 
   [[nodiscard]] std::string shield(std::string_view text) const;
+  /// Also keeps the tags round reasoning, calls and results as text, where they are tokens of another type.
+  [[nodiscard]] std::string shield_with_tags(std::string_view text) const;
 
   /// The control tokens in `rendered`, and the plain text between them, as it was before shielding.
   [[nodiscard]] std::vector<Piece> split(std::string_view rendered) const;
 
  private:
   text::TokenMatcher matcher_;
+  text::TokenMatcher tags_;
 };
 
 }  // namespace headway::chat

@@ -25,29 +25,51 @@ struct Odds {
   std::vector<Candidate> likeliest;
 };
 
+/// A stretch of the answer, or a piece of one.
+struct Part {
+  enum class Kind : std::uint8_t { reasoning, content, call };
+  /// Of a call. Its arguments are valid JSON only if it is complete.
+  enum class State : std::uint8_t {
+    open,
+    complete,
+    withdrawn,  // it proved malformed after pieces had gone out, and its markup follows as content
+  };
+
+  Kind kind = Kind::content;
+  std::string text;  // of a call: its arguments
+  std::string name;  // of a call, in its first piece only
+  State state = State::open;
+
+  [[nodiscard]] bool continues(const Part& last) const { return kind == last.kind && name.empty(); }
+  bool operator==(const Part&) const = default;
+};
+
 /// More output: one token and the text that it released, or, last of all, text that was still held back.
 struct Delta {
   std::vector<Token> tokens;
-  std::string reasoning;
-  std::string content;
-  std::vector<Odds> odds;  // of each token, if the request asks
+  std::vector<Part> parts;  // in order
+  std::vector<Odds> odds;   // of each token, if the request asks
 
-  [[nodiscard]] bool has_text() const { return !reasoning.empty() || !content.empty(); }
+  /// Joins it to the last part if it continues that.
+  void add(Part part);
+  Delta& operator+=(const Delta& next);
+  /// For a whole answer, whose client has seen nothing of them.
+  void drop_withdrawn_calls();
 
-  Delta& operator+=(const Delta& next) {
-    tokens.insert(tokens.end(), next.tokens.begin(), next.tokens.end());
-    reasoning += next.reasoning;
-    content += next.content;
-    odds.insert(odds.end(), next.odds.begin(), next.odds.end());
-    return *this;
-  }
+  [[nodiscard]] bool has_text() const { return !parts.empty(); }
+  [[nodiscard]] std::string reasoning() const { return text_of(Part::Kind::reasoning); }
+  [[nodiscard]] std::string content() const { return text_of(Part::Kind::content); }
+
+ private:
+  [[nodiscard]] std::string text_of(Part::Kind kind) const;
 };
 
-enum class FinishReason : std::uint8_t { end_of_text, stop_string, token_limit, context_full };
+enum class FinishReason : std::uint8_t { end_of_text, stop_string, tool_calls, token_limit, context_full };
 
 struct Finish {
   FinishReason reason = FinishReason::end_of_text;
   std::string stop_string;
+  int reasoning_tokens = 0;
   engine::Outcome outcome;
 
   [[nodiscard]] int prompt_tokens() const { return outcome.reused_tokens + outcome.computed_tokens; }

@@ -26,6 +26,7 @@ std::string_view describe(Ending ending) {
 Generation::Generation(engine::Engine& engine, Job job)
     : decoder_(std::move(job.decoder)),
       with_odds_(job.request.likeliest.has_value()),
+      prompt_tokens_(static_cast<int>(job.request.prompt.size())),
       ticket_(engine.submit(std::move(job.request), *this)) {}
 
 Generation::~Generation() {
@@ -56,7 +57,7 @@ void Generation::on_end(const engine::Outcome& outcome) {
   }
   if (Delta rest = decoder_.finish(); rest.has_text()) publish(std::move(rest));
   const auto limit = outcome.ending == Ending::context_full ? FinishReason::context_full : FinishReason::token_limit;
-  publish(Finish{decoder_.own_ending().value_or(limit), decoder_.stop_string(), outcome});
+  publish(Finish{decoder_.own_ending().value_or(limit), decoder_.stop_string(), decoder_.reasoning_tokens(), outcome});
 }
 
 void Generation::publish(Event event) {

@@ -25,6 +25,8 @@ class Generation final : private engine::Listener {
   /// The events since the last call. Waits up to `patience` for the first.
   std::vector<Event> take_events(std::chrono::milliseconds patience);
 
+  [[nodiscard]] int prompt_tokens() const { return prompt_tokens_; }
+
  private:
   bool on_token(const engine::Pick& pick) override;
   void on_end(const engine::Outcome& outcome) override;
@@ -32,6 +34,7 @@ class Generation final : private engine::Listener {
 
   OutputDecoder decoder_;
   bool with_odds_;
+  int prompt_tokens_;
   engine::Outcome outcome_;
 
   std::mutex mutex_;

@@ -4,13 +4,14 @@
 
 namespace headway::chat {
 
-OutputDecoder::OutputDecoder(const Codec& codec, std::vector<std::string> stops, Section start, ThinkTags tags)
-    : codec_(codec), stops_(std::move(stops)), sections_(start, tags) {}
+OutputDecoder::OutputDecoder(const Codec& codec, std::vector<std::string> stops, AnswerFormat format)
+    : codec_(codec), stops_(std::move(stops)), answer_(std::move(format)) {}
 
 Delta OutputDecoder::push(Token token) {
   Delta delta{.tokens = {token}};
   met_end_token_ = std::ranges::count(codec_.end_tokens(), token) > 0;
-  if (!met_end_token_) sections_.push(stops_.push(characters_.push(codec_.output_bytes(token))), delta);
+  if (answer_.is_reasoning()) ++reasoning_tokens_;
+  if (!met_end_token_) answer_.push(stops_.push(characters_.push(codec_.output_bytes(token))), delta);
   return delta;
 }
 
@@ -25,21 +26,21 @@ Odds OutputDecoder::odds_of(const engine::Pick& pick) const {
 
 Delta OutputDecoder::finish() {
   Delta delta;
-  if (!stops_.match()) sections_.push(stops_.push(characters_.finish()), delta);
-  sections_.push(stops_.finish(), delta);
-  sections_.finish(delta);
+  if (!stops_.match()) answer_.push(stops_.push(characters_.finish()), delta);
+  answer_.push(stops_.finish(), delta);
+  const auto by_token = met_end_token_ ? FinishReason::end_of_text : FinishReason::token_limit;
+  answer_.finish(stops_.match() ? FinishReason::stop_string : by_token, delta);
   return delta;
 }
 
 std::optional<FinishReason> OutputDecoder::own_ending() const {
-  if (stops_.match()) return FinishReason::stop_string;
-  if (met_end_token_) return FinishReason::end_of_text;
-  return std::nullopt;
+  if (!stops_.match() && !met_end_token_ && !answer_.is_full()) return std::nullopt;
+  if (answer_.has_calls()) return FinishReason::tool_calls;
+  return stops_.match() ? FinishReason::stop_string : FinishReason::end_of_text;
 }
 
 std::string OutputDecoder::stop_string() const {
-  const auto& match = stops_.match();
-  return match ? match->stop : "";
+  return own_ending() == FinishReason::stop_string ? stops_.match()->stop : "";
 }
 
 }  // namespace headway::chat

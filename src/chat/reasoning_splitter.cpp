@@ -1,18 +1,10 @@
 #include "chat/reasoning_splitter.h"
 
-#include <algorithm>
 #include <utility>
 
+#include "chat/white_space.h"
+
 namespace headway::chat {
-namespace {
-
-constexpr std::string_view kSpace = " \t\r\n";
-
-std::string_view without_leading(std::string_view characters, std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
-}
-
-}  // namespace
 
 void ReasoningSplitter::push(std::string_view text, Delta& delta) {
   switch (section_) {
@@ -23,18 +15,21 @@ void ReasoningSplitter::push(std::string_view text, Delta& delta) {
 }
 
 void ReasoningSplitter::finish(Delta& delta) {
-  if (section_ == Section::undecided) delta.content += held_;
-  if (section_ == Section::reasoning) add_trimmed_reasoning(closing_tag_.finish(), delta);
+  if (section_ == Section::reasoning) add_reasoning(closing_tag_.finish(), delta);
+  if (section_ != Section::undecided) return;
+  section_ = Section::content;
+  push_content(held_, delta);
 }
 
 void ReasoningSplitter::push_undecided(std::string_view text, Delta& delta) {
   held_ += text;
-  if (opening_tag_.starts_with(without_leading(kSpace, held_)) && !held_.ends_with(opening_tag_)) return;
+  leading_space_ = std::min(held_.find_first_not_of(kSpace, leading_space_), held_.size());
+  if (opening_tag_.starts_with(held_.substr(leading_space_)) && !held_.ends_with(opening_tag_)) return;
   const std::string so_far = std::exchange(held_, {});
   const std::string_view start = without_leading(kSpace, so_far);
   if (start.starts_with(opening_tag_)) {
     section_ = Section::reasoning;
-    push_reasoning(start.substr(opening_tag_.size()), delta);
+    push_reasoning(keeps_markup_ ? so_far : start.substr(opening_tag_.size()), delta);
   } else {
     section_ = Section::content;
     push_content(so_far, delta);
@@ -42,10 +37,11 @@ void ReasoningSplitter::push_undecided(std::string_view text, Delta& delta) {
 }
 
 void ReasoningSplitter::push_reasoning(std::string_view text, Delta& delta) {
-  add_trimmed_reasoning(closing_tag_.push(text), delta);
+  add_reasoning(closing_tag_.push(text), delta);
   if (const auto& match = closing_tag_.match()) {
     section_ = Section::content;
-    just_closed_ = true;
+    if (keeps_markup_) add_reasoning(match->stop, delta);
+    just_closed_ = !keeps_markup_;
     push_content(match->rest, delta);
   }
 }
@@ -53,19 +49,17 @@ void ReasoningSplitter::push_reasoning(std::string_view text, Delta& delta) {
 void ReasoningSplitter::push_content(std::string_view text, Delta& delta) {
   if (just_closed_) text = without_leading("\r\n", text);
   just_closed_ = just_closed_ && text.empty();
-  delta.content += text;
+  delta.add({Part::Kind::content, std::string(text)});
 }
 
-void ReasoningSplitter::add_trimmed_reasoning(std::string_view text, Delta& delta) {
-  if (!has_reasoning_) text = without_leading(kSpace, text);
-  const size_t last = text.find_last_not_of(kSpace);
-  if (last != std::string_view::npos) {
+void ReasoningSplitter::add_reasoning(std::string_view text, Delta& delta) {
+  if (!has_reasoning_ && !keeps_markup_) text = without_leading(kSpace, text);
+  const std::string_view certain = keeps_markup_ ? text : without_trailing(kSpace, text);
+  if (!certain.empty()) {
     has_reasoning_ = true;
-    delta.reasoning += std::exchange(held_, {});
-    delta.reasoning += text.substr(0, last + 1);
-    text.remove_prefix(last + 1);
+    delta.add({Part::Kind::reasoning, std::exchange(held_, {}).append(certain)});
   }
-  held_ += text;
+  held_ += text.substr(certain.size());
 }
 
 }  // namespace headway::chat

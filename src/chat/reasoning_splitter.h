@@ -29,24 +29,32 @@ enum class Section : std::uint8_t {
 /// white space round the reasoning and the line ends after the block are dropped, as templates put them back.
 class ReasoningSplitter {
  public:
-  explicit ReasoningSplitter(Section start, ThinkTags tags = kUsualTags)
-      : section_(start), opening_tag_(tags.open), closing_tag_({std::string(tags.close)}) {}
+  /// With `keeps_markup` nothing is dropped, and the tags count as reasoning.
+  explicit ReasoningSplitter(Section start, ThinkTags tags = kUsualTags, bool keeps_markup = false)
+      : section_(start),
+        opening_tag_(tags.open),
+        closing_tag_({std::string(tags.close)}),
+        keeps_markup_(keeps_markup) {}
 
   /// Adds to `delta` the part of the text so far whose section is certain.
   void push(std::string_view text, Delta& delta);
   /// Ends the text. Reasoning that was cut off stays reasoning.
   void finish(Delta& delta);
 
+  [[nodiscard]] Section section() const { return section_; }
+
  private:
   void push_undecided(std::string_view text, Delta& delta);
   void push_reasoning(std::string_view text, Delta& delta);
   void push_content(std::string_view text, Delta& delta);
-  void add_trimmed_reasoning(std::string_view text, Delta& delta);
+  void add_reasoning(std::string_view text, Delta& delta);
 
   Section section_;
   std::string_view opening_tag_;
   StopMatcher closing_tag_;
-  std::string held_;  // undecided: all the text so far; reasoning: white space that may prove to be its end
+  bool keeps_markup_;
+  std::string held_;          // undecided: all the text so far; reasoning: white space that may prove to be its end
+  size_t leading_space_ = 0;  // undecided: of the text so far
   bool has_reasoning_ = false;
   bool just_closed_ = false;
 };

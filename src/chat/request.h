@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -13,20 +14,57 @@
 
 namespace headway::chat {
 
-enum class Role : std::uint8_t { system, user, assistant };
+enum class Role : std::uint8_t { system, user, assistant, tool };
+
+struct ToolCall {
+  std::string id;  // may be empty
+  std::string name;
+  std::string arguments;  // a JSON object
+};
 
 struct Message {
   Role role = Role::user;
   std::string content;
   std::optional<std::string> reasoning;
+  std::vector<ToolCall> calls;  // an assistant's
+  std::string call_id;          // of the call that a tool's message answers; may be empty
+};
+
+inline constexpr size_t kMaxToolNameBytes = 256;
+
+/// Whether every syntax can write it, and read it back.
+inline bool is_tool_name(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxToolNameBytes && name.front() != ' ' && name.back() != ' ' &&
+         name.find_first_of("<>{}\"\\\t\r\n") == std::string_view::npos;
+}
+
+struct Tool {
+  std::string name;
+  std::optional<std::string> description;
+  std::string parameters;  // a JSON schema
+};
+
+struct ToolChoice {
+  enum class Mode : std::uint8_t { automatic, none, required };
+
+  Mode mode = Mode::automatic;
+  std::string name;  // of the tool that is required; empty if any will do
+  bool parallel = true;
 };
 
 struct Conversation {
   std::vector<Message> messages;
-  std::string template_variables = "{}";  // a JSON object
-  std::optional<std::string> reasoning_effort;
-  bool split_reasoning = true;
+  std::vector<Tool> tools;
+  ToolChoice tool_choice;
+  std::string template_variables = "{}";        // a JSON object
+  std::optional<std::string> reasoning_effort;  // "none" turns thinking off, and any other on
+  std::optional<bool> thinking;                 // overrides that
+  std::optional<bool> split_reasoning;
   bool new_turn = false;  // otherwise a last message from the assistant is continued
+
+  [[nodiscard]] bool is_continued() const {
+    return !new_turn && !messages.empty() && messages.back().role == Role::assistant;
+  }
 };
 
 /// A prompt that no template touches. In its text, the spelling of a control token is that token.
@@ -40,7 +78,7 @@ struct Request {
   std::optional<int> max_tokens;
   SamplingChoice sampling;
   std::vector<std::string> stops;
-  bool reuse_prefix = true;
+  std::optional<bool> reuse_prefix;
   std::optional<int> likeliest;  // asks for probabilities, with so many of the likeliest tokens
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <ranges>
 
 #include "base/log.h"
@@ -17,21 +18,13 @@ namespace {
 constexpr std::string_view kNoChat =
     "the model file has no usable chat template; for chat, start the server with --chat-template-file";
 
-std::string read_template(const std::filesystem::path& path) {
-  constexpr size_t kMaxBytes = 1 << 20;
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
-  const os::File file(path);
-  if (file.size() > kMaxBytes) fail("{} is too large for a chat template (over 1 MiB)", path.string());
-  std::string source(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(source)));
-  if (source.starts_with(kByteOrderMark)) source.erase(0, kByteOrderMark.size());
-  return source;
-}
+constexpr size_t kMaxTemplateBytes = 1 << 20;
 
 std::optional<ChatTemplate> load_template(const gguf::Metadata& metadata, const Defaults& defaults,
                                           const Codec& codec) {
   const auto& file = defaults.template_file;
-  const auto source = file ? read_template(*file) : metadata.find<std::string>("tokenizer.chat_template");
+  const auto source =
+      file ? os::read_text(*file, kMaxTemplateBytes) : metadata.find<std::string>("tokenizer.chat_template");
   try {
     if (source) return ChatTemplate(*source, defaults.template_variables, codec);
   } catch (const text::jinja::TemplateError& error) {
@@ -62,7 +55,9 @@ Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
     : codec_(metadata),
       template_(load_template(metadata, defaults, codec_)),
       sampling_(defaults.sampling.over(recommended_sampling(metadata))),
-      max_tokens_(defaults.max_tokens) {
+      max_tokens_(defaults.max_tokens),
+      split_reasoning_(defaults.split_reasoning),
+      reuse_prefix_(defaults.reuse_prefix) {
   // A flag's mistake would otherwise fail every request.
   static_cast<void>(biases_of(sampling_, codec_));
   if (sampling_.dry_sequence_breakers) static_cast<void>(breaker_tokens(sampling_.breakers(), codec_.tokenizer()));
@@ -76,16 +71,23 @@ Job Translator::translate(const Request& request, int context) const {
     host_chain->dry.breakers = breaker_tokens(choice.breakers(), codec_.tokenizer());
   }
   Prompt prompt = prompt_for(request.input, context);
+  std::vector<ops::Scored> biases = biases_of(choice, codec_);
+  if (prompt.banned) biases.push_back({*prompt.banned, -INFINITY});
   return {
       .request = {.prompt = std::move(prompt.tokens),
                   .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
                   .sampling = values,
-                  .reuse_prefix = request.reuse_prefix,
-                  .biases = biases_of(choice, codec_),
+                  .reuse_prefix = request.reuse_prefix.value_or(reuse_prefix_),
+                  .biases = std::move(biases),
                   .likeliest = request.likeliest,
                   .host_chain = std::move(host_chain)},
-      .decoder = OutputDecoder(codec_, request.stops, prompt.section, prompt.tags),
+      .decoder = OutputDecoder(codec_, request.stops, std::move(prompt.answer)),
   };
+}
+
+const ChatTemplate& Translator::chat_template() const {
+  if (!template_) fail<engine::InvalidRequest>("{}", kNoChat);
+  return *template_;
 }
 
 Prompt Translator::prompt_for(const Input& input, int context) const {
@@ -93,8 +95,10 @@ Prompt Translator::prompt_for(const Input& input, int context) const {
   const size_t limit = 2 * static_cast<size_t>(context);
   try {
     if (const auto* raw = std::get_if<RawPrompt>(&input)) return {codec_.encode(*raw, limit)};
-    if (!template_) fail<engine::InvalidRequest>("{}", kNoChat);
-    return template_->prompt(std::get<Conversation>(input), limit);
+    const auto& conversation = std::get<Conversation>(input);
+    Prompt prompt = chat_template().prompt(conversation, limit);
+    prompt.answer.split_reasoning = conversation.split_reasoning.value_or(split_reasoning_);
+    return prompt;
   } catch (const text::TooManyTokens&) {
     throw engine::PromptTooLong(limit + 1, context, engine::PromptTooLong::Count::at_least);
   }

@@ -30,6 +30,9 @@ class Translator {
   /// Throws InvalidRequest. The engine's `context` bounds the work on a prompt. The job must not outlive this.
   [[nodiscard]] Job translate(const Request& request, int context) const;
 
+  [[nodiscard]] const Codec& codec() const { return codec_; }
+  /// Throws InvalidRequest if there is none.
+  [[nodiscard]] const ChatTemplate& chat_template() const;
   /// The chat template in use; empty if there is none.
   [[nodiscard]] std::string_view template_source() const { return template_ ? template_->source() : ""; }
 
@@ -40,6 +43,8 @@ class Translator {
   std::optional<ChatTemplate> template_;
   SamplingChoice sampling_;
   std::optional<int> max_tokens_;
+  bool split_reasoning_;
+  bool reuse_prefix_;
 };
 
 }  // namespace headway::chat

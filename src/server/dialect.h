@@ -8,6 +8,7 @@
 #include "chat/events.h"
 #include "chat/request.h"
 #include "server/field.h"
+#include "server/http.h"
 
 namespace headway::server {
 
@@ -18,7 +19,17 @@ class Reply {
   [[nodiscard]] virtual std::string whole(const chat::Delta& output, const chat::Finish& finish) = 0;
   virtual void stream(const chat::Delta& delta, std::string& out) = 0;
   virtual void stream(const chat::Finish& finish, std::string& out) = 0;
+
+  /// Called first.
+  virtual void expect(int /*prompt_tokens*/) {}
+  /// Breaks a stream's silence, with nothing that a client could take for output.
+  virtual void keep_alive(std::string& out);
+  /// Ends a stream with one of errors.h.
+  virtual void fail(const HttpResponse& error, std::string& out);
 };
+
+/// 32 hexadecimal digits.
+std::string random_id();
 
 struct Call {
   chat::Request request;
@@ -30,6 +41,12 @@ using Dialect = Call (*)(const Field& body, const std::string& model);
 
 Call read_openai_chat(const Field& body, const std::string& model);
 Call read_openai_completion(const Field& body, const std::string& model);
+Call read_openai_response(const Field& body, const std::string& model);
+Call read_anthropic_message(const Field& body, const std::string& model);
 Call read_llama_completion(const Field& body, const std::string& model);
+
+chat::Request read_responses_request(const Field& body);
+chat::Request read_anthropic_request(const Field& body);
+chat::Conversation read_anthropic_conversation(const Field& body);
 
 }  // namespace headway::server

@@ -20,6 +20,12 @@ std::string_view type_of(int status) {
   }
 }
 
+std::string_view anthropic_type_of(int status) {
+  if (status == 413) return "request_too_large";
+  if (status == 503) return "overloaded_error";
+  return status < 500 ? type_of(status) : "api_error";
+}
+
 HttpResponse error_response(int status, std::string_view message, const Json& details) {
   Json error{{"code", status}, {"message", message}, {"type", type_of(status)}};
   error.update(details);
@@ -45,6 +51,18 @@ HttpResponse error_response(const std::exception_ptr& thrown) {
     log::error("a request failed: {}", error.what());
     return error_response(500, error.what());
   }
+}
+
+std::string as_anthropic_error(std::string_view body) {
+  const Json error = Json::parse(body)["error"];
+  const int status = error["code"];
+  std::string message = error["message"];
+  // Clients shorten the conversation when they read these words.
+  if (error.contains("n_ctx")) {
+    message = fmt::format("prompt is too long: {} tokens > {} maximum; {}", error["n_prompt_tokens"].get<size_t>(),
+                          error["n_ctx"].get<int>() - 1, message);
+  }
+  return to_text({{"type", "error"}, {"error", {{"type", anthropic_type_of(status)}, {"message", message}}}});
 }
 
 }  // namespace headway::server

@@ -14,14 +14,19 @@ constexpr std::chrono::milliseconds kPatience{25};
 
 Exchange::Exchange(std::unique_ptr<chat::Generation> generation, std::unique_ptr<Reply> reply,
                    Interruptions interruptions)
-    : generation_(std::move(generation)), reply_(std::move(reply)), interruptions_(std::move(interruptions)) {}
+    : generation_(std::move(generation)), reply_(std::move(reply)), interruptions_(std::move(interruptions)) {
+  reply_->expect(generation_->prompt_tokens());
+}
 
 HttpResponse Exchange::collect() {
   chat::Delta output;
   while (true) {
     if (auto error = interruption()) return *std::move(error);
     for (const chat::Event& event : generation_->take_events(kPatience)) {
-      if (const auto* finish = std::get_if<chat::Finish>(&event)) return {.body = reply_->whole(output, *finish)};
+      if (const auto* finish = std::get_if<chat::Finish>(&event)) {
+        output.drop_withdrawn_calls();
+        return {.body = reply_->whole(output, *finish)};
+      }
       if (const auto* failure = std::get_if<chat::Failure>(&event)) return error_response(500, failure->message);
       output += std::get<chat::Delta>(event);
     }
@@ -33,7 +38,7 @@ void Exchange::stream(const HttpResponse::Send& send, std::optional<std::chrono:
   std::string out;
   for (bool more = true; more; out.clear()) {
     more = append_events(out);
-    if (out.empty() && ping_interval && Clock::now() - last_sent >= *ping_interval) out = ":\n\n";
+    if (out.empty() && ping_interval && Clock::now() - last_sent >= *ping_interval) reply_->keep_alive(out);
     if (out.empty()) continue;
     if (!send(out)) return;
     last_sent = Clock::now();
@@ -48,7 +53,7 @@ std::optional<HttpResponse> Exchange::interruption() const {
 
 bool Exchange::append_events(std::string& out) {
   if (const auto error = interruption()) {
-    append_event(out, error->body);
+    reply_->fail(*error, out);
     return false;
   }
   for (const chat::Event& event : generation_->take_events(kPatience)) {
@@ -57,7 +62,7 @@ bool Exchange::append_events(std::string& out) {
       return false;
     }
     if (const auto* failure = std::get_if<chat::Failure>(&event)) {
-      append_event(out, error_response(500, failure->message).body);
+      reply_->fail(error_response(500, failure->message), out);
       return false;
     }
     reply_->stream(std::get<chat::Delta>(event), out);

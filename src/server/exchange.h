@@ -24,7 +24,7 @@ class Exchange {
 
   /// Waits for the whole answer.
   HttpResponse collect();
-  /// Sends the answer as it comes, and a comment after each `ping_interval` of silence.
+  /// Sends the answer as it comes, and a sign of life after each `ping_interval` of silence.
   void stream(const HttpResponse::Send& send, std::optional<std::chrono::duration<double>> ping_interval);
 
  private:

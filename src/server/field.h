@@ -33,6 +33,7 @@ class Field {
   [[nodiscard]] std::vector<std::string> keys() const;
 
   [[nodiscard]] const std::string& text() const;
+  [[nodiscard]] std::string text_or(const std::string& absent) const { return value_ ? text() : absent; }
   /// An array of strings.
   [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] double number() const;

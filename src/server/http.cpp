@@ -83,15 +83,14 @@ Handled screen(const Gate& gate, const httplib::Request& in, httplib::Response& 
   return Handled::Handled;
 }
 
-/// Gives httplib's own refusals a body like ours.
+/// Gives httplib's own refusals a body like ours, and every error the shape of its API.
 Handled explain(const httplib::Request& in, httplib::Response& out) {
   log::debug("refused a request with status {}", out.status);
-  if (!out.body.empty()) return Handled::Unhandled;
-
   std::string message = httplib::status_message(out.status);
   if (out.status == 404) message = fmt::format("there is no {} {}", in.method, in.path);
   if (out.status == 413) message = fmt::format("the body is larger than {} MiB", kMaxBodyBytes >> 20);
-  respond(error_response(out.status, message), out);
+  if (out.body.empty()) respond(error_response(out.status, message), out);
+  if (in.path.starts_with("/v1/messages")) out.body = as_anthropic_error(out.body);
   return Handled::Handled;
 }
 

@@ -10,9 +10,14 @@ namespace {
 
 using engine::InvalidRequest;
 
-/// Reads the text without building anything, and throws where it is malformed or past a limit.
+/// Reads the text without building anything, and throws past a limit.
 class Checker final : public Json::json_sax_t {
  public:
+  explicit Checker(JsonCount& count) : count_(count) {}
+
+  /// Why the text is malformed, if it is.
+  [[nodiscard]] const std::string& fault() const { return fault_; }
+
   bool start_object(size_t /*size*/) override { return enter(); }
   bool start_array(size_t /*size*/) override { return enter(); }
   bool end_object() override { return leave(); }
@@ -25,7 +30,8 @@ class Checker final : public Json::json_sax_t {
 
   bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
     const std::string_view message = error.what();  // "[json.exception.parse_error.101] parse error at line 1, ..."
-    fail<InvalidRequest>("the body is not valid JSON: {:.200}", message.substr(message.find(' ') + 1));
+    fault_ = message.substr(message.find(' ') + 1);
+    return false;
   }
 
   bool null() override { return count(); }
@@ -38,12 +44,12 @@ class Checker final : public Json::json_sax_t {
 
  private:
   bool count() {
-    if (++values_ > kMaxJsonValues) fail<InvalidRequest>("the JSON has more than {} values", kMaxJsonValues);
+    if (++count_.values > kMaxJsonValues) fail<InvalidRequest>("the JSON has more than {} values", kMaxJsonValues);
     return true;
   }
 
   bool enter() {
-    if (++containers_ > kMaxJsonContainers) {
+    if (++count_.containers > kMaxJsonContainers) {
       fail<InvalidRequest>("the JSON has more than {} objects and arrays", kMaxJsonContainers);
     }
     if (key_counts_.size() == kMaxJsonDepth) fail<InvalidRequest>("the JSON nests more than {} deep", kMaxJsonDepth);
@@ -56,21 +62,33 @@ class Checker final : public Json::json_sax_t {
     return true;
   }
 
-  size_t values_ = 0;
-  size_t containers_ = 0;
+  JsonCount& count_;
+  std::string fault_;
   std::vector<size_t> key_counts_;  // of each open object or array
 };
 
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  Checker checker;
-  Json::sax_parse(text, &checker);
+  JsonCount count;
+  Checker checker(count);
+  if (!Json::sax_parse(text, &checker)) fail<InvalidRequest>("the body is not valid JSON: {:.200}", checker.fault());
   return Json::parse(text);
+}
+
+bool is_json(std::string_view text, JsonCount& count) {
+  Checker checker(count);
+  return Json::sax_parse(text, &checker);
 }
 
 std::string to_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 void append_event(std::string& stream, std::string_view data) { stream.append("data: ").append(data).append("\n\n"); }
+
+void append_typed_event(std::string& stream, std::string_view type, const Json& fields) {
+  Json data{{"type", type}};
+  data.update(fields);
+  append_event(stream.append("event: ").append(type).append("\n"), to_text(data));
+}
 
 }  // namespace headway::server

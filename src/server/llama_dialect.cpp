@@ -27,7 +27,7 @@ class LlamaReply final : public Reply {
     return to_text(with_odds(
         output, {
                     {"index", 0},
-                    {"content", output.content},
+                    {"content", output.content()},
                     {"tokens", with_tokens_ ? Json(output.tokens) : Json::array()},
                     {"stop", true},
                     {"model", model_},
@@ -42,7 +42,7 @@ class LlamaReply final : public Reply {
   }
 
   void stream(const chat::Delta& delta, std::string& out) override {
-    Json event{{"index", 0}, {"content", delta.content}, {"tokens", delta.tokens}, {"stop", false}};
+    Json event{{"index", 0}, {"content", delta.content()}, {"tokens", delta.tokens}, {"stop", false}};
     append_event(out, to_text(with_odds(delta, std::move(event))));
   }
 

@@ -1,9 +1,9 @@
 // /v1/chat/completions and /v1/completions. Their replies differ only in what a choice holds.
 
 #include <ctime>
-#include <random>
 
 #include "server/dialect.h"
+#include "server/message_fields.h"
 #include "server/odds.h"
 #include "server/request_fields.h"
 #include "server/served_model.h"
@@ -12,12 +12,10 @@
 namespace headway::server {
 namespace {
 
-std::string random_id(std::string_view prefix) {
-  std::random_device random;
-  return fmt::format("{}-{:08x}{:08x}{:08x}{:08x}", prefix, random(), random(), random(), random());
+Json finish_reason(const chat::Finish& finish) {
+  if (finish.cut_short()) return "length";
+  return finish.reason == chat::FinishReason::tool_calls ? "tool_calls" : "stop";
 }
-
-Json finish_reason(const chat::Finish& finish) { return finish.cut_short() ? "length" : "stop"; }
 
 Json usage(const chat::Finish& finish) {
   return {
@@ -64,13 +62,13 @@ class OpenAiReply : public Reply {
 
   OpenAiReply(Names names, const Field& body, std::string model)
       : names_(names),
-        id_(random_id(names.id_prefix)),
+        id_(fmt::format("{}-{}", names.id_prefix, random_id())),
         model_(std::move(model)),
         with_usage_(body["stream_options"]["include_usage"].boolean_or(false)),
         with_token_ids_(body["return_token_ids"].boolean_or(false)) {}
 
-  [[nodiscard]] virtual Json whole_choice(const chat::Delta& output) const = 0;
-  [[nodiscard]] virtual Json chunk_choice(const chat::Delta& delta) const = 0;
+  [[nodiscard]] virtual Json whole_choice(const chat::Delta& output) = 0;
+  [[nodiscard]] virtual Json chunk_choice(const chat::Delta& delta) = 0;
   [[nodiscard]] virtual Json logprobs(std::span<const chat::Odds> odds) = 0;
   /// What goes before the first token. It is sent with that token: benchmarks take any chunk as the end of the prefill.
   virtual void open(std::string& /*out*/) {}
@@ -110,17 +108,32 @@ class ChatReply final : public OpenAiReply {
       : OpenAiReply({"chatcmpl", "chat.completion", "chat.completion.chunk"}, body, model) {}
 
  private:
-  [[nodiscard]] Json whole_choice(const chat::Delta& output) const override {
-    Json message{{"role", "assistant"}, {"content", output.content}};
-    if (!output.reasoning.empty()) message["reasoning_content"] = output.reasoning;
+  [[nodiscard]] Json whole_choice(const chat::Delta& output) override {
+    Json message{{"role", "assistant"}, {"content", nullptr}};
+    add_parts(output, /*with_index=*/false, message);
+    if (calls_ == 0 && message["content"].is_null()) message["content"] = "";
     return {{"message", std::move(message)}};
   }
 
-  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) const override {
+  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) override {
     Json news = Json::object();
-    if (!delta.reasoning.empty()) news["reasoning_content"] = delta.reasoning;
-    if (!delta.content.empty()) news["content"] = delta.content;
+    add_parts(delta, /*with_index=*/true, news);
     return {{"delta", std::move(news)}};
+  }
+
+  void add_parts(const chat::Delta& delta, bool with_index, Json& message) {
+    if (std::string text = delta.reasoning(); !text.empty()) message["reasoning_content"] = std::move(text);
+    if (std::string text = delta.content(); !text.empty()) message["content"] = std::move(text);
+    for (const chat::Part& part : delta.parts) {
+      if (part.kind != chat::Part::Kind::call) continue;
+      Json& call = message["tool_calls"].emplace_back();
+      if (!part.name.empty()) {
+        call = {{"id", fmt::format("call_{}", random_id())}, {"type", "function"}, {"function", {{"name", part.name}}}};
+        ++calls_;
+      }
+      call["function"]["arguments"] = part.text;
+      if (with_index) call["index"] = calls_ - 1;
+    }
   }
 
   [[nodiscard]] Json logprobs(std::span<const chat::Odds> odds) override { return {{"content", odds_by_token(odds)}}; }
@@ -128,6 +141,8 @@ class ChatReply final : public OpenAiReply {
   void open(std::string& out) override {
     append_chunk({{"delta", {{"role", "assistant"}, {"content", nullptr}}}}, {}, out);
   }
+
+  int calls_ = 0;
 };
 
 class TextReply final : public OpenAiReply {
@@ -136,9 +151,9 @@ class TextReply final : public OpenAiReply {
       : OpenAiReply({"cmpl", "text_completion", "text_completion"}, body, model) {}
 
  private:
-  [[nodiscard]] Json whole_choice(const chat::Delta& output) const override { return chunk_choice(output); }
+  [[nodiscard]] Json whole_choice(const chat::Delta& output) override { return chunk_choice(output); }
 
-  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) const override { return {{"text", delta.content}}; }
+  [[nodiscard]] Json chunk_choice(const chat::Delta& delta) override { return {{"text", delta.content()}}; }
 
   /// OpenAI's shape, and llama-server's beside it.
   [[nodiscard]] Json logprobs(std::span<const chat::Odds> odds) override {
@@ -153,7 +168,7 @@ class TextReply final : public OpenAiReply {
 }  // namespace
 
 Call read_openai_chat(const Field& body, const std::string& model) {
-  return {read_request(read_conversation(body), body), std::make_unique<ChatReply>(body, model)};
+  return {read_request(read_chat_conversation(body), body), std::make_unique<ChatReply>(body, model)};
 }
 
 Call read_openai_completion(const Field& body, const std::string& model) {

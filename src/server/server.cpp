@@ -5,6 +5,7 @@
 #include "server/metrics.h"
 #include "server/page.h"
 #include "server/request_limits.h"
+#include "server/text_endpoints.h"
 
 namespace headway::server {
 namespace {
@@ -37,6 +38,11 @@ std::vector<Route> Server::routes() {
     return HttpResponse{.body = metrics(model.engine), .content_type = kMetricsContentType};
   };
   const auto speak = [this](Dialect dialect) { return std::bind_front(&Server::generate, this, dialect); };
+  const auto answer = [](TextEndpoint endpoint) {
+    return [endpoint](const ServedModel& model, const HttpRequest& request) {
+      return HttpResponse{.body = endpoint(Field::parse(request.body), model.translator)};
+    };
+  };
   const auto monitor = [this](const ServedModel& model, const HttpRequest&) {
     if (!options_.with_slots) return error_response(501, "/slots is turned off by --no-slots");
     return HttpResponse{.body = slots(model)};
@@ -50,6 +56,12 @@ std::vector<Route> Server::routes() {
       when_ready(post, {"/v1/chat/completions", "/chat/completions"}, speak(read_openai_chat)),
       when_ready(post, {"/v1/completions"}, speak(read_openai_completion)),
       when_ready(post, {"/completion", "/completions"}, speak(read_llama_completion)),
+      when_ready(post, {"/v1/responses", "/responses"}, speak(read_openai_response)),
+      when_ready(post, {"/v1/messages"}, speak(read_anthropic_message)),
+      when_ready(post, {"/v1/messages/count_tokens"}, answer(count_anthropic_tokens)),
+      when_ready(post, {"/tokenize"}, answer(tokenize)),
+      when_ready(post, {"/detokenize"}, answer(detokenize)),
+      when_ready(post, {"/apply-template"}, answer(apply_template)),
   };
   if (options_.with_page) std::ranges::copy(page_routes(), std::back_inserter(all));
   return all;

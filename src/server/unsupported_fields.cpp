@@ -8,9 +8,11 @@
 namespace headway::server {
 namespace {
 
+using Neutral = std::array<std::string_view, 2>;  // as JSON; none, one or two
+
 struct Unsupported {
   std::string_view name;
-  std::array<std::string_view, 2> neutral;  // as JSON; none, one or two
+  Neutral neutral;
 };
 
 constexpr auto kUnsupported = std::to_array<Unsupported>({
@@ -22,10 +24,8 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"dynatemp_range", {"0"}},
     {"adaptive_target", {"-1"}},
     {"min_keep", {"0", "1"}},
-    // Tools and constraints
-    {"tools", {"[]"}},
+    // Older tools, and constraints
     {"functions", {"[]"}},
-    {"tool_choice", {R"("none")", R"("auto")"}},
     {"function_call", {R"("none")", R"("auto")"}},
     {"web_search_options", {}},
     {"response_format", {R"({"type": "text"})", "{}"}},
@@ -56,18 +56,43 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"return_progress", {"false"}},
 });
 
-void refuse_unless_neutral(const Field& field, const Unsupported& rule) {
+void refuse_unless_neutral(const Field& field, const Neutral& values) {
   const auto matches = [&](std::string_view neutral) { return !neutral.empty() && field.equals(neutral); };
-  if (!field || std::ranges::any_of(rule.neutral, matches)) return;
-  if (rule.neutral[0].empty()) field.refuse("is not supported; leave it out");
-  field.refuse(fmt::format("is not supported; leave it out, or set it to {}", rule.neutral[0]));
+  if (!field || std::ranges::any_of(values, matches)) return;
+  if (values[0].empty()) field.refuse("is not supported; leave it out");
+  field.refuse(fmt::format("is not supported; leave it out, or set it to {}", values[0]));
 }
 
 }  // namespace
 
 void refuse_unsupported_fields(const Field& body) {
-  for (const Unsupported& rule : kUnsupported) refuse_unless_neutral(body[rule.name], rule);
-  if (!body["ignore_eos"].boolean_or(false)) refuse_unless_neutral(body["min_tokens"], {"min_tokens", {"0"}});
+  for (const Unsupported& rule : kUnsupported) refuse_unless_neutral(body[rule.name], rule.neutral);
+  if (!body["ignore_eos"].boolean_or(false)) refuse_unless_neutral(body["min_tokens"], {"0"});
+}
+
+void refuse_tool_fields(const Field& body) {
+  refuse_unless_neutral(body["tools"], {"[]"});
+  refuse_unless_neutral(body["tool_choice"], {R"("none")", R"("auto")"});
+}
+
+void refuse_unsupported_anthropic_fields(const Field& body) {
+  refuse_unless_neutral(body["output_config"]["format"], {});
+  refuse_unless_neutral(body["output_format"], {});
+  refuse_unless_neutral(body["mcp_servers"], {"[]"});
+  refuse_unless_neutral(body["container"], {});
+}
+
+void refuse_unsupported_responses_fields(const Field& body) {
+  for (const std::string_view name : {"previous_response_id", "conversation", "prompt"}) {
+    if (const Field stored = body[name]) stored.refuse("is not supported, as nothing is stored; send all in 'input'");
+  }
+  refuse_unless_neutral(body["text"]["format"], {R"({"type": "text"})"});
+  refuse_unless_neutral(body["background"], {"false"});
+  refuse_unless_neutral(body["top_logprobs"], {"0"});
+  const Field include = body["include"];
+  if (include && std::ranges::count(include.texts(), "message.output_text.logprobs") > 0) {
+    include.refuse("asks for log probabilities, which are not supported by this endpoint");
+  }
 }
 
 }  // namespace headway::server

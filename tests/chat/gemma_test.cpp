@@ -56,15 +56,11 @@ class Gemma : public testing::Test {
     const Translator translator(metadata_, {});
     OutputDecoder decoder = translator.translate(request, 200).decoder;
     Delta all;
-    const auto add = [&](const Delta& delta) {
-      all.reasoning += delta.reasoning;
-      all.content += delta.content;
-    };
     for (const Token token : encoded(text)) {
-      if (!decoder.own_ending()) add(decoder.push(token));
+      if (!decoder.own_ending()) all += decoder.push(token);
     }
-    add(decoder.finish());
-    return all.reasoning + "|" + all.content;
+    all += decoder.finish();
+    return all.reasoning() + "|" + all.content();
   }
 
   void expect_a_sound_conversation() {

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
-#include <tuple>
+#include <utility>
 
 #include "chat/reasoning_splitter.h"
 #include "chat/stop_matcher.h"
@@ -107,7 +107,7 @@ void expect_split(Section start, const std::string& text, const std::string& rea
     Delta output;
     for (const std::string& piece : pieces) splitter.push(piece, output);
     splitter.finish(output);
-    EXPECT_EQ(std::tie(output.reasoning, output.content), std::tie(reasoning, content)) << text;
+    EXPECT_EQ(std::pair(output.reasoning(), output.content()), std::pair(reasoning, content)) << text;
   }
 }
 

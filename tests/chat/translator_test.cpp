@@ -124,22 +124,22 @@ TEST_F(TranslatorTest, ContinuesALastMessageFromTheAssistant) {
   use_template(kThinkingTemplate);
   conversation_of(request).messages.back().reasoning = "hm";
   EXPECT_EQ(prompt_of(request), "[|hi][hm|Well, ");
-  EXPECT_EQ(answer(request, "yes").content, "yes");
+  EXPECT_EQ(answer(request, "yes").content(), "yes");
 }
 
 TEST_F(TranslatorTest, SplitsReasoningAsThePromptImplies) {
   Request request = asking("hi");
-  EXPECT_EQ(answer(request, "<think>a</think>b").content, "<think>a</think>b");
+  EXPECT_EQ(answer(request, "<think>a</think>b").content(), "<think>a</think>b");
 
   use_template(kThinkingTemplate);
-  EXPECT_EQ(answer(request, "a</think>b").reasoning, "a");
-  EXPECT_EQ(answer(request, "a</think>b").content, "b");
+  EXPECT_EQ(answer(request, "a</think>b").reasoning(), "a");
+  EXPECT_EQ(answer(request, "a</think>b").content(), "b");
 
   conversation_of(request).reasoning_effort = "none";
-  EXPECT_EQ(answer(request, "a").content, "a");
+  EXPECT_EQ(answer(request, "a").content(), "a");
 
   conversation_of(request) = {.messages = {{}}, .split_reasoning = false};
-  EXPECT_EQ(answer(request, "a</think>b").content, "a</think>b");
+  EXPECT_EQ(answer(request, "a</think>b").content(), "a</think>b");
 }
 
 TEST_F(TranslatorTest, ARequestsVariablesOverrideTheFlags) {
@@ -178,9 +178,9 @@ TEST_F(TranslatorTest, EndsOnEachEndTokenAndHidesOtherControlTokens) {
 
 TEST_F(TranslatorTest, ReleasesHeldTextAtTheEndButNotAfterAStop) {
   const Request request{.input = RawPrompt{"A"}, .stops = {"é!"}};
-  EXPECT_EQ(answer(request, "aé").content, "aé");
-  EXPECT_EQ(answer(request, "a\xC3").content, "a\uFFFD");
-  EXPECT_EQ(answer(request, "aé!b").content, "a");
+  EXPECT_EQ(answer(request, "aé").content(), "aé");
+  EXPECT_EQ(answer(request, "a\xC3").content(), "a\uFFFD");
+  EXPECT_EQ(answer(request, "aé!b").content(), "a");
 }
 
 TEST_F(TranslatorTest, StopsCountingAtTwiceTheContext) {

@@ -61,7 +61,7 @@ class Reply:
     def events(self):
         """The data of the server-sent events, parsed, but for [DONE]."""
         assert self.headers["Content-Type"] == "text/event-stream"
-        data = [event.removeprefix("data: ") for event in self.text.split("\n\n") if event.startswith("data: ")]
+        data = [line.removeprefix("data: ") for line in self.text.split("\n") if line.startswith("data: ")]
         return [each if each == "[DONE]" else json.loads(each) for each in data]
 
 

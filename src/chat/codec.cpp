@@ -93,13 +93,13 @@ Codec::Codec(const gguf::Metadata& metadata)
 }
 
 std::vector<Token> Codec::encode(const RawPrompt& prompt, size_t limit) const {
-  std::vector<Token> tokens = encode(prompt, text::ControlTokens::parse, limit);
+  std::vector<Token> tokens = tokenizer_.encode(prompt, text::ControlTokens::parse, limit);
   if (!prompt.empty() && std::holds_alternative<std::string>(prompt.front())) add_bos(tokens);
   return tokens;
 }
 
 std::vector<Token> Codec::encode_rendered(std::string_view rendered, size_t limit) const {
-  std::vector<Token> tokens = encode(spellings_.split(rendered), text::ControlTokens::as_text, limit);
+  std::vector<Token> tokens = tokenizer_.encode(spellings_.split(rendered), text::ControlTokens::as_text, limit);
   add_bos(tokens);
   return tokens;
 }
@@ -117,20 +117,6 @@ std::string_view Codec::output_bytes(Token token) const {
   // A model's output matrix may be padded past its tokenizer.
   if (token >= tokenizer_.size()) return "";
   return tokenizer_.is_control(token) && std::ranges::count(call_tokens_, token) == 0 ? "" : tokenizer_.bytes(token);
-}
-
-std::vector<Token> Codec::encode(std::span<const Piece> pieces, text::ControlTokens control, size_t limit) const {
-  std::vector<Token> tokens;
-  for (const Piece& piece : pieces) {
-    if (const auto* token = std::get_if<Token>(&piece)) {
-      tokens.push_back(*token);
-    } else {
-      const size_t room = limit - std::min(limit, tokens.size());
-      const std::vector<Token> encoded = tokenizer_.encode(std::get<std::string>(piece), control, room);
-      tokens.insert(tokens.end(), encoded.begin(), encoded.end());
-    }
-  }
-  return tokens;
 }
 
 void Codec::add_bos(std::vector<Token>& tokens) const {

@@ -45,9 +45,6 @@ class Codec {
   [[nodiscard]] std::string_view eos_spelling() const { return eos_ ? tokenizer_.bytes(*eos_) : ""; }
 
  private:
-  [[nodiscard]] std::vector<Token> encode(std::span<const Piece> pieces, text::ControlTokens control,
-                                          size_t limit) const;
-
   text::Tokenizer tokenizer_;
   ControlSpellings spellings_;
   std::optional<Token> bos_;

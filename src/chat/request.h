@@ -11,6 +11,7 @@
 
 #include "base/token.h"
 #include "chat/sampling.h"
+#include "text/tokenizer.h"
 
 namespace headway::chat {
 
@@ -67,8 +68,9 @@ struct Conversation {
   }
 };
 
+using text::Piece;
+
 /// A prompt that no template touches. In its text, the spelling of a control token is that token.
-using Piece = std::variant<std::string, Token>;
 using RawPrompt = std::vector<Piece>;
 
 using Input = std::variant<RawPrompt, Conversation>;

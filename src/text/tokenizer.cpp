@@ -14,7 +14,7 @@
 namespace headway::text {
 namespace {
 
-/// The tokens of one text. Most words recur, so it remembers where it put recent ones.
+/// The tokens of one prompt. Most words recur, so it remembers where it put recent ones.
 class Encoding {
  public:
   Encoding(const std::optional<PreTokenizer>& pre_tokenizer, const TokenTable& table, const Bpe& bpe, size_t text_size,
@@ -25,26 +25,15 @@ class Encoding {
         limit_(limit),
         recent_(std::clamp<size_t>(text_size / kBytesPerRecentWord, 1, kMostRecentWords)) {}
 
-  void add_token(Token token) {
-    require_room(1);
-    tokens_.push_back(token);
-  }
+  void add_given(Token token) { tokens_.push_back(token); }
 
-  void add_text(std::string_view text) {
-    while (!text.empty()) {
-      const std::string_view valid = valid_utf8_prefix(text);
-      if (valid.empty()) {
-        add_word(take_character(text).bytes);
-        continue;
-      }
-      if (pre_tokenizer_) {
-        const std::string normal = pre_tokenizer_->wants_nfc() ? to_nfc(valid) : std::string(valid);
-        pre_tokenizer_->split(normal, [this](std::string_view word) { add_word(word); });
-      } else {
-        add_unsplit(valid);
-      }
-      text.remove_prefix(valid.size());
+  void add_text(std::string_view text, const TokenMatcher& added) {
+    while (const auto match = added.find(text)) {
+      add_plain_text(text.substr(0, match->begin));
+      add_token(match->token);
+      text.remove_prefix(match->end);
     }
+    add_plain_text(text);
   }
 
   std::vector<Token> take_tokens() { return std::move(tokens_); }
@@ -61,6 +50,28 @@ class Encoding {
 
   void require_room(size_t more) const {
     if (tokens_.size() + more > limit_) fail<TooManyTokens>("the text has more than {} tokens", limit_);
+  }
+
+  void add_token(Token token) {
+    require_room(1);
+    tokens_.push_back(token);
+  }
+
+  void add_plain_text(std::string_view text) {
+    while (!text.empty()) {
+      const std::string_view valid = valid_utf8_prefix(text);
+      if (valid.empty()) {
+        add_word(take_character(text).bytes);
+        continue;
+      }
+      if (pre_tokenizer_) {
+        const std::string normal = pre_tokenizer_->wants_nfc() ? to_nfc(valid) : std::string(valid);
+        pre_tokenizer_->split(normal, [this](std::string_view word) { add_word(word); });
+      } else {
+        add_unsplit(valid);
+      }
+      text.remove_prefix(valid.size());
+    }
   }
 
   /// Gives what merging all of the text at once would, in far less time and memory.
@@ -119,6 +130,10 @@ struct Tokenizer::Parts {
     }
   }
 
+  const TokenMatcher& added(ControlTokens control) const {
+    return control == ControlTokens::parse ? user_defined_and_control : user_defined;
+  }
+
   std::optional<PreTokenizer> pre_tokenizer;
   TokenTable table;
   Bpe bpe;
@@ -132,14 +147,24 @@ Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 std::vector<Token> Tokenizer::encode(std::string_view text, ControlTokens control, size_t limit) const {
-  const TokenMatcher& added = control == ControlTokens::parse ? parts_->user_defined_and_control : parts_->user_defined;
   Encoding encoding(parts_->pre_tokenizer, parts_->table, parts_->bpe, text.size(), limit);
-  while (const auto match = added.find(text)) {
-    encoding.add_text(text.substr(0, match->begin));
-    encoding.add_token(match->token);
-    text.remove_prefix(match->end);
+  encoding.add_text(text, parts_->added(control));
+  return encoding.take_tokens();
+}
+
+std::vector<Token> Tokenizer::encode(std::span<const Piece> pieces, ControlTokens control, size_t limit) const {
+  size_t text_size = 0;
+  for (const Piece& piece : pieces) {
+    if (const auto* text = std::get_if<std::string>(&piece)) text_size += text->size();
   }
-  encoding.add_text(text);
+  Encoding encoding(parts_->pre_tokenizer, parts_->table, parts_->bpe, text_size, limit);
+  for (const Piece& piece : pieces) {
+    if (const auto* text = std::get_if<std::string>(&piece)) {
+      encoding.add_text(*text, parts_->added(control));
+    } else {
+      encoding.add_given(std::get<Token>(piece));
+    }
+  }
   return encoding.take_tokens();
 }
 

@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "base/error.h"
@@ -14,6 +17,8 @@ namespace headway::text {
 
 /// What the spelling of a control token, such as `<|im_end|>`, becomes. User-defined tokens match either way.
 enum class ControlTokens : std::uint8_t { parse, as_text };
+
+using Piece = std::variant<std::string, Token>;
 
 class TooManyTokens : public Error {
  public:
@@ -33,6 +38,8 @@ class Tokenizer {
   /// Throws TooManyTokens as soon as it is certain that there are more than `limit`.
   std::vector<Token> encode(std::string_view text, ControlTokens control,
                             size_t limit = std::numeric_limits<size_t>::max()) const;
+  /// Encodes each text by itself, and takes each token as it is, even past `limit`.
+  std::vector<Token> encode(std::span<const Piece> pieces, ControlTokens control, size_t limit) const;
 
   /// May begin or end inside a character. A control token gives its spelling, and an unused one nothing.
   /// Fails on a token outside the vocabulary, as `is_control` does.

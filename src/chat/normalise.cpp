@@ -1,5 +1,6 @@
 #include "chat/normalise.h"
 
+#include <map>
 #include <string>
 #include <utility>
 
@@ -55,21 +56,23 @@ std::vector<Message> with_system_in_place(std::span<const Message> messages, boo
   return placed;
 }
 
+std::string id_at(size_t index) { return "call_" + std::to_string(index); }
+
 void pair_results_with_calls(std::vector<Message>& messages) {
-  std::span<ToolCall> calls;  // that the messages since the assistant's may answer
-  size_t answered = 0;
+  // The clients' ids of the calls that the next messages may answer. Of several alike, the first comes first.
+  std::multimap<std::string, size_t> unanswered;
+  size_t calls = 0;
   for (Message& message : messages) {
     if (message.role != Role::tool) {
-      calls = message.calls;
-      answered = 0;
-      for (size_t i = 0; i < calls.size(); ++i) {
-        if (calls[i].id.empty()) calls[i].id = "call_" + std::to_string(i);
-      }
-    } else if (calls.empty()) {
+      unanswered.clear();
+      calls = message.calls.size();
+      for (size_t i = 0; i < calls; ++i) unanswered.emplace(std::exchange(message.calls[i].id, id_at(i)), i);
+    } else if (calls == 0) {
       message.role = Role::user;
     } else {
-      if (message.call_id.empty()) message.call_id = calls[std::min(answered, calls.size() - 1)].id;
-      ++answered;
+      const auto call = unanswered.lower_bound(message.call_id);
+      const bool is_known = call != unanswered.end() && call->first == message.call_id;
+      message.call_id = id_at(is_known ? unanswered.extract(call).mapped() : calls);
     }
   }
 }

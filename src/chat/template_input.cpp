@@ -1,8 +1,8 @@
 #include "chat/template_input.h"
 
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
-#include <unordered_map>
 
 namespace headway::chat {
 namespace {
@@ -42,14 +42,14 @@ Json template_call(const ToolCall& call, const ControlSpellings& spellings) {
   Json function = empty_object();
   function["name"] = shielded_label(call.name, spellings);
   function["arguments"] = shielded(Json::parse(call.arguments), spellings);
-  return {{"id", spellings.shield(call.id)}, {"type", "function"}, {"function", std::move(function)}};
+  return {{"id", call.id}, {"type", "function"}, {"function", std::move(function)}};
 }
 
 }  // namespace
 
 Json template_messages(std::span<const Message> messages, const ControlSpellings& spellings) {
   constexpr std::array kRoleNames{"system", "user", "assistant", "tool"};
-  std::unordered_map<std::string_view, std::string> tool_by_call;
+  std::map<std::string_view, std::string> tool_by_call;
   Json entries = Json::array();
   for (const Message& message : messages) {
     Json& entry = entries.emplace_back(empty_object());
@@ -57,12 +57,13 @@ Json template_messages(std::span<const Message> messages, const ControlSpellings
     entry["role"] = kRoleNames.at(static_cast<size_t>(message.role));
     entry["content"] = is_result ? spellings.shield_with_tags(message.content) : spellings.shield(message.content);
     if (message.reasoning) entry["reasoning_content"] = spellings.shield(*message.reasoning);
+    if (!message.calls.empty()) tool_by_call.clear();
     for (const ToolCall& call : message.calls) {
       entry["tool_calls"].push_back(template_call(call, spellings));
       tool_by_call[call.id] = call.name;
     }
     if (!is_result) continue;
-    entry["tool_call_id"] = spellings.shield(message.call_id);
+    entry["tool_call_id"] = message.call_id;
     entry["name"] = shielded_label(tool_by_call.try_emplace(message.call_id, "unknown").first->second, spellings);
   }
   return entries;

@@ -10,6 +10,7 @@
 
 namespace headway::chat {
 
+/// `messages` must have been normalised.
 nlohmann::ordered_json template_messages(std::span<const Message> messages, const ControlSpellings& spellings);
 
 nlohmann::ordered_json template_tools(std::span<const Tool> tools, const ControlSpellings& spellings);

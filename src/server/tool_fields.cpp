@@ -63,6 +63,8 @@ chat::ToolChoice read_openai_tool_choice(const Field& body) {
 }
 
 chat::ToolCall CallFields::read(const Field& id, const Field& name, const Field& arguments) {
+  if (name.text().size() > chat::kMaxToolNameBytes)
+    name.refuse(fmt::format("is over {} bytes", chat::kMaxToolNameBytes));
   chat::ToolCall call{id.text_or(""), name.text(), "{}"};
   if (!arguments.is_text()) {
     if (arguments) call.arguments = arguments.object_text();

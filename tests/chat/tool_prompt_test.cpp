@@ -246,6 +246,14 @@ TEST(Effort, BecomesTheNearestLevelThatTheTemplateTakes) {
   }
 }
 
+TEST(Results, FindTheirCallsByIdOrElseInOrder) {
+  const Codec codec(vocabulary());
+  const ChatTemplate chat("{% for m in messages %}{{ m.name }} {% endfor %}{# <|tool_call>call: #}", "{}", codec);
+  Conversation talk{.messages = {calling({{"1", "a", "{}"}, {"2", "b", "{}"}, {"", "c", "{}"}, {"", "d", "{}"}})}};
+  for (const char* id : {"2", "", "1", "", "3"}) talk.messages.push_back({.role = Role::tool, .call_id = id});
+  EXPECT_EQ(chat.text(talk), " b c a d unknown ");
+}
+
 TEST(ToolRefusal, NamesTheToolThatTheTemplateCannotRender) {
   const Codec codec(vocabulary());
   const ChatTemplate chat("{% for tool in tools %}{{ tool.function.description + '.' }}{% endfor %}" + read(kTagged),

@@ -155,6 +155,7 @@ IMAGE = [{"role": "user", "content": [{"type": "tool_result", "content": [{"type
         ("/v1/responses", {"text": {"format": {"type": "json_object"}}}, "'text.format'"),
         ("/v1/responses", {"include": ["message.output_text.logprobs"]}, "'include'"),
         ("/v1/responses", {"input": [{"type": "item_reference"}]}, "'input[0].type' is item_reference"),
+        ("/v1/responses", {"input": [{"type": "function_call", "name": "f" * 257}]}, "'input[0].name' is over 256"),
         ("/v1/responses", {"tool_choice": {"type": "web_search"}}, "'tool_choice.type'"),
         ("/v1/responses", {"tool_choice": "required", "tools": [{"type": "web_search"}]}, "has no function"),
         ("/v1/chat/completions", {"tool_choice": "always"}, "'tool_choice'"),

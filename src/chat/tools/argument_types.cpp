@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
-#include "chat/white_space.h"
+#include "base/ascii.h"
 
 namespace headway::chat {
 namespace {
@@ -123,7 +123,7 @@ JsonTypes ArgumentTypes::of(const std::string& tool, const std::string& argument
 }
 
 std::optional<std::string_view> as_json(std::string_view bare) {
-  const std::string_view json = without_python(without_leading(kSpace, without_trailing(kSpace, bare)));
+  const std::string_view json = without_python(trimmed(bare));
   // The library would overlook a byte order mark, and all that follows a zero byte.
   const bool is_json = !json.starts_with('\xEF') && json.find('\0') == std::string_view::npos && Json::accept(json);
   return is_json ? std::optional(json) : std::nullopt;

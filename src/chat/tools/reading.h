@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/ascii.h"
 #include "chat/request.h"
 #include "chat/white_space.h"
 
@@ -53,7 +54,7 @@ class CallReader {
  protected:
   /// Takes `text` as the name, if it can be one.
   Reading set_name(std::string_view text) {
-    text = without_leading(" ", without_trailing(" ", text));
+    text = trimmed(text);
     if (!is_tool_name(text)) return Reading::invalid;
     name_ = text;
     return Reading::more;

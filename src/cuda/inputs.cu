@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "cuda/codebooks.cuh"
 #include "cuda/kernel.cuh"
 #include "cuda/lanes.cuh"
 
@@ -72,11 +73,11 @@ __global__ void __launch_bounds__(kThreads) embed(ops::Embed op, ops::Batch batc
 #pragma unroll
       for (int i = 0; i < quant::kGroup; ++i) values[i] = float_in<Block>(words, i);
     } else {
-      const quant::Group<Lanes> unpacked = quant::unpack<Block, Lanes>(row, group);
+      const quant::Group<Lanes> unpacked = quant::unpack<Block, Lanes>(row, group, {kCodebooks.words});
 #pragma unroll
       for (int i = 0; i < quant::kGroup; ++i) {
         const auto code = static_cast<std::int8_t>(unpacked.codes.words[i / 4] >> i % 4 * 8);
-        values[i] = fmaf(unpacked.scale[i / 16], code, unpacked.offset);
+        values[i] = fmaf(unpacked.scale[i / 16], code, unpacked.offset[i / 16]);
       }
     }
   });

@@ -1,60 +1,13 @@
 #pragma once
 
-// Each block format, described once for every backend.
-//
-// A description unpacks one group of 32 consecutive values. It is written over a `Lanes` type, which holds 32 bytes in
-// whatever way suits the machine: an array (plain_lanes.h), a SIMD register, or eight GPU registers. `Lanes` provides:
-//
-//   Bytes                          32 bytes
-//   load<Align>(p)                 the 32 bytes at p, which is aligned to Align
-//   nibbles<Align>(p)              the low nibbles of the 16 bytes at p, then their high nibbles
-//   field(bytes, shift, mask)      (byte >> shift) & mask, where mask keeps no bit beyond the byte's own
-//   spread(bits)                   byte i is bit i of a 32-bit word
-//   join(low, high)                low | high << 4
-//   minus(bytes, n)                byte - n, for bytes and n below 128
-//   lookup(bytes, table)           table[byte], for bytes below 16
-//   word<Align>(p)                 the 32-bit word at p
-//   half(p)                        the IEEE half-precision number at p
+// Each block format, described once for every backend, in the terms of group.h.
 
 #include <cstdint>
 
-#include "base/portable.h"
-#include "quant/format.h"
+#include "quant/codebook_blocks.h"
+#include "quant/group.h"
 
 namespace headway::quant {
-
-inline constexpr int kGroup = 32;
-
-/// Value i is `scale[i / 16] * int8(codes[i]) + offset`.
-template <class Lanes>
-struct Group {
-  typename Lanes::Bytes codes;
-  float scale[2];
-  float offset;
-};
-
-/// Sixteen signed bytes, lowest first.
-struct Codebook {
-  std::uint32_t words[4];
-};
-
-enum Trait : std::uint8_t {
-  kSigned = 1,     // codes may be negative; other codes are below 32
-  kOffset = 2,     // the offset may differ from zero
-  kTwoScales = 4,  // the halves of a group may differ in scale
-};
-
-template <Format F, int Values, int Size, int Traits>
-struct Layout {
-  static constexpr Format kFormat = F;
-  static constexpr int kValues = Values;
-  static constexpr int kBytes = Size;
-  static constexpr int kGroups = Values / kGroup;
-  static constexpr bool kIsFloat = Values == 1;
-  static constexpr bool kIsSigned = (Traits & kSigned) != 0;
-  static constexpr bool kHasOffset = (Traits & kOffset) != 0;
-  static constexpr bool kHasTwoScales = (Traits & kTwoScales) != 0;
-};
 
 struct F32 : Layout<Format::f32, 1, 4, 0> {};
 struct F16 : Layout<Format::f16, 1, 2, 0> {};
@@ -64,8 +17,7 @@ struct BF16 : Layout<Format::bf16, 1, 2, 0> {};
 struct Q8_0 : Layout<Format::q8_0, 32, 34, kSigned> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
-    const float scale = L::half(block);
-    return {L::template load<2>(block + 2), {scale, scale}, 0};
+    return scaled<L>(L::template load<2>(block + 2), L::half(block));
   }
 };
 
@@ -74,7 +26,15 @@ struct Q4_0 : Layout<Format::q4_0, 32, 18, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
     const float scale = L::half(block);
-    return {L::template nibbles<2>(block + 2), {scale, scale}, -8 * scale};
+    return scaled<L>(L::template nibbles<2>(block + 2), scale, -8 * scale);
+  }
+};
+
+/// scale, offset, 32 nibbles
+struct Q4_1 : Layout<Format::q4_1, 32, 20, kOffset> {
+  template <class L>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
+    return scaled<L>(L::template nibbles<4>(block + 4), L::half(block), L::half(block + 2));
   }
 };
 
@@ -84,7 +44,7 @@ struct Q5_0 : Layout<Format::q5_0, 32, 22, kOffset> {
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
     const float scale = L::half(block);
     const auto high = L::spread(L::template word<2>(block + 2));
-    return {L::join(L::template nibbles<2>(block + 6), high), {scale, scale}, -16 * scale};
+    return scaled<L>(L::template join<4>(L::template nibbles<2>(block + 6), high), scale, -16 * scale);
   }
 };
 
@@ -94,18 +54,71 @@ struct Q5_1 : Layout<Format::q5_1, 32, 24, kOffset> {
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
     const float scale = L::half(block);
     const auto high = L::spread(L::template word<4>(block + 4));
-    return {L::join(L::template nibbles<8>(block + 8), high), {scale, scale}, L::half(block + 2)};
+    return scaled<L>(L::template join<4>(L::template nibbles<8>(block + 8), high), scale, L::half(block + 2));
   }
 };
 
-/// scale, 32 nibbles that index a fixed table
+/// -127 -104 -83 -65, -49 -35 -22 -10, 1 13 25 38, 53 69 89 113
+HEADWAY_PORTABLE constexpr Levels iq4_levels() { return {{0xbfad9881, 0xf6eaddcf, 0x26190d01, 0x71594535}}; }
+
+/// scale, 32 nibbles that name levels
 struct IQ4_NL : Layout<Format::iq4_nl, 32, 18, kSigned> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
-    // -127 -104 -83 -65, -49 -35 -22 -10, 1 13 25 38, 53 69 89 113
-    constexpr Codebook kLevels{{0xbfad9881, 0xf6eaddcf, 0x26190d01, 0x71594535}};
+    return scaled<L>(L::template levels<2>(block + 2, iq4_levels()), L::half(block));
+  }
+};
+
+/// unit, the two high bits of 8 scales centred on 32, their low nibbles, then each group's nibbles as in IQ4_NL
+struct IQ4_XS : Layout<Format::iq4_xs, 256, 136, kSigned> {
+  template <class L>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
+    const std::uint32_t low = L::template word<4>(block + 4) >> group * 4 & 15;
+    const std::uint32_t high = L::pair(block + 2) >> group * 2 & 3;
+    return scaled<L>(L::template levels<8>(block + 8 + group * 16, iq4_levels()),
+                     L::half(block) * static_cast<float>(static_cast<int>(low | high << 4) - 32));
+  }
+};
+
+/// scale, 64 pairs of bits centred on 1
+struct Q2_0 : Layout<Format::q2_0, 64, 18, kOffset> {
+  template <class L>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
     const float scale = L::half(block);
-    return {L::lookup(L::template nibbles<2>(block + 2), kLevels), {scale, scale}, 0};
+    return scaled<L>(L::template pairs<2>(block + 2 + group * 8), scale, -scale);
+  }
+};
+
+/// 16 bytes with a scale under a minimum, 32 bytes of bit pairs for each four groups, the units of scales and minimums
+struct Q2_K : Layout<Format::q2_k, 256, 84, kOffset | kTwoScales> {
+  template <class L>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
+    const int both = L::pair(block + group * 2);
+    const auto times = [=](float unit, int shift) { return unit * static_cast<float>(both >> shift & 15); };
+    const float unit = L::half(block + 80);
+    const float offset_unit = -L::half(block + 82);
+    return {L::field(L::template load<4>(block + 16 + group / 4 * 32), group % 4 * 2, 3),
+            {times(unit, 0), times(unit, 8)},
+            {times(offset_unit, 4), times(offset_unit, 12)}};
+  }
+};
+
+/// 32 bytes with a third bit for each group, bit pairs as in Q2_K, the low nibbles of 16 scales centred on 32, their
+/// two high bits, their unit; centred on 4
+struct Q3_K : Layout<Format::q3_k, 256, 110, kSigned | kTwoScales> {
+  template <class L>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
+    const auto low = L::field(L::template load<2>(block + 32 + group / 4 * 32), group % 4 * 2, 3);
+    const auto high = L::field(L::template load<2>(block), group, 1);
+    const std::uint32_t first = L::template word<2>(block + 96);
+    const std::uint32_t second = L::template word<2>(block + 100);
+    const std::uint32_t nibbles = (group % 4 < 2 ? first : second) >> (group % 2 * 16 + group / 4 * 4);
+    const std::uint32_t tops = L::template word<2>(block + 104) >> (group % 2 * 16 + group / 2 * 2);
+    const auto steps = static_cast<int>((nibbles & 0x0f0f) | (tops & 0x0303) << 4);
+    const float unit = L::half(block + 108);
+    return {L::minus(L::template join<2>(low, high), 4),
+            {unit * static_cast<float>((steps & 255) - 32), unit * static_cast<float>((steps >> 8) - 32)},
+            {}};
   }
 };
 
@@ -121,7 +134,7 @@ HEADWAY_PORTABLE Group<L> with_k_header(typename L::Bytes codes, const std::uint
   const std::uint32_t steps = group < 4 ? scales & 63 : (both & 15) | (scales >> 2 & 48);
   const std::uint32_t minimum = group < 4 ? minimums & 63 : (both >> 4 & 15) | (minimums >> 2 & 48);
   const float scale = L::half(block) * static_cast<float>(steps);
-  return {codes, {scale, scale}, -L::half(block + 2) * static_cast<float>(minimum)};
+  return scaled<L>(codes, scale, -L::half(block + 2) * static_cast<float>(minimum));
 }
 
 /// header, then 32 bytes for each pair of groups
@@ -139,7 +152,7 @@ struct Q5_K : Layout<Format::q5_k, 256, 176, kOffset> {
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
     const auto low = L::field(L::template load<16>(block + 48 + group / 2 * 32), group % 2 * 4, 15);
     const auto high = L::field(L::template load<16>(block + 16), group, 1);
-    return with_k_header<L>(L::join(low, high), block, group);
+    return with_k_header<L>(L::template join<4>(low, high), block, group);
   }
 };
 
@@ -153,17 +166,11 @@ struct Q6_K : Layout<Format::q6_k, 256, 210, kSigned | kTwoScales> {
     const auto high = L::field(L::template load<2>(block + 128 + half * 32), quarter * 2, 3);
     const auto* steps = reinterpret_cast<const std::int8_t*>(block + 192 + group * 2);
     const float unit = L::half(block + 208);
-    return {L::minus(L::join(low, high), 32),
+    return {L::minus(L::template join<4>(low, high), 32),
             {unit * static_cast<float>(steps[0]), unit * static_cast<float>(steps[1])},
-            0};
+            {}};
   }
 };
-
-/// Unpacks group number `group` of the row at `row`.
-template <class Block, class Lanes>
-HEADWAY_PORTABLE Group<Lanes> unpack(const std::uint8_t* row, unsigned group) {
-  return Block::template unpack<Lanes>(row + group / Block::kGroups * Block::kBytes, group % Block::kGroups);
-}
 
 /// Calls `function` with a value of the type that describes `format`.
 #ifdef __CUDACC__
@@ -182,6 +189,18 @@ HEADWAY_PORTABLE auto with_format(Format format, Function&& function) {
     case Format::q5_k: return function(Q5_K{});
     case Format::q6_k: return function(Q6_K{});
     case Format::iq4_nl: return function(IQ4_NL{});
+    case Format::iq4_xs: return function(IQ4_XS{});
+    case Format::q4_1: return function(Q4_1{});
+    case Format::q2_0: return function(Q2_0{});
+    case Format::q2_k: return function(Q2_K{});
+    case Format::q3_k: return function(Q3_K{});
+    case Format::iq3_s: return function(IQ3_S{});
+    case Format::iq3_xxs: return function(IQ3_XXS{});
+    case Format::iq2_s: return function(IQ2_S{});
+    case Format::iq2_xs: return function(IQ2_XS{});
+    case Format::iq2_xxs: return function(IQ2_XXS{});
+    case Format::iq1_m: return function(IQ1_M{});
+    case Format::iq1_s: return function(IQ1_S{});
     case Format::f32: break;
   }
   return function(F32{});

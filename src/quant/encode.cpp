@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -60,6 +61,33 @@ void encode_block(Q6_K /*format*/, const float* values, std::byte* out) {
     }
   }
   store(out, block);
+}
+
+/// The nibble of the IQ4 level that is nearest to `steps`.
+int nearest_level(float steps) {
+  constexpr auto kLevels = std::bit_cast<std::array<std::int8_t, 16>>(iq4_levels());
+  int name = 0;
+  for (int i = 1; i < 16; ++i) name += static_cast<int>(2 * steps > static_cast<float>(kLevels[i - 1] + kLevels[i]));
+  return name;
+}
+
+void encode_block(IQ4_XS /*format*/, const float* values, std::byte* out) {
+  constexpr float kReach = 110;  // between the levels -104 and 113, so that both signs fare alike
+  const float unit = store_scale(out, largest_size(values, IQ4_XS::kValues) / (31 * kReach));
+  std::uint16_t high_bits = 0;
+  std::uint32_t low_bits = 0;
+  for (int group = 0; group < IQ4_XS::kGroups; ++group, values += kGroup) {
+    const int steps = nearest_code(largest_size(values, kGroup) / kReach, unit, 31);
+    high_bits |= (steps + 32) / 16 << 2 * group;
+    low_bits |= (steps + 32U) % 16 << 4 * group;
+    const float inverse = steps == 0 ? 0 : 1 / (unit * static_cast<float>(steps));
+    for (int i = 0; i < 16; ++i) {
+      const int both = nearest_level(values[i] * inverse) | nearest_level(values[16 + i] * inverse) << 4;
+      out[8 + 16 * group + i] = static_cast<std::byte>(both);
+    }
+  }
+  store(out + 2, high_bits);
+  store(out + 4, low_bits);
 }
 
 }  // namespace

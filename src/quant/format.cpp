@@ -10,9 +10,6 @@
 namespace headway::quant {
 namespace {
 
-constexpr std::array kFormats{Format::f32,  Format::f16,  Format::bf16, Format::q4_0, Format::q5_0,  Format::q5_1,
-                              Format::q8_0, Format::q4_k, Format::q5_k, Format::q6_k, Format::iq4_nl};
-
 struct KnownType {
   std::uint32_t id;
   std::string_view name;
@@ -24,21 +21,43 @@ constexpr KnownType supported(std::string_view name) {
   return {static_cast<std::uint32_t>(Block::kFormat), name, {Block::kValues, Block::kBytes}};
 }
 
-constexpr auto kKnownTypes = std::to_array<KnownType>({
-    supported<F32>("F32"),     supported<F16>("F16"),      supported<BF16>("BF16"),     supported<Q4_0>("Q4_0"),
-    supported<Q5_0>("Q5_0"),   supported<Q5_1>("Q5_1"),    supported<Q8_0>("Q8_0"),     supported<Q4_K>("Q4_K"),
-    supported<Q5_K>("Q5_K"),   supported<Q6_K>("Q6_K"),    supported<IQ4_NL>("IQ4_NL"), {3, "Q4_1", {32, 20}},
-    {10, "Q2_K", {256, 84}},   {11, "Q3_K", {256, 110}},   {15, "Q8_K", {256, 292}},    {16, "IQ2_XXS", {256, 66}},
-    {17, "IQ2_XS", {256, 74}}, {18, "IQ3_XXS", {256, 98}}, {19, "IQ1_S", {256, 50}},    {21, "IQ3_S", {256, 110}},
-    {22, "IQ2_S", {256, 82}},  {23, "IQ4_XS", {256, 136}}, {24, "I8", {1, 1}},          {25, "I16", {1, 2}},
-    {26, "I32", {1, 4}},       {27, "I64", {1, 8}},        {28, "F64", {1, 8}},         {29, "IQ1_M", {256, 56}},
-    {34, "TQ1_0", {256, 54}},  {35, "TQ2_0", {256, 66}},   {39, "MXFP4", {32, 17}},     {40, "NVFP4", {64, 36}},
-    {41, "Q1_0", {128, 18}},   {42, "Q2_0", {64, 18}},
+constexpr std::array kSupportedTypes{
+    supported<F32>("F32"),       supported<F16>("F16"),       supported<BF16>("BF16"),
+    supported<Q8_0>("Q8_0"),     supported<Q5_1>("Q5_1"),     supported<Q5_0>("Q5_0"),
+    supported<Q4_1>("Q4_1"),     supported<Q4_0>("Q4_0"),     supported<Q2_0>("Q2_0"),
+    supported<Q6_K>("Q6_K"),     supported<Q5_K>("Q5_K"),     supported<Q4_K>("Q4_K"),
+    supported<Q3_K>("Q3_K"),     supported<Q2_K>("Q2_K"),     supported<IQ4_NL>("IQ4_NL"),
+    supported<IQ4_XS>("IQ4_XS"), supported<IQ3_S>("IQ3_S"),   supported<IQ3_XXS>("IQ3_XXS"),
+    supported<IQ2_S>("IQ2_S"),   supported<IQ2_XS>("IQ2_XS"), supported<IQ2_XXS>("IQ2_XXS"),
+    supported<IQ1_M>("IQ1_M"),   supported<IQ1_S>("IQ1_S"),
+};
+
+constexpr auto kOtherTypes = std::to_array<KnownType>({
+    {15, "Q8_K", {256, 292}},
+    {24, "I8", {1, 1}},
+    {25, "I16", {1, 2}},
+    {26, "I32", {1, 4}},
+    {27, "I64", {1, 8}},
+    {28, "F64", {1, 8}},
+    {34, "TQ1_0", {256, 54}},
+    {35, "TQ2_0", {256, 66}},
+    {39, "MXFP4", {32, 17}},
+    {40, "NVFP4", {64, 36}},
+    {41, "Q1_0", {128, 18}},
 });
 
+constexpr auto kFormats = [] {
+  std::array<Format, kSupportedTypes.size()> formats{};
+  std::ranges::transform(kSupportedTypes, formats.begin(), [](const KnownType& type) { return Format(type.id); });
+  return formats;
+}();
+
 const KnownType* find_type(std::uint32_t id) {
-  const auto* found = std::ranges::find(kKnownTypes, id, &KnownType::id);
-  return found == kKnownTypes.end() ? nullptr : found;
+  for (const auto types : {std::span<const KnownType>(kSupportedTypes), std::span<const KnownType>(kOtherTypes)}) {
+    const auto found = std::ranges::find(types, id, &KnownType::id);
+    if (found != types.end()) return &*found;
+  }
+  return nullptr;
 }
 
 template <class Block>
@@ -48,10 +67,10 @@ void decode_as(const std::uint8_t* data, std::span<float> out) {
   } else {
     for (size_t first = 0; first < out.size(); first += kGroup) {
       const std::uint8_t* block = data + first / Block::kValues * Block::kBytes;
-      const auto group = Block::template unpack<PlainLanes>(block, first % Block::kValues / kGroup);
+      const auto group = unpack_in_block<Block, PlainLanes>(block, first % Block::kValues / kGroup);
       for (int i = 0; i < kGroup; ++i) {
         const auto code = static_cast<float>(static_cast<std::int8_t>(group.codes[i]));
-        out[first + i] = group.scale[i / 16] * code + group.offset;
+        out[first + i] = group.scale[i / 16] * code + group.offset[i / 16];
       }
     }
   }

@@ -9,7 +9,7 @@
 
 namespace headway::quant {
 
-/// The `Lanes` of blocks.h in portable C++. It needs no alignment.
+/// The `Lanes` of group.h in portable C++. It needs no alignment.
 struct PlainLanes {
   using Bytes = std::array<std::uint8_t, kGroup>;
 
@@ -23,6 +23,17 @@ struct PlainLanes {
     return each([&](int i) { return at[i % 16] >> (i / 16 * 4) & 15; });
   }
 
+  template <int Align>
+  static Bytes levels(const std::uint8_t* at, const Levels& table) {
+    const Bytes names = nibbles<Align>(at);
+    return each([&](int i) { return table.words[names[i] / 4] >> (names[i] % 4 * 8); });
+  }
+
+  template <int Align>
+  static Bytes pairs(const std::uint8_t* at) {
+    return each([&](int i) { return at[i / 4] >> (i % 4 * 2) & 3; });
+  }
+
   static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
     return each([&](int i) { return bytes[i] >> shift & mask; });
   }
@@ -31,16 +42,30 @@ struct PlainLanes {
     return each([&](int i) { return bits >> i & 1; });
   }
 
+  template <int Shift>
   static Bytes join(const Bytes& low, const Bytes& high) {
-    return each([&](int i) { return low[i] | high[i] << 4; });
+    return each([&](int i) { return low[i] | high[i] << Shift; });
   }
 
   static Bytes minus(const Bytes& bytes, unsigned n) {
     return each([&](int i) { return bytes[i] - n; });
   }
 
-  static Bytes lookup(const Bytes& bytes, const Codebook& table) {
-    return each([&](int i) { return table.words[bytes[i] / 4] >> (bytes[i] % 4 * 8); });
+  static Bytes plus(const Bytes& bytes, std::uint32_t amounts) {
+    return each([&](int i) { return bytes[i] + (amounts >> i / 8 * 8); });
+  }
+
+  template <class Book, int Stride>
+  static auto indices(const std::uint8_t* low, std::uint32_t high) {
+    return [=](int i) { return low[i] | (high >> i * Stride & Book::kHighMask) << 8; };
+  }
+
+  template <class Book, class Index>
+  static Bytes entries(Index index, std::uint32_t signs = 0) {
+    return each([&](int i) {
+      const std::uint64_t level = kEntryBytes[Book::kFirst + index(i / Book::kWidth)] >> i % Book::kWidth * 8;
+      return (signs >> i & 1) != 0 ? -level : level;
+    });
   }
 
   template <int Align>
@@ -48,7 +73,9 @@ struct PlainLanes {
     return read<std::uint32_t>(at);
   }
 
-  static float half(const std::uint8_t* at) { return half_to_float(read<std::uint16_t>(at)); }
+  static std::uint32_t pair(const std::uint8_t* at) { return read<std::uint16_t>(at); }
+  static float to_float(std::uint32_t bits) { return half_to_float(bits); }
+  static float half(const std::uint8_t* at) { return to_float(pair(at)); }
 
   /// Value `index` of a row in a float format.
   template <class Block>

@@ -29,6 +29,18 @@ Scaling scaling_of(Format format) {
     case Format::q5_k: return {.rms = 527.1F, .offset_ratio = 15.5F};
     case Format::q6_k: return {.scale_at = 208, .rms = 1365.7F};
     case Format::iq4_nl: return {.rms = 67.5F};
+    case Format::iq4_xs: return {.rms = 1247.0F};
+    case Format::q4_1: return {.rms = 4.61F, .offset_ratio = -7.5F};
+    case Format::q2_0: return {.rms = 1.225F};
+    case Format::q2_k: return {.scale_at = 80, .rms = 13.88F, .offset_ratio = 1.5F};
+    case Format::q3_k: return {.scale_at = 108, .rms = 43.3F};
+    case Format::iq3_s: return {.rms = 140.1F};
+    case Format::iq3_xxs: return {.rms = 142.0F};
+    case Format::iq2_s: return {.rms = 56.4F};
+    case Format::iq2_xs: return {.rms = 56.0F};
+    case Format::iq2_xxs: return {.rms = 53.3F};
+    case Format::iq1_m: return {.scale_at = 49, .rms = 7.21F};
+    case Format::iq1_s: return {.rms = 7.2F};
     default: return {.rms = 73.9F};
   }
 }
@@ -47,6 +59,12 @@ void fill_floats(Format format, std::span<std::byte> out, float rms, std::mt1993
   }
 }
 
+/// IQ1_M keeps its scale in the high nibbles of every second byte.
+void scatter_nibbles(std::uint16_t half, std::byte* first) {
+  for (int i = 0; i < 4; ++i)
+    first[2 * i] = (first[2 * i] & std::byte{15}) | static_cast<std::byte>(half >> 4 * i << 4);
+}
+
 void fill_blocks(Format format, std::span<std::byte> out, float rms, std::mt19937_64& random) {
   for (size_t at = 0; at < out.size(); at += sizeof(std::uint64_t)) {
     const std::uint64_t bits = random();
@@ -60,7 +78,11 @@ void fill_blocks(Format format, std::span<std::byte> out, float rms, std::mt1993
     const bool has_offset = scaling.offset_ratio != 0;
     const std::array fields{float_to_half(has_offset ? scale : std::copysign(scale, draw)),
                             float_to_half(scale * scaling.offset_ratio)};
-    std::memcpy(&out[at + scaling.scale_at], fields.data(), has_offset ? sizeof fields : sizeof fields[0]);
+    if (format == Format::iq1_m) {
+      scatter_nibbles(fields[0], &out[at + scaling.scale_at]);
+    } else {
+      std::memcpy(&out[at + scaling.scale_at], fields.data(), has_offset ? sizeof fields : sizeof fields[0]);
+    }
   }
 }
 

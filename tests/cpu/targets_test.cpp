@@ -100,16 +100,22 @@ float in_stated_order(const std::byte* weights, int groups, const float* scales,
   for (int index = 0; index < groups; ++index, codes += quant::kGroup) {
     const auto group = quant::unpack<Block, quant::PlainLanes>(reinterpret_cast<const std::uint8_t*>(weights), index);
     std::array<int, 2> products{};
-    int total = 0;
+    std::array<int, 2> totals{};
     for (int i = 0; i < quant::kGroup; ++i) {
       products[Block::kHasTwoScales ? i / 16 : 0] += static_cast<std::int8_t>(group.codes[i]) * codes[i];
-      total += codes[i];
+      totals[Block::kHasTwoScales ? i / 16 : 0] += codes[i];
     }
     float& sum = lanes[index % lanes.size()];
     for (int half = 0; half < (Block::kHasTwoScales ? 2 : 1); ++half) {
       sum = std::fma(group.scale[half] * scales[index], static_cast<float>(products[half]), sum);
     }
-    if (Block::kHasOffset) sum = std::fma(group.offset, scales[index] * static_cast<float>(total), sum);
+    if (Block::kHasOffset && Block::kHasTwoScales) {
+      for (const int half : {0, 1}) {
+        sum = std::fma(group.offset[half] * scales[index], static_cast<float>(totals[half]), sum);
+      }
+    } else if (Block::kHasOffset) {
+      sum = std::fma(group.offset[0], scales[index] * static_cast<float>(totals[0]), sum);
+    }
   }
   for (size_t distance = lanes.size() / 2; distance > 0; distance /= 2) {
     for (size_t lane = 0; lane < distance; ++lane) lanes[lane] += lanes[lane + distance];

@@ -89,9 +89,9 @@ TEST_F(Files, WriterRefusesWhatDoesNotFit) {
 
 TEST_F(Files, AnUnsupportedTypeFailsOnlyWhenAskedFor) {
   const ModelFile model =
-      open_bytes(start(2, 0) + vector_entry("a", 256, 21, 0) + vector_entry("b", 7, 999, 128) + std::string(200, 0));
-  EXPECT_EQ(model.find("a")->bytes, 110);
-  EXPECT_FAILS_WITH(model.find("a")->format(), "tensor a is stored as IQ3_S");
+      open_bytes(start(2, 0) + vector_entry("a", 256, 34, 0) + vector_entry("b", 7, 999, 128) + std::string(200, 0));
+  EXPECT_EQ(model.find("a")->bytes, 54);
+  EXPECT_FAILS_WITH(model.find("a")->format(), "tensor a is stored as TQ1_0");
   EXPECT_FAILS_WITH(model.find("b")->format(), "tensor b is stored as type 999");
 }
 

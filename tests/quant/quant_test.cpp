@@ -8,6 +8,7 @@
 #include <sstream>
 #include <vector>
 
+#include "quant/codebooks.h"
 #include "quant/encode.h"
 #include "quant/format.h"
 #include "quant/half.h"
@@ -29,7 +30,7 @@ std::vector<std::byte> random_bytes(Format format, size_t values, float rms, std
   return bytes;
 }
 
-TEST(Decode, EqualsTheGgufPackageForEveryFormat) {
+TEST(Decode, EqualsGgmlForEveryFormat) {
   std::vector<Format> checked;
   std::ifstream file("tests/quant/recorded_blocks.txt");
   for (std::string line; std::getline(file, line);) {
@@ -46,11 +47,30 @@ TEST(Decode, EqualsTheGgufPackageForEveryFormat) {
   EXPECT_TRUE(std::ranges::is_permutation(checked, all_formats()));
 }
 
+template <class Book>
+std::uint32_t digest() {
+  std::uint32_t sum = 0;
+  for (int entry = Book::kFirst; entry < Book::kEnd; ++entry) {
+    for (int i = 0; i < Book::kWidth; ++i) sum = sum * 31 + (kEntryBytes.at(entry) >> 8 * i & 255);
+  }
+  return sum;
+}
+
+// The recorded blocks meet only some entries. These are the digests of all those in the `gguf` package.
+TEST(Codebooks, HaveEveryEntryRight) {
+  EXPECT_EQ(digest<Iq1Book>(), 0xe4a6e278);
+  EXPECT_EQ(digest<Iq2XxsBook>(), 0xfd43c7cd);
+  EXPECT_EQ(digest<Iq2XsBook>(), 0xf20ea5c2);
+  EXPECT_EQ(digest<Iq2SBook>(), 0x69f24285);
+  EXPECT_EQ(digest<Iq3XxsBook>(), 0x0cc8c320);
+  EXPECT_EQ(digest<Iq3SBook>(), 0x6a14d1d0);
+}
+
 TEST(Format, NamesAndSizesTypesThatItCannotDecode) {
   EXPECT_EQ(name(Format::q4_k), "Q4_K");
-  EXPECT_EQ(type_name(21), "IQ3_S");
-  EXPECT_EQ(block_size(21).value().bytes, 110);
-  EXPECT_FALSE(format_from_id(21));
+  EXPECT_EQ(type_name(34), "TQ1_0");
+  EXPECT_EQ(block_size(34).value().bytes, 54);
+  EXPECT_FALSE(format_from_id(34));
   EXPECT_EQ(type_name(256), "type 256");
   EXPECT_FALSE(block_size(256));
   EXPECT_FALSE(format_from_id(256));
@@ -108,7 +128,8 @@ TEST(Encode, StaysWithinHalfAStep) {
                                      {Format::f16, 0x1p-11F},
                                      {Format::bf16, 0x1p-8F},
                                      {Format::q8_0, 1 / 127.0F},
-                                     {Format::q6_k, 1 / 31.0F}}) {
+                                     {Format::q6_k, 1 / 31.0F},
+                                     {Format::iq4_xs, 24 / 110.0F}}) {
     std::vector<std::byte> bytes(bytes_for(format, values.size()));
     encode(format, values, bytes.data());
     const std::vector<float> back = decoded(format, bytes);

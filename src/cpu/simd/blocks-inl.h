@@ -1,4 +1,4 @@
-// Unpacking block formats into registers, and multiplying their codes by int8 input.
+// Walking along rows of blocks, and multiplying their codes by int8 input.
 
 #if defined(HEADWAY_CPU_BLOCKS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEADWAY_CPU_BLOCKS_INL_H
@@ -10,97 +10,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/simd/floats-inl.h"
+#include "cpu/simd/lanes-inl.h"
 #include "quant/blocks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::simd::HWY_NAMESPACE {
-
-/// The `Lanes` of quant/blocks.h: 32 bytes in one or two registers.
-///
-/// The templates there have no target of their own, so nothing here can be forced inline into them. Instead, the
-/// kernels that use them are flattened.
-struct Lanes {
-  using Tag = hn::CappedTag<std::uint8_t, quant::kGroup>;
-  static constexpr Tag kTag{};
-  static constexpr int kWidth = hn::MaxLanes(kTag);
-  static constexpr int kRegisters = quant::kGroup / kWidth;
-
-  struct Bytes {
-    hn::Vec<Tag> parts[kRegisters];
-  };
-
-  template <int Align>
-  static Bytes load(const std::uint8_t* at) {
-    return each([&](int part) HWY_ATTR { return hn::LoadU(kTag, at + part * kWidth); });
-  }
-
-  template <int Align>
-  static Bytes nibbles(const std::uint8_t* at) {
-    const hn::Repartition<std::uint32_t, Tag> words;
-    const auto packed = hn::BitCast(words, hn::LoadDup128(kTag, at));
-    return each([&](int part) HWY_ATTR {
-      static constexpr std::uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
-      const auto shifted = hn::Shr(packed, hn::LoadU(words, kShifts + part * kWidth / 4));
-      return hn::And(hn::BitCast(kTag, shifted), hn::Set(kTag, 15));
-    });
-  }
-
-  static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
-    return each([&](int part) HWY_ATTR {
-      const auto shifted = hn::ShiftRightSame(hn::BitCast(kPairs, bytes.parts[part]), static_cast<int>(shift));
-      return hn::And(hn::BitCast(kTag, shifted), hn::Set(kTag, mask));
-    });
-  }
-
-  static Bytes spread(std::uint32_t bits) {
-    return each([&](int part) HWY_ATTR {
-      const std::uint64_t own = bits >> part * kWidth;
-      const auto mask = hn::LoadMaskBits(kTag, reinterpret_cast<const std::uint8_t*>(&own));
-      return hn::IfThenElseZero(mask, hn::Set(kTag, 1));
-    });
-  }
-
-  static Bytes join(const Bytes& low, const Bytes& high) {
-    return each([&](int part) HWY_ATTR {
-      return hn::Or(low.parts[part], hn::BitCast(kTag, hn::ShiftLeft<4>(hn::BitCast(kPairs, high.parts[part]))));
-    });
-  }
-
-  static Bytes minus(const Bytes& bytes, unsigned n) {
-    return each([&](int part) HWY_ATTR { return hn::Sub(bytes.parts[part], hn::Set(kTag, n)); });
-  }
-
-  static Bytes lookup(const Bytes& bytes, const quant::Codebook& table) {
-    const hn::Repartition<std::uint32_t, Tag> words;
-    const auto levels = hn::Dup128VecFromValues(words, table.words[0], table.words[1], table.words[2], table.words[3]);
-    return each([&](int part) HWY_ATTR { return hn::TableLookupBytes(hn::BitCast(kTag, levels), bytes.parts[part]); });
-  }
-
-  template <int Align>
-  static std::uint32_t word(const std::uint8_t* at) {
-    std::uint32_t value = 0;
-    std::memcpy(&value, at, sizeof value);
-    return value;
-  }
-
-  static float half(const std::uint8_t* at) {
-    hwy::float16_t value;
-    hwy::CopyBytes<sizeof value>(at, &value);
-    return hwy::F32FromF16(value);
-  }
-
- private:
-  // Bytes are shifted in pairs, since x86 has no shift of single bytes.
-  static constexpr hn::Repartition<std::uint16_t, Tag> kPairs{};
-
-  template <class Function>
-  static Bytes each(Function part_at) {
-    Bytes out;
-    for (int part = 0; part < kRegisters; ++part) out.parts[part] = part_at(part);
-    return out;
-  }
-};
 
 /// Exact products of weight codes and input codes, by the cheapest means that the target has.
 template <bool IsSigned>
@@ -161,7 +75,7 @@ struct WeightOctet {
   static constexpr int kBytes = kOctet / Block::kGroups * Block::kBytes;
 
   HWY_INLINE quant::Group<Lanes> operator[](unsigned place) const {
-    if constexpr (Block::kGroups == kOctet) return Block::template unpack<Lanes>(start, place);
+    if constexpr (Block::kGroups == kOctet) return quant::unpack_in_block<Block, Lanes>(start, place);
     return quant::unpack<Block, Lanes>(start, IsShort ? std::min(place, last) : place);
   }
 
@@ -193,7 +107,8 @@ HWY_FLATTEN HWY_NOINLINE void unpack_scales(const std::uint8_t* row, int groups,
       const auto group = weights[place];
       to.scales[place * kScales] = group.scale[0];
       if constexpr (Block::kHasTwoScales) to.scales[place * kScales + 1] = group.scale[1];
-      if constexpr (Block::kHasOffset) to.offsets[place] = group.offset;
+      if constexpr (Block::kHasOffset) to.offsets[place * kScales] = group.offset[0];
+      if constexpr (Block::kHasOffset && Block::kHasTwoScales) to.offsets[place * kScales + 1] = group.offset[1];
     };
     ScaleOctet& target = out[octet * stride];
     if constexpr (Block::kGroups < kOctet) {
@@ -204,9 +119,9 @@ HWY_FLATTEN HWY_NOINLINE void unpack_scales(const std::uint8_t* row, int groups,
       ScaleOctet local;
       for (unsigned place = 0; place < kOctet; ++place) unpack(place, local);
       const hn::CappedTag<float, kOctet / kScales> d;  // as wide as those stores: a wider load would wait for them
-      for (size_t i = 0; i < kOctet; i += hn::Lanes(d)) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kScales * kOctet; i += hn::MaxLanes(d)) {
         hn::Store(hn::Load(d, local.scales + i), d, target.scales + i);
-        if (Block::kHasTwoScales) hn::Store(hn::Load(d, local.scales + kOctet + i), d, target.scales + kOctet + i);
         if (Block::kHasOffset) hn::Store(hn::Load(d, local.offsets + i), d, target.offsets + i);
       }
     }

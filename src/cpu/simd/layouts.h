@@ -43,8 +43,8 @@ struct alignas(64) PanelGroup {
 
 /// What eight groups of weights have besides their codes.
 struct alignas(32) ScaleOctet {
-  float scales[2 * kOctet];  // group by group: two for each if the format has two, else one
-  float offsets[kOctet];
+  float scales[2 * kOctet];   // group by group: two for each if the format has two, else one
+  float offsets[2 * kOctet];  // likewise
 };
 
 /// The order of the floating-point sum over a row, whatever the SIMD width. The groups are dealt

@@ -114,7 +114,16 @@ HWY_INLINE void add_group(const GroupCodes* codes, const ScaleOctet* scales, int
       sums[row][part] = fused(factor, hn::ConvertTo(kFloats, products[row][part]), sums[row][part]);
     });
   }
-  if constexpr (HasOffset) {
+  if constexpr (HasOffset && Scales == 2) {
+    for (int half = 0; half < Scales; ++half) {
+      each_sum([&](int row, int part) HWY_ATTR {
+        const Floats factor =
+            hn::Mul(splat(scales[row].offsets[place * Scales + half]), load(input.scales + part * kLanes));
+        const auto total = hn::LoadU(kInts, input.half_sums[half] + part * kLanes);
+        sums[row][part] = fused(factor, hn::ConvertTo(kFloats, total), sums[row][part]);
+      });
+    }
+  } else if constexpr (HasOffset) {
     each_sum([&](int row, int part) HWY_ATTR {
       sums[row][part] = fused(splat(scales[row].offsets[place]), load(input.sums + part * kLanes), sums[row][part]);
     });

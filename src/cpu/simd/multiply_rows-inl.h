@@ -78,10 +78,15 @@ HWY_INLINE float multiply_row(const std::uint8_t* row, const ScaleOctet* scales,
         hn::LoadInterleaved2(kGroupFloats, scales[octet].scales + 2 * first, low, high);
         add(low, halves[0]);
         add(high, halves[1]);
+        if constexpr (Block::kHasOffset) {
+          hn::LoadInterleaved2(kGroupFloats, scales[octet].offsets + 2 * first, low, high);
+          add(low, hn::LoadU(kGroupInts, input[octet].half_sums[0] + first));
+          add(high, hn::LoadU(kGroupInts, input[octet].half_sums[1] + first));
+        }
       } else {
         add(at(scales[octet].scales), hn::Add(halves[0], halves[1]));
+        if constexpr (Block::kHasOffset) sum = fused(at(scales[octet].offsets), at(input[octet].sums), sum);
       }
-      if constexpr (Block::kHasOffset) sum = fused(at(scales[octet].offsets), at(input[octet].sums), sum);
     }
   });
   return fold(lanes);

@@ -35,9 +35,10 @@ __device__ __forceinline__ void add_unit(const Layout& layout, unsigned weights,
   const std::uint8_t* block = block_memory((weights + unit / kUnitsInBlock * kBytes) & -kAlignment);
   const unsigned chunk = layout.chunks + chunk_offset(input / 2);
   const unsigned odd = Groups == 1 ? input % 2 : 0;
+  const Lanes lanes{block_memory<std::uint32_t>(layout.codebooks)};
 #pragma unroll
   for (unsigned group = 0; group < Groups; ++group) {
-    const quant::Group<Lanes> w = quant::unpack<Block, Lanes>(block, unit % kUnitsInBlock * Groups + group);
+    const quant::Group<Lanes> w = quant::unpack<Block>(block, unit % kUnitsInBlock * Groups + group, lanes);
 #pragma unroll
     for (int row = 0; row < Rows; ++row) {
       const unsigned at = chunk + row * layout.chunk_bytes + group / 2 * kChunkBytes;
@@ -57,7 +58,14 @@ __device__ __forceinline__ void add_unit(const Layout& layout, unsigned weights,
       } else {
         sums[row] = fmaf(w.scale[0] * scale, static_cast<float>(dot(1, dot(0, 0))), sums[row]);
       }
-      if constexpr (Block::kHasOffset) sums[row] = fmaf(w.offset, side == 0 ? both.y : both.w, sums[row]);
+      if constexpr (Block::kHasOffset) sums[row] = fmaf(w.offset[0], side == 0 ? both.y : both.w, sums[row]);
+      if constexpr (Block::kHasOffset && Block::kHasTwoScales) {
+        // Only the sum of the whole group is at hand, so the second half makes up the difference.
+        const int4 x = *block_memory<int4>(at + side * 32 + 16);
+        const auto add = [](int codes, int to) { return __dp4a(codes, 0x01010101, to); };
+        const int total = add(x.w, add(x.z, add(x.y, add(x.x, 0))));
+        sums[row] = fmaf((w.offset[1] - w.offset[0]) * scale, static_cast<float>(total), sums[row]);
+      }
     }
   }
 }

@@ -32,6 +32,8 @@ Layout lay_out(const Needs& needs, int tile, int slots) {
                 .width = needs.width,
                 .chunk_bytes = static_cast<int>(chunk_offset(ceil_div(needs.width, 2 * quant::kGroup))),
                 .bytes = kWarps * slots * kSlotBytes};
+  for (const Cut& cut : needs.cuts) layout.span.cover(cut.format);
+  layout.codebooks = std::exchange(layout.bytes, layout.bytes + layout.span.bytes) - layout.span.first;
   const auto take = [&](int bytes) { return std::exchange(layout.bytes, layout.bytes + tile * bytes); };
   if (!std::ranges::all_of(needs.cuts, is_float)) layout.chunks = take(layout.chunk_bytes);
   if (std::ranges::any_of(needs.cuts, is_float)) layout.floats = take(needs.width * 4);

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cuda/codebook_span.h"
 #include "cuda/launch.h"
 #include "quant/blocks.h"
 
@@ -28,12 +29,13 @@ inline constexpr int kMaxSlots = 2;
 /// Input rows that one block multiplies when there is more than one.
 inline constexpr int kRowTile = 4;
 
-/// Groups in a unit, where the row's length allows. Pairs of small blocks are aligned to four bytes.
+/// Groups in a unit, where the row's length allows. Pairs of small blocks are aligned to four bytes. A long block is
+/// halved, which halves the code too, unless it can be read in loads of 16 bytes.
 template <class Block>
-inline constexpr int kUnitGroups = Block::kIsFloat        ? 1
-                                   : Block::kGroups == 1  ? 2
-                                   : Block::kHasTwoScales ? Block::kGroups / 2
-                                                          : Block::kGroups;
+inline constexpr int kUnitGroups = Block::kIsFloat           ? 1
+                                   : Block::kGroups <= 2     ? 2
+                                   : Block::kBytes % 16 == 0 ? Block::kGroups
+                                                             : Block::kGroups / 2;
 
 inline constexpr int kMaxUnitValues = 256;
 inline constexpr int kMaxFoldLog2 = 3;
@@ -76,6 +78,8 @@ struct Layout {
   int floats;       // [tile][width]: the inputs as they are, for float matrices
   int parts;        // [parts][tile]
   int bytes;
+  int codebooks;  // where their first entry would lie; only those of `span` are there
+  CodebookSpan span;
 };
 
 struct Needs {

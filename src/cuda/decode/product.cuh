@@ -4,6 +4,7 @@
 // to stream into shared memory at once, usually while the previous kernel is still running. It then waits for its
 // input, loads it, multiplies, and makes its output from the sums.
 
+#include "cuda/codebooks.cuh"
 #include "cuda/decode/dots.cuh"
 #include "cuda/decode/input_tile.cuh"
 
@@ -56,6 +57,7 @@ class Product {
         data_(cut_.data + static_cast<size_t>(run.share.first) * cut_.row_bytes),
         units_(run.share.count * cut_.row_units),
         input_(run.input) {
+    copy_codebooks<kThreads>(layout.span, block_memory<uint4>(layout.codebooks + layout.span.first));
     const int own = (units_ >> cut_.fold_log2) << 16 | ceil_div<unsigned>(units_, cut_.piece_units);
     int through = own;  // the running totals of parts and of pieces
 #pragma unroll

@@ -29,7 +29,7 @@ constexpr int kFewestPartSteps = 4;
 
 TiledTarget tile(const Target& target) {
   const Staging staging(target.weights);
-  const int warps = std::min(kWeightBytes / (staging.warp_chunks() * kChunk), kTileWarps);
+  const int warps = std::min((kWeightBytes - staging.codebooks.bytes) / (staging.warp_chunks() * kChunk), kTileWarps);
   return {target, staging, warps, ceil_div(target.weights.first.rows, warps * kWarpOutputs)};
 }
 
@@ -55,7 +55,8 @@ void queue_job(const Launcher& launcher, std::span<const Target> targets, Job jo
   size_t weight_bytes = 0;
   for (size_t i = 0; i < targets.size(); ++i) {
     const TiledTarget& target = job.targets[i] = tile(targets[i]);
-    weight_bytes = std::max<size_t>(weight_bytes, target.warps * target.staging.warp_chunks() * kChunk);
+    weight_bytes = std::max<size_t>(
+        weight_bytes, target.staging.codebooks.bytes + target.warps * target.staging.warp_chunks() * kChunk);
   }
   const int output_tiles = count_tiles(targets);
   const bool grouped = job.grouping.longest_run > 0;

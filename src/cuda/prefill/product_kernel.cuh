@@ -3,6 +3,7 @@
 // A block multiplies a tile of rows by up to 128 rows of one matrix. Its warps share the inputs and divide the weights.
 // The weights are the left operand, so that an expert with few rows wastes little.
 
+#include "cuda/codebooks.cuh"
 #include "cuda/prefill/product.cuh"
 #include "cuda/prefill/weight_stream.cuh"
 
@@ -28,7 +29,7 @@ struct Job {
   int part_steps = 0;  // a whole number of blocks
 };
 
-/// The start of a block's shared memory. The warps' weights follow.
+/// The start of a block's shared memory. The format's codebook follows, and then the warps' weights.
 template <int Rows>
 struct InputTile {
   static constexpr int kRowsAtOnce = kTileThreads / kRowChunks;
@@ -153,11 +154,13 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
   const int warp = threadIdx.x / kWarp;
   const int first_output = (tile * target.warps + warp) * kWarpOutputs;
   const int outputs = warp < target.warps ? matrix.rows - first_output : 0;
+  uint4* const codebooks = tile_memory + sizeof(inputs) / kChunk;
   const WeightStream stream(
       matrix, target.staging,
       matrix.data + run.expert * target.weights.stride + static_cast<size_t>(first_output) * target.staging.row_bytes,
-      outputs, tile_memory + sizeof(inputs) / kChunk + warp * target.staging.warp_chunks());
+      outputs, codebooks + target.staging.codebooks.bytes / kChunk + warp * target.staging.warp_chunks());
   stream.fetch(first_step);
+  copy_codebooks<kTileThreads>(target.staging.codebooks, codebooks);
 
   const bool has_row = threadIdx.x < run.count;
   int source = run.first + threadIdx.x;
@@ -178,7 +181,7 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
     if (more) inputs.fetch(job.input, run.count, step + 1);
     if (outputs <= 0) continue;
     StepWeights weights;
-    stream.unpack(step, weights);
+    stream.unpack(step, codebooks, weights);
     if (more) stream.fetch(step + 1);
     sums.add(weights, inputs.chunks[step & 1], run.count);
   }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cuda/codebook_span.h"
 #include "cuda/lanes.cuh"
 #include "cuda/prefill/rounding.cuh"
 #include "cuda/tensor_core.cuh"
@@ -33,6 +34,7 @@ struct Staging {
   int slack = 0;  // copies are aligned, so this many bytes may precede the ones that are wanted
   bool floats = false;
   int chunks = 0;  // that hold a row's bytes and slack
+  CodebookSpan codebooks;
 
   Staging() = default;
   explicit Staging(const ops::ExpertMatrices& weights) : row_bytes(static_cast<int>(weights.first.row_bytes())) {
@@ -42,6 +44,7 @@ struct Staging {
     slack = kChunk - std::gcd(std::gcd(kChunk, static_cast<int>(weights.stride % kChunk)), std::gcd(bytes, row_bytes));
     floats = quant::is_float(format);
     chunks = ceil_div(bytes + slack, kChunk);
+    codebooks.cover(format);
   }
 
   /// The chunks from one lane's rows to the next one's. An odd number spreads them over the banks.
@@ -88,12 +91,11 @@ __device__ __forceinline__ void codes_to_halves(const quant::Group<Lanes>& group
   // A byte under the high byte 0x64 is the half 1024 + byte, which is much quicker than a conversion.
   constexpr std::uint32_t kHighBytes = 0x64646464;
   const __half2 bias = as_halves(Block::kIsSigned ? 0x64806480 : 0x64006400);
-  const __half2 offset = __float2half2_rn(group.offset);
 #pragma unroll
   for (int i = 0; i < quant::kGroup / 2; ++i) {
     const std::uint32_t codes = group.codes.words[i / 2] ^ (Block::kIsSigned ? 0x80808080 : 0);
     const __half2 code = __hsub2(as_halves(__byte_perm(kHighBytes, codes, i % 2 == 0 ? 0x0504 : 0x0706)), bias);
-    pairs[i] = as_word(__hfma2(code, __float2half2_rn(group.scale[i / 8]), offset));
+    pairs[i] = as_word(__hfma2(code, __float2half2_rn(group.scale[i / 8]), __float2half2_rn(group.offset[i / 8])));
   }
 }
 
@@ -136,7 +138,8 @@ class WeightStream {
   }
 
   /// The format is chosen here, at run time, so that one kernel serves all formats, and several in one launch.
-  __device__ __forceinline__ void unpack(int step, StepWeights& weights) const {
+  /// `codebooks` is where the staging's span of them lies.
+  __device__ __forceinline__ void unpack(int step, const uint4* codebooks, StepWeights& weights) const {
     const unsigned lane = threadIdx.x % kWarp;
     // Past the last column the inputs are zeros, so any finite weights will do.
     const unsigned group = min(step * kStepGroups + lane % kStepGroups, matrix_.cols / quant::kGroup - 1);
@@ -153,7 +156,11 @@ class WeightStream {
           const auto* row = reinterpret_cast<const std::uint8_t*>(staged + i * staging_.chunks);
           if constexpr (Block::kBytes % kChunk != 0) row += (address + i * staging_.row_bytes) % kChunk;
           constexpr unsigned kStageGroups = Block::kGroups > kStepGroups ? Block::kGroups : kStepGroups;
-          codes_to_halves<Block>(quant::unpack<Block, Lanes>(row, group % kStageGroups), weights[i]);
+          Lanes lanes;
+          if constexpr (Block::kHasCodebook) {
+            lanes.codebooks = reinterpret_cast<const std::uint32_t*>(codebooks) - Block::Book::kFirst;
+          }
+          codes_to_halves<Block>(quant::unpack<Block>(row, group % kStageGroups, lanes), weights[i]);
         }
       }
     });

@@ -1,0 +1,233 @@
+#pragma once
+
+// How one GPU thread unpacks a group. This also compiles for the host, so that it can be tested without a card.
+
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
+
+#include <cstdint>
+
+#include "quant/blocks.h"
+#include "quant/half.h"
+
+namespace headway::cuda {
+
+/// Byte i of the result is the one of eight that nibble i of `selector` names, or that byte's sign bit eight times if
+/// the nibble's fourth bit is set. Unlike __byte_perm, this spends no instruction on clearing those bits.
+HEADWAY_PORTABLE std::uint32_t permute(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
+  std::uint32_t out = 0;
+#ifdef __CUDA_ARCH__
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(out) : "r"(low), "r"(high), "r"(selector));
+#else
+  for (int i = 0; i < 4; ++i, selector >>= 4) {
+    const std::uint32_t byte = ((selector & 4) != 0 ? high : low) >> selector % 4 * 8 & 255;
+    out |= ((selector & 8) != 0 ? byte / 128 * 255 : byte) << 8 * i;
+  }
+#endif
+  return out;
+}
+
+/// The `Lanes` of quant/group.h: 32 bytes in eight registers. A load that is only aligned to two bytes reads the whole
+/// words around it.
+struct Lanes {
+  struct Bytes {
+    std::uint32_t words[8];
+  };
+
+  /// Where entry 0 of codebook_words.h lies, or would lie. Only the entries of the format in use need be there.
+  const std::uint32_t* codebooks = nullptr;
+
+  template <int Align>
+  HEADWAY_PORTABLE static Bytes load(const std::uint8_t* at) {
+    Bytes out;
+    read<Align, 8>(at, out.words);
+    return out;
+  }
+
+  template <int Align>
+  HEADWAY_PORTABLE static Bytes nibbles(const std::uint8_t* at) {
+    std::uint32_t packed[4];
+    read<Align, 4>(at, packed);
+    return each([&](int i) { return packed[i % 4] >> (i / 4 * 4) & 0x0f0f0f0f; });
+  }
+
+  template <int Align>
+  HEADWAY_PORTABLE static Bytes levels(const std::uint8_t* at, const quant::Levels& table) {
+    std::uint32_t packed[4];
+    read<Align, 4>(at, packed);
+    Bytes out;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      // A permutation chooses among eight bytes, so look in both halves and let the fourth bit decide.
+      const std::uint32_t places = packed[i] & 0x77777777;
+      const std::uint32_t sides = (packed[i] >> 1 & 0x44444444) | 0x32103210;
+      const auto look_up = [&](int shift) {
+        return permute(permute(table.words[0], table.words[1], places >> shift),
+                       permute(table.words[2], table.words[3], places >> shift), sides >> shift);
+      };
+      const std::uint32_t low = look_up(0);
+      const std::uint32_t high = look_up(16);
+      out.words[i] = permute(low, high, 0x6420);
+      out.words[4 + i] = permute(low, high, 0x7531);
+    }
+    return out;
+  }
+
+  template <int Align>
+  HEADWAY_PORTABLE static Bytes pairs(const std::uint8_t* at) {
+    std::uint32_t packed[2];
+    read<Align, 2>(at, packed);
+    Bytes out;
+    expand_pairs(packed[0], 0x03020100, 0x03020100, out.words);
+    expand_pairs(packed[1], 0x03020100, 0x03020100, out.words + 4);
+    return out;
+  }
+
+  HEADWAY_PORTABLE static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
+    return each([&](int i) { return bytes.words[i] >> shift & mask * kEveryByte; });
+  }
+
+  HEADWAY_PORTABLE static Bytes spread(std::uint32_t bits) {
+    return each([&](int i) { return (bits >> 4 * i & 15) * 0x00204081 & kEveryByte; });
+  }
+
+  template <int Shift>
+  HEADWAY_PORTABLE static Bytes join(const Bytes& low, const Bytes& high) {
+    return each([&](int i) { return high.words[i] * (1 << Shift) + low.words[i]; });
+  }
+
+  HEADWAY_PORTABLE static Bytes minus(const Bytes& bytes, unsigned n) {
+    return each([&](int i) { return (bytes.words[i] + (128 - n) * kEveryByte) ^ 128 * kEveryByte; });
+  }
+
+  HEADWAY_PORTABLE static Bytes plus(const Bytes& bytes, std::uint32_t amounts) {
+    return each([&](int i) { return bytes.words[i] + permute(amounts, 0, i / 2 * 0x1111); });
+  }
+
+  template <class Book, int Stride>
+  HEADWAY_PORTABLE static auto indices(const std::uint8_t* low, std::uint32_t high) {
+    return Indices<Book, Stride>(low, high);
+  }
+
+  template <class Book, class Index>
+  [[nodiscard]] HEADWAY_PORTABLE Bytes entries(Index index) const {
+    static_assert(Book::kWidth == 8);
+    return each([&](int i) { return permute(Book::kLevels, 0, entry<Book>(index(i / 2)) >> i % 2 * 16); });
+  }
+
+  /// A sign becomes the third bit of a selector's nibble, which turns a permutation to its second word: the negatives.
+  template <class Book, class Index>
+  [[nodiscard]] HEADWAY_PORTABLE Bytes entries(Index index, std::uint32_t signs) const {
+    constexpr std::uint32_t kThirdBits = 0x44400400;
+    std::uint32_t selectors[4];
+    if constexpr (Book::kWidth == 8) {
+      expand_pairs(signs, kThirdBits, kThirdBits, selectors);
+      return each([&](int i) {
+        const std::uint32_t selector = selectors[i / 2] | entry<Book>(index(i / 2));
+        return permute(Book::kLevels, negated(Book::kLevels), selector >> i % 2 * 16);
+      });
+    } else {
+      expand_pairs(signs, kThirdBits | 0x10101010, kThirdBits | 0x32323232, selectors);
+      return each([&](int i) {
+        const std::uint32_t sizes = entry<Book>(index(i));
+        return permute(sizes, negated(sizes), selectors[i / 2] >> i % 2 * 16);
+      });
+    }
+  }
+
+  template <int Align>
+  HEADWAY_PORTABLE static std::uint32_t word(const std::uint8_t* at) {
+    std::uint32_t out[1];
+    read<Align, 1>(at, out);
+    return out[0];
+  }
+
+  HEADWAY_PORTABLE static std::uint32_t pair(const std::uint8_t* at) {
+    return *reinterpret_cast<const std::uint16_t*>(at);
+  }
+
+  HEADWAY_PORTABLE static float to_float(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+    return __half2float(__ushort_as_half(bits));
+#else
+    return quant::half_to_float(bits);
+#endif
+  }
+
+  HEADWAY_PORTABLE static float half(const std::uint8_t* at) { return to_float(pair(at)); }
+
+ private:
+  static constexpr std::uint32_t kEveryByte = 0x01010101;
+
+  /// The high bits are spread to a byte for each index, so that one permutation makes an index.
+  template <class Book, int Stride>
+  class Indices {
+   public:
+    HEADWAY_PORTABLE Indices(const std::uint8_t* low, std::uint32_t high) {
+      read<2, kWords>(low, lows_);
+#pragma unroll
+      for (int i = 0; i < kWords; ++i, high >>= 4 * Stride) {
+        const std::uint32_t twos = (high | high << (16 - 2 * Stride)) & ((1 << 2 * Stride) - 1) * 0x00010001;
+        highs_[i] = (twos | twos << (8 - Stride)) & Book::kHighMask * kEveryByte;
+      }
+    }
+
+    /// The upper bytes repeat the high byte's sign bit, which is clear.
+    HEADWAY_PORTABLE std::uint32_t operator()(int i) const {
+      return permute(lows_[i / 4], highs_[i / 4], 0xcc40 + i % 4 * 0x11);
+    }
+
+   private:
+    static constexpr int kWords = quant::kGroup / Book::kWidth / 4;
+    std::uint32_t lows_[kWords];
+    std::uint32_t highs_[kWords];
+  };
+
+  template <class Book>
+  [[nodiscard]] HEADWAY_PORTABLE std::uint32_t entry(std::uint32_t index) const {
+    return (codebooks + Book::kFirst)[index];
+  }
+
+  /// Each byte negated, up to the first that is zero.
+  HEADWAY_PORTABLE static std::uint32_t negated(std::uint32_t bytes) { return 0x01010100 - bytes; }
+
+  /// Byte i of the four words at `out` becomes the byte of `even` or `odd`, as i is, that pair i of `bits` names.
+  HEADWAY_PORTABLE static void expand_pairs(std::uint32_t bits, std::uint32_t even, std::uint32_t odd,
+                                            std::uint32_t* out) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const std::uint32_t evens = permute(even, 0, (bits & 0x33333333) >> 16 * half);
+      const std::uint32_t odds = permute(odd, 0, (bits >> 2 & 0x33333333) >> 16 * half);
+      out[2 * half] = permute(evens, odds, 0x5140);
+      out[2 * half + 1] = permute(evens, odds, 0x7362);
+    }
+  }
+
+  template <class Function>
+  HEADWAY_PORTABLE static Bytes each(Function word_at) {
+    Bytes out;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) out.words[i] = word_at(i);
+    return out;
+  }
+
+  template <int Align, int Count>
+  HEADWAY_PORTABLE static void read(const std::uint8_t* at, std::uint32_t* out) {
+    if constexpr (Align >= 4) {
+      struct alignas(Align) Words {
+        std::uint32_t words[Count];
+      };
+      const Words loaded = *reinterpret_cast<const Words*>(at);
+#pragma unroll
+      for (int i = 0; i < Count; ++i) out[i] = loaded.words[i];
+    } else {
+      const unsigned odd = reinterpret_cast<std::uintptr_t>(at) & 2;
+      const auto* words = reinterpret_cast<const std::uint32_t*>(at - odd);
+#pragma unroll
+      for (int i = 0; i < Count; ++i) out[i] = (std::uint64_t{words[i + 1]} << 32 | words[i]) >> odd * 8;
+    }
+  }
+};
+
+}  // namespace headway::cuda

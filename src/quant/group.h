@@ -1,0 +1,94 @@
+#pragma once
+
+// What the description of a block format is made of.
+//
+// A description unpacks one group of 32 consecutive values. It is written over a `Lanes` type, which holds 32 bytes in
+// whatever way suits the machine: an array (plain_lanes.h), a SIMD register, or eight GPU registers. `Lanes` provides:
+//
+//   Bytes                          32 bytes
+//   load<Align>(p)                 the 32 bytes at p, which is aligned to Align
+//   nibbles<Align>(p)              the low nibbles of the 16 bytes at p, then their high nibbles
+//   levels<Align>(p, table)        table[nibble] for each of those
+//   pairs<Align>(p)                byte i is pair i of the bits of the 8 bytes at p
+//   field(bytes, shift, mask)      (byte >> shift) & mask, where mask keeps no bit beyond the byte's own
+//   spread(bits)                   byte i is bit i of a 32-bit word
+//   join<Shift>(low, high)         low | high << Shift, for parts that fit a byte and do not overlap
+//   minus(bytes, n)                byte - n, for bytes and n below 128
+//   plus(bytes, amounts)           byte i + byte i / 8 of a 32-bit word, for sums below 256
+//   word<Align>(p)                 the 32-bit word at p
+//   pair(p)                        the 16-bit word at p
+//   half(p), to_float(bits)        the IEEE half-precision number at p, or with those bits
+//
+// Formats with a codebook also use these. The last two need an object, which knows where the codebooks lie.
+//
+//   indices<Book, Stride>(p, high) a function that gives index i: p[i], under the bits of `high` from i · Stride on.
+//                                  p is aligned to two bytes, `high` is below 2¹⁶, and Stride is at most 4
+//   entries<Book>(index)           the entries index(0), index(1) and so on, end to end
+//   entries<Book>(index, signs)    the same, with byte i negated if bit i of `signs` is set
+
+#include <cstdint>
+#include <type_traits>
+
+#include "base/portable.h"
+#include "quant/format.h"
+
+namespace headway::quant {
+
+inline constexpr int kGroup = 32;
+
+/// Value i is `scale[i / 16] * int8(codes[i]) + offset[i / 16]`.
+template <class Lanes>
+struct Group {
+  typename Lanes::Bytes codes;
+  float scale[2];
+  float offset[2];
+};
+
+/// A group whose halves are scaled alike.
+template <class Lanes>
+HEADWAY_PORTABLE Group<Lanes> scaled(const typename Lanes::Bytes& codes, float scale, float offset = 0) {
+  return {codes, {scale, scale}, {offset, offset}};
+}
+
+/// Sixteen signed bytes, lowest first.
+struct Levels {
+  std::uint32_t words[4];
+};
+
+enum Trait : std::uint8_t {
+  kSigned = 1,     // codes may be negative; other codes are below 32
+  kOffset = 2,     // the offset may differ from zero
+  kTwoScales = 4,  // the halves of a group may differ in scale, and in offset if there is one
+};
+
+template <Format F, int Values, int Size, int Traits, class UsedBook = void>
+struct Layout {
+  using Book = UsedBook;
+  static constexpr Format kFormat = F;
+  static constexpr int kValues = Values;
+  static constexpr int kBytes = Size;
+  static constexpr int kGroups = Values / kGroup;
+  static constexpr bool kIsFloat = Values == 1;
+  static constexpr bool kIsSigned = (Traits & kSigned) != 0;
+  static constexpr bool kHasOffset = (Traits & kOffset) != 0;
+  static constexpr bool kHasTwoScales = (Traits & kTwoScales) != 0;
+  static constexpr bool kHasCodebook = !std::is_void_v<Book>;
+};
+
+/// Unpacks group number `group` of one block.
+template <class Block, class Lanes>
+HEADWAY_PORTABLE Group<Lanes> unpack_in_block(const std::uint8_t* block, unsigned group, const Lanes& lanes = {}) {
+  if constexpr (Block::kHasCodebook) {
+    return Block::unpack(block, group, lanes);
+  } else {
+    return Block::template unpack<Lanes>(block, group);
+  }
+}
+
+/// Unpacks group number `group` of the row at `row`.
+template <class Block, class Lanes>
+HEADWAY_PORTABLE Group<Lanes> unpack(const std::uint8_t* row, unsigned group, const Lanes& lanes = {}) {
+  return unpack_in_block<Block>(row + group / Block::kGroups * Block::kBytes, group % Block::kGroups, lanes);
+}
+
+}  // namespace headway::quant

@@ -39,23 +39,23 @@ struct Lanes {
   const std::uint32_t* codebooks = nullptr;
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes load(const std::uint8_t* at) {
+  HEADWAY_PORTABLE static Bytes load(const std::uint8_t* block, unsigned at) {
     Bytes out;
-    read<Align, 8>(at, out.words);
+    read<Align, 8>(block, at, out.words);
     return out;
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes nibbles(const std::uint8_t* at) {
+  HEADWAY_PORTABLE static Bytes nibbles(const std::uint8_t* block, unsigned at) {
     std::uint32_t packed[4];
-    read<Align, 4>(at, packed);
+    read<Align, 4>(block, at, packed);
     return each([&](int i) { return packed[i % 4] >> (i / 4 * 4) & 0x0f0f0f0f; });
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes levels(const std::uint8_t* at, const quant::Levels& table) {
+  HEADWAY_PORTABLE static Bytes levels(const std::uint8_t* block, unsigned at, const quant::Levels& table) {
     std::uint32_t packed[4];
-    read<Align, 4>(at, packed);
+    read<Align, 4>(block, at, packed);
     Bytes out;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -75,9 +75,9 @@ struct Lanes {
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes pairs(const std::uint8_t* at) {
+  HEADWAY_PORTABLE static Bytes pairs(const std::uint8_t* block, unsigned at) {
     std::uint32_t packed[2];
-    read<Align, 2>(at, packed);
+    read<Align, 2>(block, at, packed);
     Bytes out;
     expand_pairs(packed[0], 0x03020100, 0x03020100, out.words);
     expand_pairs(packed[1], 0x03020100, 0x03020100, out.words + 4);
@@ -105,41 +105,36 @@ struct Lanes {
     return each([&](int i) { return bytes.words[i] + permute(amounts, 0, i / 2 * 0x1111); });
   }
 
-  template <class Book, int Stride>
-  HEADWAY_PORTABLE static auto indices(const std::uint8_t* low, std::uint32_t high) {
-    return Indices<Book, Stride>(low, high);
-  }
-
-  template <class Book, class Index>
-  [[nodiscard]] HEADWAY_PORTABLE Bytes entries(Index index) const {
+  template <class Book, class Indices>
+  [[nodiscard]] HEADWAY_PORTABLE Bytes entries(const Indices& indices) const {
     static_assert(Book::kWidth == 8);
-    return each([&](int i) { return permute(Book::kLevels, 0, entry<Book>(index(i / 2)) >> i % 2 * 16); });
+    return each([&](int i) { return permute(Book::kLevels, 0, entry<Book>(indices[i / 2]) >> i % 2 * 16); });
   }
 
   /// A sign becomes the third bit of a selector's nibble, which turns a permutation to its second word: the negatives.
-  template <class Book, class Index>
-  [[nodiscard]] HEADWAY_PORTABLE Bytes entries(Index index, std::uint32_t signs) const {
+  template <class Book, class Indices>
+  [[nodiscard]] HEADWAY_PORTABLE Bytes entries(const Indices& indices, std::uint32_t signs) const {
     constexpr std::uint32_t kThirdBits = 0x44400400;
     std::uint32_t selectors[4];
     if constexpr (Book::kWidth == 8) {
       expand_pairs(signs, kThirdBits, kThirdBits, selectors);
       return each([&](int i) {
-        const std::uint32_t selector = selectors[i / 2] | entry<Book>(index(i / 2));
+        const std::uint32_t selector = selectors[i / 2] | entry<Book>(indices[i / 2]);
         return permute(Book::kLevels, negated(Book::kLevels), selector >> i % 2 * 16);
       });
     } else {
       expand_pairs(signs, kThirdBits | 0x10101010, kThirdBits | 0x32323232, selectors);
       return each([&](int i) {
-        const std::uint32_t sizes = entry<Book>(index(i));
+        const std::uint32_t sizes = entry<Book>(indices[i]);
         return permute(sizes, negated(sizes), selectors[i / 2] >> i % 2 * 16);
       });
     }
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static std::uint32_t word(const std::uint8_t* at) {
+  HEADWAY_PORTABLE static std::uint32_t word(const std::uint8_t* block, unsigned at) {
     std::uint32_t out[1];
-    read<Align, 1>(at, out);
+    read<Align, 1>(block, at, out);
     return out[0];
   }
 
@@ -159,30 +154,6 @@ struct Lanes {
 
  private:
   static constexpr std::uint32_t kEveryByte = 0x01010101;
-
-  /// The high bits are spread to a byte for each index, so that one permutation makes an index.
-  template <class Book, int Stride>
-  class Indices {
-   public:
-    HEADWAY_PORTABLE Indices(const std::uint8_t* low, std::uint32_t high) {
-      read<2, kWords>(low, lows_);
-#pragma unroll
-      for (int i = 0; i < kWords; ++i, high >>= 4 * Stride) {
-        const std::uint32_t twos = (high | high << (16 - 2 * Stride)) & ((1 << 2 * Stride) - 1) * 0x00010001;
-        highs_[i] = (twos | twos << (8 - Stride)) & Book::kHighMask * kEveryByte;
-      }
-    }
-
-    /// The upper bytes repeat the high byte's sign bit, which is clear.
-    HEADWAY_PORTABLE std::uint32_t operator()(int i) const {
-      return permute(lows_[i / 4], highs_[i / 4], 0xcc40 + i % 4 * 0x11);
-    }
-
-   private:
-    static constexpr int kWords = quant::kGroup / Book::kWidth / 4;
-    std::uint32_t lows_[kWords];
-    std::uint32_t highs_[kWords];
-  };
 
   template <class Book>
   [[nodiscard]] HEADWAY_PORTABLE std::uint32_t entry(std::uint32_t index) const {
@@ -213,19 +184,21 @@ struct Lanes {
   }
 
   template <int Align, int Count>
-  HEADWAY_PORTABLE static void read(const std::uint8_t* at, std::uint32_t* out) {
+  HEADWAY_PORTABLE static void read(const std::uint8_t* block, unsigned at, std::uint32_t* out) {
     if constexpr (Align >= 4) {
       struct alignas(Align) Words {
         std::uint32_t words[Count];
       };
-      const Words loaded = *reinterpret_cast<const Words*>(at);
+      const Words loaded = *reinterpret_cast<const Words*>(block + at);
 #pragma unroll
       for (int i = 0; i < Count; ++i) out[i] = loaded.words[i];
     } else {
-      const unsigned odd = reinterpret_cast<std::uintptr_t>(at) & 2;
-      const auto* words = reinterpret_cast<const std::uint32_t*>(at - odd);
+      // Starting from the block, all its reads share one address and one shift, and load each word once.
+      const unsigned odd = reinterpret_cast<std::uintptr_t>(block) & 2;
+      const auto* words = reinterpret_cast<const std::uint32_t*>(block - odd) + at / 4;
+      const unsigned shift = (odd + at % 4) * 8;
 #pragma unroll
-      for (int i = 0; i < Count; ++i) out[i] = (std::uint64_t{words[i + 1]} << 32 | words[i]) >> odd * 8;
+      for (int i = 0; i < Count; ++i) out[i] = (std::uint64_t{words[i + 1]} << 32 | words[i]) >> shift;
     }
   }
 };

@@ -17,7 +17,7 @@ struct BF16 : Layout<Format::bf16, 1, 2, 0> {};
 struct Q8_0 : Layout<Format::q8_0, 32, 34, kSigned> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
-    return scaled<L>(L::template load<2>(block + 2), L::half(block));
+    return scaled<L>(L::template load<2>(block, 2), L::half(block));
   }
 };
 
@@ -26,7 +26,7 @@ struct Q4_0 : Layout<Format::q4_0, 32, 18, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
     const float scale = L::half(block);
-    return scaled<L>(L::template nibbles<2>(block + 2), scale, -8 * scale);
+    return scaled<L>(L::template nibbles<2>(block, 2), scale, -8 * scale);
   }
 };
 
@@ -34,7 +34,7 @@ struct Q4_0 : Layout<Format::q4_0, 32, 18, kOffset> {
 struct Q4_1 : Layout<Format::q4_1, 32, 20, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
-    return scaled<L>(L::template nibbles<4>(block + 4), L::half(block), L::half(block + 2));
+    return scaled<L>(L::template nibbles<4>(block, 4), L::half(block), L::half(block + 2));
   }
 };
 
@@ -43,8 +43,8 @@ struct Q5_0 : Layout<Format::q5_0, 32, 22, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
     const float scale = L::half(block);
-    const auto high = L::spread(L::template word<2>(block + 2));
-    return scaled<L>(L::template join<4>(L::template nibbles<2>(block + 6), high), scale, -16 * scale);
+    const auto high = L::spread(L::template word<2>(block, 2));
+    return scaled<L>(L::template join<4>(L::template nibbles<2>(block, 6), high), scale, -16 * scale);
   }
 };
 
@@ -53,8 +53,8 @@ struct Q5_1 : Layout<Format::q5_1, 32, 24, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
     const float scale = L::half(block);
-    const auto high = L::spread(L::template word<4>(block + 4));
-    return scaled<L>(L::template join<4>(L::template nibbles<8>(block + 8), high), scale, L::half(block + 2));
+    const auto high = L::spread(L::template word<4>(block, 4));
+    return scaled<L>(L::template join<4>(L::template nibbles<8>(block, 8), high), scale, L::half(block + 2));
   }
 };
 
@@ -65,7 +65,7 @@ HEADWAY_PORTABLE constexpr Levels iq4_levels() { return {{0xbfad9881, 0xf6eaddcf
 struct IQ4_NL : Layout<Format::iq4_nl, 32, 18, kSigned> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned /*group*/) {
-    return scaled<L>(L::template levels<2>(block + 2, iq4_levels()), L::half(block));
+    return scaled<L>(L::template levels<2>(block, 2, iq4_levels()), L::half(block));
   }
 };
 
@@ -73,9 +73,9 @@ struct IQ4_NL : Layout<Format::iq4_nl, 32, 18, kSigned> {
 struct IQ4_XS : Layout<Format::iq4_xs, 256, 136, kSigned> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
-    const std::uint32_t low = L::template word<4>(block + 4) >> group * 4 & 15;
+    const std::uint32_t low = L::template word<4>(block, 4) >> group * 4 & 15;
     const std::uint32_t high = L::pair(block + 2) >> group * 2 & 3;
-    return scaled<L>(L::template levels<8>(block + 8 + group * 16, iq4_levels()),
+    return scaled<L>(L::template levels<8>(block, 8 + group * 16, iq4_levels()),
                      L::half(block) * static_cast<float>(static_cast<int>(low | high << 4) - 32));
   }
 };
@@ -85,7 +85,7 @@ struct Q2_0 : Layout<Format::q2_0, 64, 18, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
     const float scale = L::half(block);
-    return scaled<L>(L::template pairs<2>(block + 2 + group * 8), scale, -scale);
+    return scaled<L>(L::template pairs<2>(block, 2 + group * 8), scale, -scale);
   }
 };
 
@@ -97,7 +97,7 @@ struct Q2_K : Layout<Format::q2_k, 256, 84, kOffset | kTwoScales> {
     const auto times = [=](float unit, int shift) { return unit * static_cast<float>(both >> shift & 15); };
     const float unit = L::half(block + 80);
     const float offset_unit = -L::half(block + 82);
-    return {L::field(L::template load<4>(block + 16 + group / 4 * 32), group % 4 * 2, 3),
+    return {L::field(L::template load<4>(block, 16 + group / 4 * 32), group % 4 * 2, 3),
             {times(unit, 0), times(unit, 8)},
             {times(offset_unit, 4), times(offset_unit, 12)}};
   }
@@ -108,12 +108,12 @@ struct Q2_K : Layout<Format::q2_k, 256, 84, kOffset | kTwoScales> {
 struct Q3_K : Layout<Format::q3_k, 256, 110, kSigned | kTwoScales> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
-    const auto low = L::field(L::template load<2>(block + 32 + group / 4 * 32), group % 4 * 2, 3);
-    const auto high = L::field(L::template load<2>(block), group, 1);
-    const std::uint32_t first = L::template word<2>(block + 96);
-    const std::uint32_t second = L::template word<2>(block + 100);
+    const auto low = L::field(L::template load<2>(block, 32 + group / 4 * 32), group % 4 * 2, 3);
+    const auto high = L::field(L::template load<2>(block, 0), group, 1);
+    const std::uint32_t first = L::template word<2>(block, 96);
+    const std::uint32_t second = L::template word<2>(block, 100);
     const std::uint32_t nibbles = (group % 4 < 2 ? first : second) >> (group % 2 * 16 + group / 4 * 4);
-    const std::uint32_t tops = L::template word<2>(block + 104) >> (group % 2 * 16 + group / 2 * 2);
+    const std::uint32_t tops = L::template word<2>(block, 104) >> (group % 2 * 16 + group / 2 * 2);
     const auto steps = static_cast<int>((nibbles & 0x0f0f) | (tops & 0x0303) << 4);
     const float unit = L::half(block + 108);
     return {L::minus(L::template join<2>(low, high), 4),
@@ -128,9 +128,9 @@ struct Q3_K : Layout<Format::q3_k, 256, 110, kSigned | kTwoScales> {
 template <class L>
 HEADWAY_PORTABLE Group<L> with_k_header(typename L::Bytes codes, const std::uint8_t* block, unsigned group) {
   const unsigned shift = group % 4 * 8;
-  const std::uint32_t scales = L::template word<4>(block + 4) >> shift;
-  const std::uint32_t minimums = L::template word<4>(block + 8) >> shift;
-  const std::uint32_t both = L::template word<4>(block + 12) >> shift;
+  const std::uint32_t scales = L::template word<4>(block, 4) >> shift;
+  const std::uint32_t minimums = L::template word<4>(block, 8) >> shift;
+  const std::uint32_t both = L::template word<4>(block, 12) >> shift;
   const std::uint32_t steps = group < 4 ? scales & 63 : (both & 15) | (scales >> 2 & 48);
   const std::uint32_t minimum = group < 4 ? minimums & 63 : (both >> 4 & 15) | (minimums >> 2 & 48);
   const float scale = L::half(block) * static_cast<float>(steps);
@@ -141,7 +141,7 @@ HEADWAY_PORTABLE Group<L> with_k_header(typename L::Bytes codes, const std::uint
 struct Q4_K : Layout<Format::q4_k, 256, 144, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
-    const auto low = L::field(L::template load<16>(block + 16 + group / 2 * 32), group % 2 * 4, 15);
+    const auto low = L::field(L::template load<16>(block, 16 + group / 2 * 32), group % 2 * 4, 15);
     return with_k_header<L>(low, block, group);
   }
 };
@@ -150,8 +150,8 @@ struct Q4_K : Layout<Format::q4_k, 256, 144, kOffset> {
 struct Q5_K : Layout<Format::q5_k, 256, 176, kOffset> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
-    const auto low = L::field(L::template load<16>(block + 48 + group / 2 * 32), group % 2 * 4, 15);
-    const auto high = L::field(L::template load<16>(block + 16), group, 1);
+    const auto low = L::field(L::template load<16>(block, 48 + group / 2 * 32), group % 2 * 4, 15);
+    const auto high = L::field(L::template load<16>(block, 16), group, 1);
     return with_k_header<L>(L::template join<4>(low, high), block, group);
   }
 };
@@ -162,8 +162,8 @@ struct Q6_K : Layout<Format::q6_k, 256, 210, kSigned | kTwoScales> {
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group) {
     const unsigned half = group / 4;
     const unsigned quarter = group % 4;
-    const auto low = L::field(L::template load<2>(block + half * 64 + quarter % 2 * 32), quarter / 2 * 4, 15);
-    const auto high = L::field(L::template load<2>(block + 128 + half * 32), quarter * 2, 3);
+    const auto low = L::field(L::template load<2>(block, half * 64 + quarter % 2 * 32), quarter / 2 * 4, 15);
+    const auto high = L::field(L::template load<2>(block, 128 + half * 32), quarter * 2, 3);
     const auto* steps = reinterpret_cast<const std::int8_t*>(block + 192 + group * 2);
     const float unit = L::half(block + 208);
     return {L::minus(L::template join<4>(low, high), 32),

@@ -2,6 +2,9 @@
 
 // The block formats whose codes index a codebook. Each holds 256 values, and all but IQ1_M begin with the unit of their
 // scales. A scale is stored as n for the odd number 2n + 1.
+//
+// They are described in two steps, so that a CPU can take the first for all of a block's groups at once: `choose` finds
+// a group's indices and signs by arithmetic on 32-bit words, and `unpack` looks them up and scales them.
 
 #include <cstdint>
 
@@ -9,6 +12,48 @@
 #include "quant/group.h"
 
 namespace headway::quant {
+
+/// The entries that make up a group.
+template <int Count>
+struct Choice {
+  static constexpr int kWords = Count / 2;
+
+  /// Of each four indices, one word has the first and the third, and the next word has the other two.
+  HEADWAY_PORTABLE static constexpr int word_of(int index) { return index / 4 * 2 + index % 2; }
+  HEADWAY_PORTABLE static constexpr int half_of(int index) { return index / 2 % 2; }
+  HEADWAY_PORTABLE std::uint32_t operator[](int index) const {
+    return words[word_of(index)] >> half_of(index) * 16 & 0xffff;
+  }
+
+  std::uint32_t words[kWords];
+  std::uint32_t signs;
+};
+
+/// Four indices. Index i is byte i of `low`, under bits of `high` from i · Stride on; `high` is below 2¹⁶.
+template <class Book, int Stride = 0>
+HEADWAY_PORTABLE Choice<4> four(std::uint32_t low, std::uint32_t high = 0, std::uint32_t signs = 0) {
+  constexpr std::uint32_t kHighBits = Book::kHighMask * 0x01000100;
+  const std::uint32_t twice = high | high << (16 - 2 * Stride);
+  return {
+      {(low & 0x00ff00ff) | (twice << 8 & kHighBits), (low >> 8 & 0x00ff00ff) | (twice << (8 - Stride) & kHighBits)},
+      signs};
+}
+
+/// The same for eight indices, whose low bytes are at `at`.
+template <class L, class Book, int Stride = 0>
+HEADWAY_PORTABLE Choice<8> eight(const std::uint8_t* block, unsigned at, std::uint32_t high, std::uint32_t signs) {
+  const Choice<4> first = four<Book, Stride>(L::template word<2>(block, at), high);
+  const Choice<4> second = four<Book, Stride>(L::template word<2>(block, at + 4), high >> 4 * Stride);
+  return {{first.words[0], first.words[1], second.words[0], second.words[1]}, signs};
+}
+
+/// One of the eight bytes at `at`. Reading words serves several groups at a time.
+template <class L>
+HEADWAY_PORTABLE std::uint32_t byte_of(const std::uint8_t* block, unsigned at, unsigned group) {
+  const std::uint32_t low = L::template word<2>(block, at);
+  const std::uint32_t high = L::template word<2>(block, at + 4);
+  return (group < 4 ? low : high) >> group % 4 * 8 & 255;
+}
 
 HEADWAY_PORTABLE float odd(std::uint32_t n) { return static_cast<float>(static_cast<int>(2 * n + 1)); }
 
@@ -29,11 +74,16 @@ HEADWAY_PORTABLE std::uint32_t packed_signs(std::uint32_t word) {
 /// unit, then for each group 4 indices and a word of 28 signs and a scale
 struct IQ2_XXS : Layout<Format::iq2_xxs, 256, 66, kSigned, Iq2XxsBook> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
-    const std::uint8_t* own = block + 2 + group * 8;
-    const std::uint32_t rest = L::template word<2>(own + 4);
-    return scaled<L>(lanes.template entries<Book>(L::template indices<Book, 0>(own, 0), packed_signs(rest)),
-                     L::half(block) * 0.125F * odd(rest >> 28));
+  HEADWAY_PORTABLE static Choice<4> choose(const std::uint8_t* block, unsigned group) {
+    return four<Book>(L::template word<2>(block, 2 + group * 8), 0,
+                      packed_signs(L::template word<2>(block, 6 + group * 8)));
+  }
+
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
+    const std::uint32_t steps = L::template word<2>(block, 6 + group * 8) >> 28;
+    return scaled<L>(lanes.template entries<Book>(chosen, chosen.signs), L::half(block) * 0.125F * odd(steps));
   }
 };
 
@@ -47,44 +97,65 @@ HEADWAY_PORTABLE Group<L> with_iq2_scales(const typename L::Bytes& codes, const 
 /// unit, 32 pairs of bytes with an index of 9 bits under 7 signs, 16 scales
 struct IQ2_XS : Layout<Format::iq2_xs, 256, 74, kSigned | kTwoScales, Iq2XsBook> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
-    const std::uint32_t low = L::template word<2>(block + 2 + group * 8);
-    const std::uint32_t high = L::template word<2>(block + 6 + group * 8);
-    const auto index = [=](int i) { return (i < 2 ? low : high) >> i % 2 * 16 & 511; };
-    const std::uint32_t sevens =
-        (low >> 9 & 0x7f) | (low >> 17 & 0x7f00) | (high << 7 & 0x7f0000) | (high >> 1 & 0x7f000000);
-    return with_iq2_scales<L>(lanes.template entries<Book>(index, with_eighth_signs(sevens)), block, block[66 + group]);
+  HEADWAY_PORTABLE static Choice<4> choose(const std::uint8_t* block, unsigned group) {
+    const std::uint32_t low = L::template word<2>(block, 2 + group * 8);
+    const std::uint32_t high = L::template word<2>(block, 6 + group * 8);
+    const std::uint32_t evens = (low & 0xffff) | high << 16;
+    const std::uint32_t odds = low >> 16 | (high & 0xffff0000);
+    return {{evens & 0x01ff01ff, odds & 0x01ff01ff},
+            with_eighth_signs((evens >> 9 & 0x007f007f) | (odds >> 1 & 0x7f007f00))};
+  }
+
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
+    return with_iq2_scales<L>(lanes.template entries<Book>(chosen, chosen.signs), block, byte_of<L>(block, 66, group));
   }
 };
 
 /// unit, the low bytes of 32 indices, 256 signs, the indices' two high bits, 16 scales
 struct IQ2_S : Layout<Format::iq2_s, 256, 82, kSigned | kTwoScales, Iq2SBook> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
-    const auto index = L::template indices<Book, 2>(block + 2 + group * 4, block[66 + group]);
-    const std::uint32_t signs = L::template word<2>(block + 34 + group * 4);
-    return with_iq2_scales<L>(lanes.template entries<Book>(index, signs), block, block[74 + group]);
+  HEADWAY_PORTABLE static Choice<4> choose(const std::uint8_t* block, unsigned group) {
+    return four<Book, 2>(L::template word<2>(block, 2 + group * 4), byte_of<L>(block, 66, group),
+                         L::template word<2>(block, 34 + group * 4));
+  }
+
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
+    return with_iq2_scales<L>(lanes.template entries<Book>(chosen, chosen.signs), block, byte_of<L>(block, 74, group));
   }
 };
 
 /// unit, 64 indices, then for each group a word of 28 signs and a scale
 struct IQ3_XXS : Layout<Format::iq3_xxs, 256, 98, kSigned, Iq3XxsBook> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
-    const auto index = L::template indices<Book, 0>(block + 2 + group * 8, 0);
-    const std::uint32_t rest = L::template word<2>(block + 66 + group * 4);
-    return scaled<L>(lanes.template entries<Book>(index, packed_signs(rest)), L::half(block) * 0.25F * odd(rest >> 28));
+  HEADWAY_PORTABLE static Choice<8> choose(const std::uint8_t* block, unsigned group) {
+    return eight<L, Book>(block, 2 + group * 8, 0, packed_signs(L::template word<2>(block, 66 + group * 4)));
+  }
+
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
+    const std::uint32_t steps = L::template word<2>(block, 66 + group * 4) >> 28;
+    return scaled<L>(lanes.template entries<Book>(chosen, chosen.signs), L::half(block) * 0.25F * odd(steps));
   }
 };
 
 /// unit, the low bytes of 64 indices, their high bits, 256 signs, 8 scales
 struct IQ3_S : Layout<Format::iq3_s, 256, 110, kSigned, Iq3SBook> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
-    const auto index = L::template indices<Book, 1>(block + 2 + group * 8, block[66 + group]);
-    const std::uint32_t signs = L::template word<2>(block + 74 + group * 4);
-    const std::uint32_t steps = L::template word<2>(block + 106) >> group * 4 & 15;
-    return scaled<L>(lanes.template entries<Book>(index, signs), L::half(block) * odd(steps));
+  HEADWAY_PORTABLE static Choice<8> choose(const std::uint8_t* block, unsigned group) {
+    return eight<L, Book, 1>(block, 2 + group * 8, byte_of<L>(block, 66, group),
+                             L::template word<2>(block, 74 + group * 4));
+  }
+
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
+    const std::uint32_t steps = L::template word<2>(block, 106) >> group * 4 & 15;
+    return scaled<L>(lanes.template entries<Book>(chosen, chosen.signs), L::half(block) * odd(steps));
   }
 };
 
@@ -92,11 +163,16 @@ struct IQ3_S : Layout<Format::iq3_s, 256, 110, kSigned, Iq3SBook> {
 /// values are lowered or raised by an eighth
 struct IQ1_S : Layout<Format::iq1_s, 256, 50, kOffset, Iq1Book> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
+  HEADWAY_PORTABLE static Choice<4> choose(const std::uint8_t* block, unsigned group) {
+    return four<Book, 3>(L::template word<2>(block, 2 + group * 4), L::pair(block + 34 + group * 2));
+  }
+
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
     const std::uint32_t rest = L::pair(block + 34 + group * 2);
-    const auto index = L::template indices<Book, 3>(block + 2 + group * 4, rest);
     const float scale = L::half(block) * 0.125F * odd(rest >> 12 & 7);
-    return scaled<L>(lanes.template entries<Book>(index), scale, -scale * odd(3 + (rest >> 15)));
+    return scaled<L>(lanes.template entries<Book>(chosen), scale, -scale * odd(3 + (rest >> 15)));
   }
 };
 
@@ -104,18 +180,24 @@ struct IQ1_S : Layout<Format::iq1_s, 256, 50, kOffset, Iq1Book> {
 /// an eighth; then four times 16 bits, each with four scales under a nibble of their unit
 struct IQ1_M : Layout<Format::iq1_m, 256, 56, kSigned | kTwoScales, Iq1Book> {
   template <class L>
-  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const L& lanes) {
+  HEADWAY_PORTABLE static Choice<4> choose(const std::uint8_t* block, unsigned group) {
     const std::uint32_t rest = L::pair(block + 32 + group * 2);
-    const auto levels = lanes.template entries<Book>(L::template indices<Book, 4>(block + group * 4, rest));
-    const std::uint32_t halves = (rest | rest << 8) & 0x00880088;
-    const std::uint32_t twice_raised = ~(halves >> 2 | halves << 2) & 0x02020202;
+    const std::uint32_t lowered = (rest | rest << 8) & 0x00880088;
+    // In place of signs, a byte for each entry: 2 if it is raised.
+    return four<Book, 4>(L::template word<4>(block, group * 4), rest, ~(lowered >> 2 | lowered << 2) & 0x02020202);
+  }
 
-    const std::uint32_t low = L::template word<4>(block + 48);
-    const std::uint32_t high = L::template word<4>(block + 52);
+  template <class L, class Chosen>
+  HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
+                                          const L& lanes) {
+    const std::uint32_t low = L::template word<4>(block, 48);
+    const std::uint32_t high = L::template word<4>(block, 52);
     const float unit =
         L::to_float((low >> 12 & 0xf) | (low >> 24 & 0xf0) | (high >> 4 & 0xf00) | (high >> 16 & 0xf000)) * 0.125F;
     const std::uint32_t steps = (group < 4 ? low : high) >> (group % 4 / 2 * 16 + group % 2 * 6);
-    return {L::minus(L::plus(levels, twice_raised), 9), {unit * odd(steps & 7), unit * odd(steps >> 3 & 7)}, {}};
+    return {L::minus(L::plus(lanes.template entries<Book>(chosen), chosen.signs), 9),
+            {unit * odd(steps & 7), unit * odd(steps >> 3 & 7)},
+            {}};
   }
 };
 

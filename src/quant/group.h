@@ -6,25 +6,22 @@
 // whatever way suits the machine: an array (plain_lanes.h), a SIMD register, or eight GPU registers. `Lanes` provides:
 //
 //   Bytes                          32 bytes
-//   load<Align>(p)                 the 32 bytes at p, which is aligned to Align
-//   nibbles<Align>(p)              the low nibbles of the 16 bytes at p, then their high nibbles
-//   levels<Align>(p, table)        table[nibble] for each of those
-//   pairs<Align>(p)                byte i is pair i of the bits of the 8 bytes at p
+//   load<Align>(block, at)         the 32 bytes at block + at, which is aligned to Align
+//   nibbles<Align>(block, at)      the low nibbles of the 16 bytes there, then their high nibbles
+//   levels<Align>(block, at, of)   the level that each of those nibbles names
+//   pairs<Align>(block, at)        byte i is pair i of the bits of the 8 bytes there
+//   word<Align>(block, at)         the 32-bit word there
 //   field(bytes, shift, mask)      (byte >> shift) & mask, where mask keeps no bit beyond the byte's own
 //   spread(bits)                   byte i is bit i of a 32-bit word
 //   join<Shift>(low, high)         low | high << Shift, for parts that fit a byte and do not overlap
 //   minus(bytes, n)                byte - n, for bytes and n below 128
 //   plus(bytes, amounts)           byte i + byte i / 8 of a 32-bit word, for sums below 256
-//   word<Align>(p)                 the 32-bit word at p
 //   pair(p)                        the 16-bit word at p
 //   half(p), to_float(bits)        the IEEE half-precision number at p, or with those bits
+//   entries<Book>(indices)         the codebook's entries indices[0], indices[1] and so on, end to end
+//   entries<Book>(indices, signs)  the same, with byte i negated if bit i of `signs` is set
 //
-// Formats with a codebook also use these. The last two need an object, which knows where the codebooks lie.
-//
-//   indices<Book, Stride>(p, high) a function that gives index i: p[i], under the bits of `high` from i · Stride on.
-//                                  p is aligned to two bytes, `high` is below 2¹⁶, and Stride is at most 4
-//   entries<Book>(index)           the entries index(0), index(1) and so on, end to end
-//   entries<Book>(index, signs)    the same, with byte i negated if bit i of `signs` is set
+// The last two are called on an object, which knows where the codebooks lie.
 
 #include <cstdint>
 #include <type_traits>
@@ -79,7 +76,7 @@ struct Layout {
 template <class Block, class Lanes>
 HEADWAY_PORTABLE Group<Lanes> unpack_in_block(const std::uint8_t* block, unsigned group, const Lanes& lanes = {}) {
   if constexpr (Block::kHasCodebook) {
-    return Block::unpack(block, group, lanes);
+    return Block::unpack(block, group, Block::template choose<Lanes>(block, group), lanes);
   } else {
     return Block::template unpack<Lanes>(block, group);
   }

@@ -14,24 +14,24 @@ struct PlainLanes {
   using Bytes = std::array<std::uint8_t, kGroup>;
 
   template <int Align>
-  static Bytes load(const std::uint8_t* at) {
-    return read<Bytes>(at);
+  static Bytes load(const std::uint8_t* block, unsigned at) {
+    return read<Bytes>(block + at);
   }
 
   template <int Align>
-  static Bytes nibbles(const std::uint8_t* at) {
-    return each([&](int i) { return at[i % 16] >> (i / 16 * 4) & 15; });
+  static Bytes nibbles(const std::uint8_t* block, unsigned at) {
+    return each([&](int i) { return block[at + i % 16] >> (i / 16 * 4) & 15; });
   }
 
   template <int Align>
-  static Bytes levels(const std::uint8_t* at, const Levels& table) {
-    const Bytes names = nibbles<Align>(at);
+  static Bytes levels(const std::uint8_t* block, unsigned at, const Levels& table) {
+    const Bytes names = nibbles<Align>(block, at);
     return each([&](int i) { return table.words[names[i] / 4] >> (names[i] % 4 * 8); });
   }
 
   template <int Align>
-  static Bytes pairs(const std::uint8_t* at) {
-    return each([&](int i) { return at[i / 4] >> (i % 4 * 2) & 3; });
+  static Bytes pairs(const std::uint8_t* block, unsigned at) {
+    return each([&](int i) { return block[at + i / 4] >> (i % 4 * 2) & 3; });
   }
 
   static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
@@ -55,22 +55,17 @@ struct PlainLanes {
     return each([&](int i) { return bytes[i] + (amounts >> i / 8 * 8); });
   }
 
-  template <class Book, int Stride>
-  static auto indices(const std::uint8_t* low, std::uint32_t high) {
-    return [=](int i) { return low[i] | (high >> i * Stride & Book::kHighMask) << 8; };
-  }
-
-  template <class Book, class Index>
-  static Bytes entries(Index index, std::uint32_t signs = 0) {
+  template <class Book, class Indices>
+  static Bytes entries(const Indices& indices, std::uint32_t signs = 0) {
     return each([&](int i) {
-      const std::uint64_t level = kEntryBytes[Book::kFirst + index(i / Book::kWidth)] >> i % Book::kWidth * 8;
+      const std::uint64_t level = kEntryBytes[Book::kFirst + indices[i / Book::kWidth]] >> i % Book::kWidth * 8;
       return (signs >> i & 1) != 0 ? -level : level;
     });
   }
 
   template <int Align>
-  static std::uint32_t word(const std::uint8_t* at) {
-    return read<std::uint32_t>(at);
+  static std::uint32_t word(const std::uint8_t* block, unsigned at) {
+    return read<std::uint32_t>(block + at);
   }
 
   static std::uint32_t pair(const std::uint8_t* at) { return read<std::uint16_t>(at); }

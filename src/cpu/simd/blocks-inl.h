@@ -83,6 +83,43 @@ struct WeightOctet {
   unsigned last;
 };
 
+/// A block of a format with a codebook. Its indices are worked out together, and then read from memory one by one.
+template <class Block>
+  requires Block::kHasCodebook
+struct WeightOctet<Block, false> {
+  using Choice = decltype(Block::template choose<Lanes>(nullptr, 0));
+  static constexpr int kBytes = Block::kBytes;
+
+  struct Chosen {
+    HWY_INLINE std::uint32_t operator[](int index) const {
+      // Volatile, since a load is quicker than the extraction from a register that the compiler would make of it.
+      using Half [[gnu::may_alias]] = const volatile std::uint16_t;
+      return reinterpret_cast<Half*>(&octet.words[Choice::word_of(index)][place])[Choice::half_of(index)];
+    }
+
+    const WeightOctet& octet;
+    unsigned place;
+    std::uint32_t signs;
+  };
+
+  HWY_INLINE WeightOctet(const std::uint8_t* start, unsigned /*last*/) : start(start) {
+    for (size_t place = 0; place < kOctet; ++place) {
+      const Choice choice = Block::template choose<Lanes>(start, place);
+#pragma GCC unroll 4
+      for (int word = 0; word < Choice::kWords; ++word) words[word][place] = choice.words[word];
+      signs[place] = choice.signs;
+    }
+  }
+
+  HWY_INLINE quant::Group<Lanes> operator[](unsigned place) const {
+    return Block::unpack(start, place, Chosen{*this, place, signs[place]}, Lanes{});
+  }
+
+  const std::uint8_t* start;
+  std::uint32_t words[Choice::kWords][kOctet];
+  std::uint32_t signs[kOctet];
+};
+
 /// Calls visit(number, WeightOctet) along a row.
 template <class Block, class Function>
 HWY_INLINE void each_octet(const std::uint8_t* row, unsigned groups, Function visit) {
@@ -102,9 +139,11 @@ constexpr int kScalesPerGroup = Block::kHasTwoScales ? 2 : 1;
 template <class Block>
 HWY_FLATTEN HWY_NOINLINE void unpack_scales(const std::uint8_t* row, int groups, ScaleOctet* out, size_t stride) {
   constexpr int kScales = kScalesPerGroup<Block>;
-  each_octet<Block>(row, groups, [&](unsigned octet, auto weights) HWY_ATTR {
+  each_octet<Block>(row, groups, [&](unsigned octet, const auto& weights) HWY_ATTR {
     const auto unpack = [&](unsigned place, ScaleOctet& to) HWY_ATTR {
-      const auto group = weights[place];
+      // Only here can the compiler drop all the work on a codebook's entries.
+      const auto group =
+          Block::kHasCodebook ? quant::unpack_in_block<Block, Lanes>(weights.start, place) : weights[place];
       to.scales[place * kScales] = group.scale[0];
       if constexpr (Block::kHasTwoScales) to.scales[place * kScales + 1] = group.scale[1];
       if constexpr (Block::kHasOffset) to.offsets[place * kScales] = group.offset[0];

@@ -7,7 +7,6 @@
 #define HEADWAY_CPU_LANES_INL_H
 #endif
 
-#include <array>
 #include <cstring>
 
 #include "cpu/simd/floats-inl.h"
@@ -31,13 +30,13 @@ struct Lanes {
   };
 
   template <int Align>
-  static Bytes load(const std::uint8_t* at) {
-    return each([&](int part) HWY_ATTR { return hn::LoadU(kTag, at + part * kWidth); });
+  static Bytes load(const std::uint8_t* block, unsigned at) {
+    return each([&](int part) HWY_ATTR { return hn::LoadU(kTag, block + at + part * kWidth); });
   }
 
   template <int Align>
-  static Bytes nibbles(const std::uint8_t* at) {
-    const auto packed = hn::BitCast(kWords, hn::LoadDup128(kTag, at));
+  static Bytes nibbles(const std::uint8_t* block, unsigned at) {
+    const auto packed = hn::BitCast(kWords, hn::LoadDup128(kTag, block + at));
     return each([&](int part) HWY_ATTR {
       static constexpr std::uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
       const auto shifted = hn::Shr(packed, hn::LoadU(kWords, kShifts + part * kWidth / 4));
@@ -46,17 +45,17 @@ struct Lanes {
   }
 
   template <int Align>
-  static Bytes levels(const std::uint8_t* at, const quant::Levels& table) {
-    const Bytes names = nibbles<Align>(at);
+  static Bytes levels(const std::uint8_t* block, unsigned at, const quant::Levels& table) {
+    const Bytes names = nibbles<Align>(block, at);
     const auto all = hn::Dup128VecFromValues(kWords, table.words[0], table.words[1], table.words[2], table.words[3]);
     return each([&](int part) HWY_ATTR { return hn::TableLookupBytes(hn::BitCast(kTag, all), names.parts[part]); });
   }
 
   template <int Align>
-  static Bytes pairs(const std::uint8_t* at) {
+  static Bytes pairs(const std::uint8_t* block, unsigned at) {
     const hn::Rebind<std::uint8_t, decltype(kWords)> narrow;
     return each([&](int part) HWY_ATTR {
-      const auto fours = hn::PromoteTo(kWords, hn::LoadU(narrow, at + part * kWidth / 4));
+      const auto fours = hn::PromoteTo(kWords, hn::LoadU(narrow, block + at + part * kWidth / 4));
       const auto twos = hn::Or(fours, hn::ShiftLeft<12>(fours));
       return hn::And(hn::BitCast(kTag, hn::Or(twos, hn::ShiftLeft<6>(twos))), hn::Set(kTag, 3));
     });
@@ -93,20 +92,16 @@ struct Lanes {
     });
   }
 
-  template <class Book, int Stride>
-  static auto indices(const std::uint8_t* low, std::uint32_t high) {
-    return [=](int i) { return low[i] | (high << 8 >> i * Stride & Book::kHighMask << 8); };
-  }
-
   /// Broadcasts and blends, since a gather is slower on many processors.
-  template <class Book, class Index>
-  static Bytes entries(Index index) {
+  template <class Book, class Indices>
+  static Bytes entries(const Indices& indices) {
     const std::uint64_t* book = quant::kEntryBytes.data() + Book::kFirst;
     const auto everywhere = [&](int octet) HWY_ATTR {
       if constexpr (Book::kWidth == 8) {
-        return hn::Set(kOctets, book[index(octet)]);
+        return hn::Set(kOctets, book[indices[octet]]);
       } else {
-        const auto entry = [&](int i) HWY_ATTR { return hn::Set(kWords, static_cast<std::uint32_t>(book[index(i)])); };
+        const auto entry = [&](int i)
+                               HWY_ATTR { return hn::Set(kWords, static_cast<std::uint32_t>(book[indices[i]])); };
         return hn::BitCast(kOctets, hn::OddEven(entry(2 * octet + 1), entry(2 * octet)));
       }
     };
@@ -117,9 +112,9 @@ struct Lanes {
     return each(half);
   }
 
-  template <class Book, class Index>
-  static Bytes entries(Index index, std::uint32_t signs) {
-    const Bytes sizes = entries<Book>(index);
+  template <class Book, class Indices>
+  static Bytes entries(const Indices& indices, std::uint32_t signs) {
+    const Bytes sizes = entries<Book>(indices);
     return each([&](int part) HWY_ATTR {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
       return hn::MaskedSubOr(sizes.parts[part], mask_of(signs, part), hn::Zero(kTag), sizes.parts[part]);
@@ -131,9 +126,9 @@ struct Lanes {
   }
 
   template <int Align>
-  static std::uint32_t word(const std::uint8_t* at) {
+  static std::uint32_t word(const std::uint8_t* block, unsigned at) {
     std::uint32_t value = 0;
-    std::memcpy(&value, at, sizeof value);
+    std::memcpy(&value, block + at, sizeof value);
     return value;
   }
 

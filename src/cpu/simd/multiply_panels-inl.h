@@ -48,7 +48,7 @@ HWY_FLATTEN HWY_NOINLINE void unpack_rows(const std::uint8_t* start, size_t row_
     const int place_in_band = row % kBandRows;
     const Band band = out.band(row - place_in_band);
     unpack_scales<Block>(data, deal.groups, band.scales + place_in_band, kBandRows);
-    each_octet<Block>(data, deal.groups, [&](int octet, auto weights) HWY_ATTR {
+    each_octet<Block>(data, deal.groups, [&](int octet, const auto& weights) HWY_ATTR {
       ahead.passed(weights);
       auto* first = reinterpret_cast<std::uint8_t*>(band.codes + deal.slot(octet * kOctet) * kBandRows + place_in_band);
 #pragma GCC unroll 8

@@ -33,7 +33,7 @@ HWY_INLINE GroupInts sum_each(const GroupInts* parts) {
 
 /// The integer sums over each half of the kGroupLanes groups from `first` on.
 template <class Block, bool IsShort>
-HWY_INLINE void sum_halves(WeightOctet<Block, IsShort> weights, const InputOctet& input, int first,
+HWY_INLINE void sum_halves(const WeightOctet<Block, IsShort>& weights, const InputOctet& input, int first,
                            GroupInts (&halves)[2]) {
   using Multiply = Products<Block::kIsSigned>;
   GroupInts quads[kOctet];
@@ -61,7 +61,7 @@ HWY_INLINE float multiply_row(const std::uint8_t* row, const ScaleOctet* scales,
 #pragma GCC unroll 8
   for (GroupFloats& sum : lanes) sum = hn::Zero(kGroupFloats);
 
-  each_octet<Block>(row, deal.groups, [&](unsigned octet, auto weights) HWY_ATTR {
+  each_octet<Block>(row, deal.groups, [&](unsigned octet, const auto& weights) HWY_ATTR {
     ahead.passed(weights);
     for (int first = 0; first < kOctet; first += kGroupLanes) {
       const auto at = [&](const float* values) HWY_ATTR { return hn::LoadU(kGroupFloats, values + first); };

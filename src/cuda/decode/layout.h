@@ -29,13 +29,14 @@ inline constexpr int kMaxSlots = 2;
 /// Input rows that one block multiplies when there is more than one.
 inline constexpr int kRowTile = 4;
 
-/// Groups in a unit, where the row's length allows. Pairs of small blocks are aligned to four bytes. A long block is
-/// halved, which halves the code too, unless it can be read in loads of 16 bytes.
+/// Groups in a unit, where the row's length allows. Pairs of small blocks are aligned to four bytes. Half of a long
+/// block is half the code, which pays unless the block has many small fields, whose offsets would no longer be
+/// constants.
 template <class Block>
-inline constexpr int kUnitGroups = Block::kIsFloat           ? 1
-                                   : Block::kGroups <= 2     ? 2
-                                   : Block::kBytes % 16 == 0 ? Block::kGroups
-                                                             : Block::kGroups / 2;
+inline constexpr int kUnitGroups = Block::kIsFloat                                  ? 1
+                                   : Block::kGroups <= 2                            ? 2
+                                   : Block::kHasCodebook || Block::kBytes % 16 == 0 ? Block::kGroups
+                                                                                    : Block::kGroups / 2;
 
 inline constexpr int kMaxUnitValues = 256;
 inline constexpr int kMaxFoldLog2 = 3;

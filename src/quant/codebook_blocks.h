@@ -82,7 +82,8 @@ struct IQ2_XXS : Layout<Format::iq2_xxs, 256, 66, kSigned, Iq2XxsBook> {
   template <class L, class Chosen>
   HEADWAY_PORTABLE static Group<L> unpack(const std::uint8_t* block, unsigned group, const Chosen& chosen,
                                           const L& lanes) {
-    const std::uint32_t steps = L::template word<2>(block, 6 + group * 8) >> 28;
+    // Reading all eight bytes leaves no gaps between groups, which lets a compiler vectorise over them.
+    const auto steps = static_cast<std::uint32_t>(L::template long_word<2>(block, 2 + group * 8) >> 60);
     return scaled<L>(lanes.template entries<Book>(chosen, chosen.signs), L::half(block) * 0.125F * odd(steps));
   }
 };

@@ -68,6 +68,11 @@ struct PlainLanes {
     return read<std::uint32_t>(block + at);
   }
 
+  template <int Align>
+  static std::uint64_t long_word(const std::uint8_t* block, unsigned at) {
+    return read<std::uint64_t>(block + at);
+  }
+
   static std::uint32_t pair(const std::uint8_t* at) { return read<std::uint16_t>(at); }
   static float to_float(std::uint32_t bits) { return half_to_float(bits); }
   static float half(const std::uint8_t* at) { return to_float(pair(at)); }

@@ -102,9 +102,10 @@ struct WeightOctet<Block, false> {
     std::uint32_t signs;
   };
 
-  HWY_INLINE WeightOctet(const std::uint8_t* start, unsigned /*last*/) : start(start) {
+  HWY_INLINE void choose(const std::uint8_t* block) {
+    start = block;
     for (size_t place = 0; place < kOctet; ++place) {
-      const Choice choice = Block::template choose<Lanes>(start, place);
+      const Choice choice = Block::template choose<Lanes>(block, place);
 #pragma GCC unroll 4
       for (int word = 0; word < Choice::kWords; ++word) words[word][place] = choice.words[word];
       signs[place] = choice.signs;
@@ -129,6 +130,19 @@ HWY_INLINE void each_octet(const std::uint8_t* row, unsigned groups, Function vi
   }
   if constexpr (Block::kGroups < kOctet) {
     if (groups % kOctet != 0) visit(octet, WeightOctet<Block, true>{row, groups % kOctet - 1});
+  }
+}
+
+/// With a codebook, a stretch of the row has its indices worked out first, so that no look-up waits for them.
+template <class Block, class Function>
+  requires Block::kHasCodebook
+HWY_INLINE void each_octet(const std::uint8_t* row, unsigned groups, Function visit) {
+  constexpr unsigned kStretch = 16;
+  WeightOctet<Block, false> octets[kStretch];
+  for (unsigned first = 0; first < groups / kOctet; first += kStretch) {
+    const unsigned count = std::min(kStretch, groups / kOctet - first);
+    for (unsigned i = 0; i < count; ++i, row += Block::kBytes) octets[i].choose(row);
+    for (unsigned i = 0; i < count; ++i) visit(first + i, octets[i]);
   }
 }
 
@@ -157,7 +171,7 @@ HWY_FLATTEN HWY_NOINLINE void unpack_scales(const std::uint8_t* row, int groups,
       // The compiler vectorises this loop over the block's header, but only if the results cannot alias it.
       ScaleOctet local;
       for (unsigned place = 0; place < kOctet; ++place) unpack(place, local);
-      const hn::CappedTag<float, kOctet / kScales> d;  // as wide as those stores: a wider load would wait for them
+      const hn::CappedTag<float, kOctet / 2> d;  // no wider than those stores: a wider load would wait for them
 #pragma GCC unroll 4
       for (size_t i = 0; i < kScales * kOctet; i += hn::MaxLanes(d)) {
         hn::Store(hn::Load(d, local.scales + i), d, target.scales + i);

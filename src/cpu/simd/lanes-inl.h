@@ -132,6 +132,13 @@ struct Lanes {
     return value;
   }
 
+  template <int Align>
+  static std::uint64_t long_word(const std::uint8_t* block, unsigned at) {
+    std::uint64_t value = 0;
+    std::memcpy(&value, block + at, sizeof value);
+    return value;
+  }
+
   static std::uint32_t pair(const std::uint8_t* at) {
     std::uint16_t value = 0;
     std::memcpy(&value, at, sizeof value);

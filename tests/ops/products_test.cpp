@@ -109,11 +109,13 @@ TEST_P(Project, EveryKindOfInput) {
 TEST_P(Project, MixedFormats) {
   check({{.width = 512}, {{q6_k, 131}, {f32, 1}, {q8_0, 300}, {bf16, 48}, {q5_k, 4}, {iq4_nl, 64}}}, 130);
   check({{.width = 256}, {{q4_0, 33}, {q4_0, 129}, {f16, 7}, {q5_1, 256}, {q4_k, 65}, {q5_0, 2}}}, 130);
+  check({{.width = 512}, {{iq3_s, 131}, {iq1_m, 5}, {q8_0, 40}, {iq2_xs, 48}, {q2_0, 33}, {f32, 4}}}, 130);
 }
 
 TEST_P(Project, RealShapes) {
   check({{.width = 2560}, {{q5_k, 1024}, {q4_k, 256}, {f32, 48}, {bf16, 128}}});
   check({{.width = 4096, .norm_group = 4096}, {{q4_k, 256}, {q6_k, 128}}});
+  check({{.width = 6144, .values = Values::exact_in_int8}, {{iq3_s, 200}, {iq4_xs, 48}, {q3_k, 33}, {q2_k, 17}}}, 20);
   check({{.width = 14336, .values = Values::exact_in_int8}, {{q6_k, 48}, {q8_0, 33}, {q4_0, 32}, {f16, 32}}}, 20);
   check({{.width = 256, .norm_group = 256}, {{q6_k, 50'000}}}, 17);
 }
@@ -130,7 +132,7 @@ TEST_P(Project, GemmasShapes) {
 
 // Enough work for the GPU to choose its larger prefill tiles.
 TEST_P(Project, LargeTiles) {
-  for (const Format format : {q8_0, q4_k, f32}) {
+  for (const Format format : {q8_0, q4_k, iq3_s, f32}) {
     check({{.width = fit(160, format)}, {{format, 1003}, {f32, 68}}}, 2200);
     check({{.width = fit(416, format)}, {{format, 2100}}}, 500);
   }
@@ -250,6 +252,7 @@ TEST_P(Experts, Layouts) {
 
 TEST_P(Experts, RealShapes) {
   check({.input = {2560}, .hidden = 640, .count = 3, .gate = q4_k, .down = q5_0, .shared = q8_0, .streams = 4}, 20);
+  check({.input = {2560}, .hidden = 640, .count = 3, .gate = iq2_s, .up = iq3_xxs, .down = q2_0, .shared = iq4_nl}, 20);
   check({.input = {256},
          .hidden = 64,
          .count = 512,

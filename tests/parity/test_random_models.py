@@ -8,6 +8,10 @@ from tests.parity import backends, oracle, record_llama_cpp
 from tests.parity.random_models import CONFIGS, Recording
 from tests.parity.tolerances import BLOCK_WEIGHTS, assert_close, tolerance_for
 
+QUANTISED = ["Q6_K", "Q5_K", "Q4_K", "Q3_K", "Q2_K", "Q5_1", "Q5_0", "Q4_1", "Q4_0", "Q2_0", "IQ4_NL", "IQ4_XS"]
+QUANTISED += ["IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_M", "IQ1_S"]
+RECIPES = {"Q5_K": "Q5_K_M", "Q4_K": "Q4_K_M", "Q3_K": "Q3_K_M", "IQ2_S": "IQ2_M"}  # where the name differs
+
 
 @pytest.mark.parametrize("device", backends.DEVICES)
 @pytest.mark.parametrize("schedule", backends.SCHEDULES)
@@ -38,12 +42,10 @@ def test_matches_the_recording_of_llama_cpp(random_model, schedule, device):
 
 # A model without experts: quantising changes the weights, and the recorded text would no longer avoid near ties.
 @pytest.mark.parametrize("device", backends.DEVICES)
-@pytest.mark.parametrize(
-    ("recipe", "main_type"),
-    [("Q4_K_M", "Q4_K"), ("Q5_K_M", "Q5_K"), *((name, name) for name in ("Q6_K", "Q4_0", "Q5_0", "Q5_1", "IQ4_NL"))],
-)
-def test_matches_llama_cpp_on_its_own_quantisation(random_model, tmp_path, recipe, main_type, device):
-    model = oracle.quantize(random_model("qwen35", "f32"), tmp_path / "model.gguf", recipe)
-    assert main_type in {tensor.tensor_type.name for tensor in gguf.GGUFReader(model).tensors}
+@pytest.mark.parametrize("main_type", QUANTISED)
+def test_matches_llama_cpp_on_its_own_quantisation(random_model, tmp_path, main_type, device):
+    model = oracle.quantize(random_model("qwen35", "f32"), tmp_path / "model.gguf", RECIPES.get(main_type, main_type))
+    if main_type != "Q2_0":  # which the `gguf` package cannot open
+        assert main_type in {tensor.tensor_type.name for tensor in gguf.GGUFReader(model).tensors}
     tokens = Recording.load("qwen35").tokens
     assert_close(backends.logits(model, tokens, device, "mixed"), oracle.logits(model, tokens), BLOCK_WEIGHTS)

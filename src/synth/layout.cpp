@@ -32,9 +32,9 @@ NameParts split_name(std::string_view name) {
 Format format_of(const Preset& preset, const models::TensorSpec& spec, const NameParts& name) {
   const std::string_view role = name.role;
   if (spec.use == TensorUse::table) return preset.table_format;
-  if (spec.use == TensorUse::floats || role.starts_with("ffn_gate_inp") || role.ends_with("_inject") ||
-      role == "ssm_alpha" || role == "ssm_beta") {
-    return Format::f32;
+  if (spec.use == TensorUse::floats) return Format::f32;
+  if (role.starts_with("ffn_gate_inp") || role.ends_with("_inject") || role == "ssm_alpha" || role == "ssm_beta") {
+    return preset.gate_format;
   }
   if (role.starts_with("indexer.")) return Format::bf16;
   if (role == "token_embd") return preset.embedding_format;

@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
+#include <vector>
 
 #include "base/error.h"
 #include "synth/synth.h"
@@ -21,6 +23,24 @@ Format flash_next_q4_format(std::string_view role, int layer, std::int64_t /*col
   return Format::q8_0;
 }
 
+/// ISTA-DASLab's GSQ-RCO IQ3_S. The formats, how many layers' experts have each, and the sizes are as published. Which
+/// layer or dense matrix has which is our own choice.
+Format flash_next_iq3_format(std::string_view role, int layer, std::int64_t /*cols*/) {
+  const int turn = layer * 13 % 48;  // so that a few layers already have several formats
+  if (role == "ffn_gate_exps" || role == "ffn_up_exps") {
+    if (turn < 20) return Format::iq2_s;
+    if (turn < 37) return Format::iq3_xxs;
+    return turn < 47 ? Format::iq3_s : Format::iq4_xs;
+  }
+  if (role == "ffn_down_exps") return turn < 9 ? Format::q2_0 : Format::iq4_nl;
+  if (role == "ffn_down_shexp") return Format::iq4_nl;
+  if (role.starts_with("hc_") || role.starts_with("output_hc_")) return Format::bf16;
+  if (role == "attn_gate") return layer % 2 == 0 ? Format::q4_k : Format::iq4_xs;
+  if (role == "attn_q" || role.ends_with("_shexp")) return Format::q5_k;
+  if (role == "attn_k" || role == "attn_v" || role.starts_with("ple_")) return Format::q8_0;
+  return Format::q6_k;
+}
+
 Format qwen35_35b_format(std::string_view role, int /*layer*/, std::int64_t /*cols*/) {
   if (role == "output") return Format::q6_k;
   return role.ends_with("_exps") ? Format::q4_k : Format::q8_0;
@@ -32,13 +52,13 @@ Format gemma4_e4b_format(std::string_view role, int /*layer*/, std::int64_t /*co
 
 /// Spreads every block format over the matrices. As in published files, a layer's gate and up experts share theirs.
 Format mixed_format(std::string_view role, int layer, std::int64_t cols) {
-  constexpr std::array kFormats{Format::q8_0,   Format::q4_0, Format::q5_0, Format::q5_1,
-                                Format::iq4_nl, Format::q4_k, Format::q5_k, Format::q6_k};
-  constexpr size_t kWithShortBlocks = 5;
   if (role == "output") return Format::q6_k;
   if (role == "ffn_up_exps") role = "ffn_gate_exps";
-  const size_t turn = std::accumulate(role.begin(), role.end(), 3 * layer);
-  return kFormats.at(turn % (cols % 256 == 0 ? kFormats.size() : kWithShortBlocks));
+  std::vector<Format> fitting;
+  std::ranges::copy_if(quant::all_formats(), std::back_inserter(fitting), [&](Format format) {
+    return !quant::is_float(format) && cols % quant::block_values(format) == 0;
+  });
+  return fitting.at(std::accumulate(role.begin(), role.end(), 3 * layer) % fitting.size());
 }
 
 // Fitted so that an expert cache misses as often as it does on real text.
@@ -62,6 +82,15 @@ constexpr Preset kFlashNextQ4{
     .shard_bytes = 11'000'000'000,  // writes to one file take turns, so several files fill faster
     .table_stands_alone = true,
 };
+
+constexpr Preset kFlashNextIq3 = [] {
+  Preset preset = kFlashNextQ4;
+  preset.name = "flash-next-iq3";
+  preset.matrix_format = flash_next_iq3_format;
+  preset.embedding_format = Format::iq4_xs;
+  preset.gate_format = Format::bf16;
+  return preset;
+}();
 
 constexpr Preset kQwen35{
     .name = "qwen35-35b",
@@ -116,6 +145,10 @@ Preset tiny(std::string_view name, std::string_view architecture) {
     preset.flash_next = {{.mixer_rank = 64, .indexer_budget = 32, .table_width = 32, .least_head_rows = 5000}};
     preset.shard_bytes = 5'000'000;
   }
+  if (architecture == "qwen35moe") {
+    preset.embedding_format = kFlashNextIq3.embedding_format;
+    preset.gate_format = kFlashNextIq3.gate_format;
+  }
   return preset;
 }
 
@@ -130,7 +163,8 @@ Preset tiny_gemma() {
 }  // namespace
 
 std::span<const Preset> all_presets() {
-  static const std::array presets{kFlashNextQ4,
+  static const std::array presets{kFlashNextIq3,
+                                  kFlashNextQ4,
                                   kQwen35,
                                   kGemma4E4b,
                                   tiny("tiny", "qwen4exp"),

@@ -68,6 +68,7 @@ struct Preset {
   /// The format of a weight matrix. `role` is its name without "blk.N." and ".weight".
   quant::Format (*matrix_format)(std::string_view role, int layer, std::int64_t cols) = nullptr;
   quant::Format embedding_format = quant::Format::q8_0;
+  quant::Format gate_format = quant::Format::f32;  // of routers and other matrices with a few rows of gates
   quant::Format table_format = quant::Format::iq4_nl;
   std::optional<std::uint64_t> shard_bytes;  // without it, one file
   bool table_stands_alone = false;           // in the last shard

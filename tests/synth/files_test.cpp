@@ -67,7 +67,8 @@ TEST_F(Synth, AModelIsNeverOverwritten) {
 }
 
 TEST_F(Synth, WrongOptionsAreNamed) {
-  EXPECT_FAILS_WITH(write_model({.preset = "huge", .folder = folder.path()}), "choose from flash-next-q4, qwen35-35b");
+  EXPECT_FAILS_WITH(write_model({.preset = "huge", .folder = folder.path()}),
+                    "choose from flash-next-iq3, flash-next-q4");
   EXPECT_FAILS_WITH(write_model({.preset = "tiny", .folder = folder.path(), .layers = 1}), "from 2 to 128 layers");
   EXPECT_FAILS_WITH(write_model({.preset = "tiny", .folder = folder.path(), .table_folder = folder / "table"}),
                     "no PLE table in a shard of its own");

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -32,6 +33,26 @@ TEST(Presets, HaveThePublishedSizes) {
   EXPECT_EQ(total_bytes(shards_of("flash-next-q4")), 111'323'630'080);
   EXPECT_NEAR(total_bytes(shards_of("qwen35-35b")), 20.7e9, 0.05e9);
   EXPECT_NEAR(total_bytes(shards_of("gemma4-e4b")), 5.8e9, 0.05e9);
+}
+
+TEST(Presets, TheThreeBitFlashNextHasThePublishedMix) {
+  using enum quant::Format;
+  std::map<std::string, std::map<quant::Format, int>> layers;
+  std::map<models::TensorUse, double> bytes;
+  const std::vector<Shard> shards = shards_of("flash-next-iq3");
+  for (const Shard& shard : shards) {
+    for (const Tensor& tensor : shard) {
+      ++layers[tensor.role][tensor.stored.format];
+      bytes[tensor.use] += static_cast<double>(tensor.stored.bytes());
+    }
+  }
+  const std::map<quant::Format, int> gates{{iq2_s, 20}, {iq3_xxs, 17}, {iq3_s, 10}, {iq4_xs, 1}};
+  const std::map<quant::Format, int> downs{{iq4_nl, 39}, {q2_0, 9}};
+  EXPECT_EQ(layers["ffn_gate_exps"], gates);
+  EXPECT_EQ(layers["ffn_up_exps"], gates);
+  EXPECT_EQ(layers["ffn_down_exps"], downs);
+  EXPECT_NEAR(bytes[models::TensorUse::experts], 50.3e9, 0.05e9);
+  EXPECT_NEAR(total_bytes(shards), 83.6e9, 0.05e9);
 }
 
 TEST(Presets, FlashNextHasThePublishedTensors) {

@@ -9,7 +9,7 @@ find_package(Threads REQUIRED)
 include(cmake/httplib.cmake)
 
 # Lowest layer first; docs/architecture.md says what each one owns.
-set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables models engine synth chat server bench hub cli)
+set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables experts models engine synth chat server bench hub cli)
 foreach(layer IN LISTS HEADWAY_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

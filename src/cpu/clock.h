@@ -5,7 +5,7 @@
 
 namespace headway::cpu {
 
-/// The clock of ops::Timing.
+/// The clock of ops::Usage.
 inline std::uint64_t clock_nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }

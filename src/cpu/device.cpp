@@ -51,6 +51,7 @@ class Device final : public ops::Device {
   [[nodiscard]] std::string driver() const override { return {}; }
   [[nodiscard]] bool is_host() const override { return true; }
   [[nodiscard]] size_t free_bytes() const override { return os::available_memory(); }
+  [[nodiscard]] size_t overhead_bytes() const override { return 0; }
 
   ops::Buffer allocate(size_t bytes) override {
     bytes += kSpareBytes;
@@ -61,6 +62,9 @@ class Device final : public ops::Device {
     return {memory->bytes().data(), [memory](std::byte* /*start*/) mutable { memory.reset(); }};
   }
   ops::Buffer allocate_shared(size_t bytes) override { return allocate(bytes); }
+  ops::Buffer pin(std::span<std::byte> memory) override {
+    return {memory.data(), [](std::byte* /*start*/) {}};
+  }
 
   void upload(void* to, std::span<const std::byte> from) override { std::memcpy(to, from.data(), from.size()); }
   void download(std::span<std::byte> to, const void* from) override { std::memcpy(to.data(), from, to.size()); }

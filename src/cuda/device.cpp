@@ -16,6 +16,7 @@ namespace headway::cuda {
 namespace {
 
 constexpr size_t kUploadBytes = size_t{8} << 20;
+constexpr size_t kLargestContextBytes = size_t{768} << 20;
 
 void launch_stage(Launcher& launcher, const ops::Stage& stage) {
   const ops::Batch& batch = stage.batch;
@@ -51,15 +52,12 @@ class CudaDevice final : public ops::Device {
 
   [[nodiscard]] bool is_host() const override { return false; }
 
-  [[nodiscard]] size_t free_bytes() const override {
-    size_t free = 0;
-    size_t total = 0;
-    require(cudaMemGetInfo(&free, &total), "asking for free memory");
-    return free;
-  }
+  [[nodiscard]] size_t free_bytes() const override { return card_memory().free; }
+  [[nodiscard]] size_t overhead_bytes() const override { return overhead_bytes_; }
 
   ops::Buffer allocate(size_t bytes) override { return allocate_on_card(bytes); }
   ops::Buffer allocate_shared(size_t bytes) override { return allocate_pinned(bytes); }
+  ops::Buffer pin(std::span<std::byte> memory) override { return pin_host_memory(memory); }
 
   // Each calling thread copies through a pinned buffer of its own, since the runtime's one would make them take turns.
   void upload(void* to, std::span<const std::byte> from) override {
@@ -150,6 +148,8 @@ class CudaDevice final : public ops::Device {
   Card card_;
   OwnedStream stream_ = make_stream();
   OwnedStream capture_stream_ = make_stream();
+  // CUDA does not say how much of what is in use belongs to other processes.
+  size_t overhead_bytes_ = std::min(card_memory().used, kLargestContextBytes);
   ops::Buffer scratch_;
   size_t scratch_bytes_ = 0;
   std::mutex upload_mutex_;

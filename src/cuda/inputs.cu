@@ -18,9 +18,9 @@ constexpr int kThreads = 256;
 using SharedWord = ::cuda::atomic_ref<std::uint32_t, ::cuda::thread_scope_system>;
 
 __global__ void __launch_bounds__(kThreads) begin(ops::Step* step, const ops::Step* from, int words) {
-  static_assert(offsetof(ops::Step, timing) <= kThreads * sizeof(std::uint32_t));
+  static_assert(offsetof(ops::Step, usage) <= kThreads * sizeof(std::uint32_t));
   wait_for_inputs();
-  if (threadIdx.x == 0) step->timing = {.began = ::cuda::ptx::get_sreg_globaltimer()};
+  if (threadIdx.x == 0) step->usage = {.began = ::cuda::ptx::get_sreg_globaltimer()};
   if (threadIdx.x >= words) return;
   reinterpret_cast<std::uint32_t*>(step)[threadIdx.x] =
       __ldcv(reinterpret_cast<const std::uint32_t*>(from) + threadIdx.x);
@@ -41,7 +41,7 @@ __device__ bool await_flag(const ops::Flag* flag, ops::Step* step, std::uint64_t
     seen = value.load(::cuda::memory_order_acquire);
     waited = ::cuda::ptx::get_sreg_globaltimer() - start;
   } while ((seen & ~ops::kAborted) != serial && waited <= patience_ns);
-  if (blockIdx.x == 0) step->timing.waited += waited;
+  if (blockIdx.x == 0) step->usage.waited += waited;
   return seen == serial;
 }
 

@@ -61,6 +61,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::AddNormed& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::SoftCap& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::LoadExperts& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::SelectBlocks& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op);

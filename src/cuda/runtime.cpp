@@ -58,6 +58,24 @@ ops::Buffer allocate_pinned(size_t bytes) {
   return {static_cast<std::byte*>(memory), cudaFreeHost};
 }
 
+ops::Buffer pin_host_memory(std::span<std::byte> memory) {
+  require(cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterMapped),
+          fmt::format("pinning {} MiB of RAM", memory.size() >> 20).c_str());
+  void* address = nullptr;
+  const cudaError_t status = cudaHostGetDevicePointer(&address, memory.data(), 0);
+  if (status != cudaSuccess) cudaHostUnregister(memory.data());
+  require(status, "mapping pinned memory");
+  return {static_cast<std::byte*>(address),
+          [host = memory.data()](std::byte* /*address*/) { cudaHostUnregister(host); }};
+}
+
+CardMemory card_memory() {
+  size_t free = 0;
+  size_t total = 0;
+  require(cudaMemGetInfo(&free, &total), "asking for free memory");
+  return {free, total - free};
+}
+
 Card select_card(int index) {
   require(cudaSetDevice(index), "opening the card");
   const auto attribute = [&](cudaDeviceAttr which) {

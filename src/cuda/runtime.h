@@ -24,6 +24,14 @@ using OwnedGraphExec = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, D
 OwnedStream make_stream();
 ops::Buffer allocate_on_card(size_t bytes);
 ops::Buffer allocate_pinned(size_t bytes);
+ops::Buffer pin_host_memory(std::span<std::byte> memory);
+
+struct CardMemory {
+  size_t free = 0;
+  size_t used = 0;
+};
+
+CardMemory card_memory();
 
 /// Makes card number `index` the calling thread's, and describes it.
 Card select_card(int index);

@@ -3,9 +3,10 @@
 #include <memory>
 #include <string>
 
-#include "engine/options.h"
+#include "engine/memory_plan.h"
 #include "gguf/model_file.h"
 #include "models/ple_table.h"
+#include "models/survey.h"
 #include "models/weights.h"
 #include "ops/device.h"
 
@@ -26,11 +27,13 @@ class LoadedModel {
   [[nodiscard]] int trained_context() const { return trained_context_; }
   /// Null if the model has no PLE table.
   [[nodiscard]] const tables::Table* table() const { return ple_table_ ? &ple_table_->table() : nullptr; }
-  /// By how much a card's free memory has fallen since it was opened; 0 on the CPU. This asks the device.
+  [[nodiscard]] bool caches_experts() const { return expert_layout_.has_value(); }
+  /// What we hold of a card's memory, its context included; 0 on the CPU. This asks the device.
   [[nodiscard]] size_t card_bytes_taken() const;
 
  private:
-  void plan_memory(const gguf::ModelFile& file, const Options& options, int context);
+  /// Reserves the device's working memory, and says what is left. The result refers to the arguments.
+  Budget budget(const gguf::ModelFile& file, const models::Survey& survey, const Options& options, int context);
 
   std::unique_ptr<ops::Device> device_;
   size_t free_at_start_;
@@ -42,6 +45,8 @@ class LoadedModel {
   ops::Buffer lasting_;
   ops::Buffer temporary_;
   ops::Buffer carried_;  // for a prompt's pass, and then for a step
+  std::optional<experts::Layout> expert_layout_;
+  ops::Buffer expert_arena_;
   models::Model model_;
   models::Model step_model_;
 };

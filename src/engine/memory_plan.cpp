@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <string_view>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -14,6 +15,82 @@ namespace {
 constexpr size_t kHeadroomBytes = size_t{128} << 20;
 constexpr int kContextUnit = ops::kPagePositions;
 constexpr int kShortestContext = 2;
+/// Rather than shrink below this, the context sends the experts to RAM.
+constexpr int kUsefulContext = 8192;
+
+/// The largest n from 1 to `most` that `fits`, or 0. Whatever is less than a number that fits fits too.
+template <class Fits>
+int largest(int most, const Fits& fits) {
+  const auto numbers = std::views::iota(1, most + 1);
+  return static_cast<int>(std::ranges::partition_point(numbers, fits) - numbers.begin());
+}
+
+size_t needed(const Budget& budget, size_t held, int context) {
+  return held + budget.model_bytes(context) + kHeadroomBytes;
+}
+
+void require_ram(const Budget& budget, size_t bytes, std::string_view what, std::string_view advice) {
+  if (bytes <= budget.free_ram_bytes) return;
+  fail("{} needs {} MiB of RAM, but {} MiB are free; {}", what, bytes >> 20, budget.free_ram_bytes >> 20, advice);
+}
+
+/// `wanted` or, unless the context is fixed, the largest below it that fits beside `held` bytes.
+int fit_context(const Budget& budget, size_t held, int wanted) {
+  const auto fits = [&](int context) { return needed(budget, held, context) <= budget.free_bytes; };
+  const int context = fits(wanted) ? wanted : kContextUnit * largest(wanted / kContextUnit, [&](int units) {
+                                                return fits(units * kContextUnit);
+                                              });
+  const char* memory = budget.on_host ? "RAM" : "VRAM";
+  if (context == 0) {
+    fail("the model needs at least {} MiB of {}, but {} MiB are free; {}",
+         needed(budget, held, std::min(wanted, kContextUnit)) >> 20, memory, budget.free_bytes >> 20,
+         budget.on_host ? "use --load-mode mmap, a lower --ubatch-size or --parallel, or a smaller file"
+                        : "use a lower --ubatch-size or --parallel, a smaller file, or the CPU with --device none");
+  }
+  if (context == budget.context) return context;
+  if (budget.context_is_fixed) {
+    fail("a context of {} needs {} MiB of {}, but {} MiB are free; --ctx-size {} fits", wanted,
+         needed(budget, held, wanted) >> 20, memory, budget.free_bytes >> 20, context);
+  }
+  log::warning("the context is {} and not the model's {}, for lack of {}", context, budget.context, memory);
+  return context;
+}
+
+std::optional<int> wanted_per_layer(const CacheOffer& cache) {
+  if (!cache.wanted_bytes) return cache.wanted_per_layer;
+  const int fitting = largest(cache.experts, [&](int count) { return cache.slot_bytes(count) <= *cache.wanted_bytes; });
+  if (fitting == 0)
+    fail("--moe-expert-cache-mib must be at least {} for this model", ceil_div(cache.slot_bytes(1), size_t{1} << 20));
+  return fitting;
+}
+
+MemoryPlan plan_with_cache(const Budget& budget, const CacheOffer& cache, std::optional<int> wanted) {
+  require_ram(budget, cache.expert_bytes + budget.table_bytes, "to keep its experts in RAM, the model",
+              budget.table_bytes > 0 ? "use --lazy-mode on" : "use a smaller file, or the CPU with --device none");
+  const size_t dense = budget.weight_bytes - cache.expert_bytes;
+  const auto fits = [&](int per_layer, int context) {
+    return needed(budget, dense + cache.bytes(per_layer), context) <= budget.free_bytes;
+  };
+
+  // Every byte of context is one less for the cache, so one that the user left open gets a quarter of the room.
+  int context = budget.context;
+  if (!budget.context_is_fixed && context > kUsefulContext) {
+    const size_t floor = needed(budget, dense + cache.bytes(wanted.value_or(1)), kUsefulContext);
+    const size_t room = (budget.free_bytes - std::min(budget.free_bytes, floor)) / (wanted ? 1 : 4);
+    const auto is_modest = [&](int units) {
+      return budget.model_bytes(std::min(units * kUsefulContext, context)) <= budget.model_bytes(kUsefulContext) + room;
+    };
+    context = std::min(context, kUsefulContext * largest(ceil_div(context, kUsefulContext), is_modest));
+  }
+  context = fit_context(budget, dense + cache.bytes(1), context);
+
+  const int most = largest(cache.experts, [&](int per_layer) { return fits(per_layer, context); });
+  if (wanted > most) {
+    fail("a cache of {} experts a layer does not fit beside a context of {}; --moe-expert-cache-size {} does", *wanted,
+         context, most);
+  }
+  return {context, wanted.value_or(most)};
+}
 
 }  // namespace
 
@@ -30,6 +107,9 @@ int wanted_context(const Options& options, int trained_context) {
   if (options.sequences < 1 || options.sequences > kMaxSequences) {
     fail("--parallel must be from 1 to {}, not {}", kMaxSequences, options.sequences);
   }
+  if (options.expert_cache_per_layer && options.expert_cache_bytes) {
+    fail("give --moe-expert-cache-size or --moe-expert-cache-mib, not both");
+  }
   const int shortest = kShortestContext * (options.unified_cache ? 1 : options.sequences);
   if (context < shortest || context > models::Keys::kMaxContext) {
     fail("--ctx-size must be from {} to {}, not {}", shortest, models::Keys::kMaxContext, context);
@@ -43,33 +123,18 @@ int wanted_context(const Options& options, int trained_context) {
   return context;
 }
 
-int fit_context(const Budget& budget, const std::function<size_t(int)>& model_bytes) {
+MemoryPlan plan_memory(const Budget& budget) {
+  const std::optional<int> wanted = budget.cache ? wanted_per_layer(*budget.cache) : std::nullopt;
   const size_t held = budget.weight_bytes + (budget.on_host ? budget.table_bytes : 0);
-  if (const size_t ram = budget.on_host ? held : budget.table_bytes;
-      budget.table_bytes > 0 && ram > budget.free_ram_bytes) {
-    fail("with its PLE table the model needs {} MiB of RAM, but {} MiB are free; use --lazy-mode on", ram >> 20,
-         budget.free_ram_bytes >> 20);
+  const int least_context = budget.context_is_fixed ? budget.context : std::min(budget.context, kUsefulContext);
+  const bool all_fit = needed(budget, held, least_context) <= budget.free_bytes;
+  if (budget.cache && (!all_fit || (wanted && *wanted < budget.cache->experts))) {
+    return plan_with_cache(budget, *budget.cache, wanted);
   }
-  const auto needed = [&](int context) { return held + model_bytes(context) + kHeadroomBytes; };
-  if (needed(budget.context) <= budget.free_bytes) return budget.context;
-
-  const auto units = std::views::iota(1, budget.context / kContextUnit + 1);
-  const auto too_many =
-      std::ranges::partition_point(units, [&](int count) { return needed(count * kContextUnit) <= budget.free_bytes; });
-  const int largest = static_cast<int>(too_many - units.begin()) * kContextUnit;
-  const char* memory = budget.on_host ? "RAM" : "VRAM";
-  if (largest == 0) {
-    fail("the model needs at least {} MiB of {}, but {} MiB are free; {}",
-         needed(std::min(budget.context, kContextUnit)) >> 20, memory, budget.free_bytes >> 20,
-         budget.on_host ? "use --load-mode mmap, a lower --ubatch-size or --parallel, or a smaller file"
-                        : "use a lower --ubatch-size or --parallel, a smaller file, or the CPU with --device none");
-  }
-  if (budget.context_is_fixed) {
-    fail("a context of {} needs {} MiB of {}, but {} MiB are free; --ctx-size {} fits", budget.context,
-         needed(budget.context) >> 20, memory, budget.free_bytes >> 20, largest);
-  }
-  log::warning("the context is {} and not the model's {}, for lack of {}", largest, budget.context, memory);
-  return largest;
+  if (budget.table_bytes > 0)
+    require_ram(budget, budget.on_host ? held : budget.table_bytes, "with its PLE table the model",
+                "use --lazy-mode on");
+  return {fit_context(budget, held, budget.context)};
 }
 
 }  // namespace headway::engine

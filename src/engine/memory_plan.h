@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 
 #include "engine/options.h"
 #include "models/model.h"
@@ -16,18 +17,37 @@ int wanted_context(const Options& options, int trained_context);
 /// What the model is sized for if all sequences together have `context`.
 models::Limits limits_for(const Options& options, int context);
 
+/// What it takes to keep the routed experts in RAM, behind a cache.
+struct CacheOffer {
+  int experts = 0;          // in a layer
+  size_t expert_bytes = 0;  // of the weights
+  // For a number of experts a layer: the memory of the cache in all, and that of its slots alone.
+  std::function<size_t(int)> bytes;
+  std::function<size_t(int)> slot_bytes;
+  std::optional<int> wanted_per_layer;
+  std::optional<size_t> wanted_bytes;
+};
+
 struct Budget {
   size_t free_bytes = 0;  // on the device
   size_t free_ram_bytes = 0;
-  size_t weight_bytes = 0;  // that the device must hold
+  size_t weight_bytes = 0;  // that the device must hold if there is no cache
   size_t table_bytes = 0;   // that RAM must hold
   bool on_host = false;
   int context = 0;
   bool context_is_fixed = false;  // by the user
+  /// The memory besides the weights that a context needs.
+  std::function<size_t(int)> model_bytes;
+  std::optional<CacheOffer> cache;
 };
 
-/// The context to run with: the wanted one or, unless that is fixed, the largest that fits. `model_bytes` gives the
-/// memory besides the weights that a context needs. If nothing fits, the error names a setting that would.
-int fit_context(const Budget& budget, const std::function<size_t(int)>& model_bytes);
+struct MemoryPlan {
+  int context = 0;
+  std::optional<int> cached_per_layer;  // none if the experts lie with the other weights
+};
+
+/// A context that is not fixed shrinks to fit. Experts go behind a cache if the user asks for one, or if they cannot
+/// fit otherwise. If nothing fits, the error names a setting that would.
+MemoryPlan plan_memory(const Budget& budget);
 
 }  // namespace headway::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -24,6 +25,11 @@ struct Options {
   int ubatch = 512;            // the most rows in one pass
   models::LoadMode load_mode = models::LoadMode::mmap;
   models::LazyMode lazy_mode = models::LazyMode::automatic;
+  std::optional<size_t> vram_limit;  // bytes, with the CUDA context
+  // With neither of these, experts that do not fit get a cache in the memory that is left.
+  std::optional<int> expert_cache_per_layer;
+  std::optional<size_t> expert_cache_bytes;
+  bool caches_experts_on_cpu = false;  // of no use to a user; it lets the tests run all of the cache without a GPU
   bool ple_prefetch = false;
   bool decode_overlap = false;
   bool boundary_overlap = false;

@@ -66,6 +66,24 @@ Path staged_prefetch(const Path& staging, const Path& prefetch) {
   return {kName, false, staging.active ? prefetch.reason : staging.reason};
 }
 
+Path expert_cache(const Options& options, const LoadedModel& loaded) {
+  constexpr std::string_view kName = "expert_cache";
+  constexpr int kLargeChunk = 4096;
+  if (loaded.caches_experts()) {
+    return {kName, true, "",
+            options.ubatch >= kLargeChunk
+                ? ""
+                : fmt::format("each chunk of a prompt copies the experts that are not cached; --ubatch-size {} makes "
+                              "long prompts several times faster",
+                              kLargeChunk)};
+  }
+  std::string_view reason =
+      loaded.device().is_host() ? "the CPU reads the experts where they lie" : "all experts are on the card";
+  if (experts::Layout::count_in(loaded.model().body) == 0) reason = "the model has no routed experts";
+  const bool asked = options.expert_cache_per_layer || options.expert_cache_bytes;
+  return {kName, false, reason, asked ? fmt::format("the expert cache has nothing to do: {}", reason) : ""};
+}
+
 }  // namespace
 
 std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, const Stepper& stepper) {
@@ -73,8 +91,13 @@ std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, 
   const Path prefetch = ple_prefetch(options, table);
   const Path overlap = decode_overlap(stepper);
   const Path staging = staged_inputs(stepper, loaded, overlap);
-  return {lazy_table(options, table),        prefetch, overlap, boundary_overlap(options, stepper, overlap), staging,
-          staged_prefetch(staging, prefetch)};
+  return {lazy_table(options, table),
+          prefetch,
+          overlap,
+          boundary_overlap(options, stepper, overlap),
+          staging,
+          staged_prefetch(staging, prefetch),
+          expert_cache(options, loaded)};
 }
 
 }  // namespace headway::engine

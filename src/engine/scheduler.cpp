@@ -174,20 +174,22 @@ void Scheduler::receive() {
 
   const Flight flight = std::move(flights_.front());
   flights_.pop_front();
-  flight.is_step ? note_idle_time(flight) : prefiller_.land();
+  flight.is_step ? note_usage(flight) : prefiller_.land();
   for (int row = 0; row < std::ssize(flight.riders); ++row) {
     if (!flight.riders[row]->has_ended()) deliver(*flight.riders[row], mailbox, row);
   }
 }
 
-void Scheduler::note_idle_time(const Flight& flight) {
+void Scheduler::note_usage(const Flight& flight) {
   const ops::Mailbox& mailbox = *flight.lane.slot().mailbox;
-  const std::uint64_t gap = mailbox.timing.began - std::exchange(last_step_ended_, mailbox.ended);
-  if (!flight.follows_step) return;
+  const std::uint64_t gap = mailbox.usage.began - std::exchange(last_step_ended_, mailbox.ended);
   tally_.update([&](StepCounts& counts) {
+    counts.experts += mailbox.usage.experts;
+    counts.expert_misses += mailbox.usage.expert_misses;
+    if (!flight.follows_step) return;
     ++counts.timed;
     counts.between_steps += std::chrono::nanoseconds(gap);
-    counts.waiting_for_rows += std::chrono::nanoseconds(mailbox.timing.waited);
+    counts.waiting_for_rows += std::chrono::nanoseconds(mailbox.usage.waited);
   });
 }
 

@@ -60,7 +60,7 @@ class Scheduler {
   void queue_slice(bool yields);
 
   void receive();
-  void note_idle_time(const Flight& flight);
+  void note_usage(const Flight& flight);
   void deliver(Stream& stream, const ops::Mailbox& mailbox, int row);
   void end(Stream& stream, Ending ending, std::string error = {});
   /// Lets the device run dry, for the reason that `cause` counts.

@@ -16,7 +16,7 @@ namespace headway::engine {
 struct Setup {
   std::string device;
   std::string driver;
-  size_t device_memory_bytes = 0;  // that the load took from a card; 0 on the CPU
+  size_t device_memory_bytes = 0;  // that the process holds of a card; 0 on the CPU
   std::vector<Path> paths;
 };
 
@@ -53,6 +53,8 @@ struct StepCounts {
   std::uint64_t graph_updates = 0;    //
   std::uint64_t graphs_recorded = 0;  //
   std::uint64_t host_sampled = 0;     // tokens
+  std::uint64_t experts = 0;          // that steps asked the cache for
+  std::uint64_t expert_misses = 0;
   BoundaryWaits boundary_waits;
 
   // On the device's clock, over the steps that directly followed another step of the same request.

@@ -1,1 +1,1 @@
-headway_layer(models PUBLIC headway_gguf headway_ops headway_tables)
+headway_layer(models PUBLIC headway_gguf headway_ops headway_experts headway_tables)

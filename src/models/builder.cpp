@@ -27,8 +27,8 @@ Builder::Builder(const Keys& keys, TensorSource& source, Limits limits, Bases ba
       context(limits.context),
       source_(source),
       limits_(limits),
-      bases_(bases),
-      rows_(bases.rows) {
+      bases_(std::move(bases)),
+      rows_(bases_.rows) {
   model_.layers = layers;
   model_.vocabulary = keys.vocabulary();
   model_.texts = {state<Token>(context + 1), context + 1};  // the last position's token is sampled too
@@ -51,7 +51,15 @@ void Builder::begin_head() {
   rows_ = ops::kMaxStepRows;
 }
 
-void Builder::add(ops::Op op) { (in_head_ ? model_.head : model_.body).push_back(std::move(op)); }
+void Builder::add(ops::Op op) {
+  std::vector<ops::Op>& stages = in_head_ ? model_.head : model_.body;
+  if (const auto* routed = std::get_if<ops::Experts>(&op); routed != nullptr && bases_.expert_cache) {
+    const auto [load, cached] = bases_.expert_cache->bind(*routed);
+    stages.emplace_back(load);
+    op = cached;
+  }
+  stages.push_back(std::move(op));
+}
 
 bool Builder::has(std::string_view name, bool usual) const { return source_.has(weight_name(name), usual); }
 

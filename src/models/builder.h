@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "experts/binder.h"
 #include "models/keys.h"
 #include "models/model.h"
 
@@ -33,6 +35,7 @@ struct Bases {
   std::byte* temporary = nullptr;
   std::byte* carried = nullptr;
   int rows = 0;  // that the temporary and the carried memory are for
+  std::optional<experts::Binder> expert_cache;
 };
 
 /// What an architecture is written with. Each tensor and buffer is declared where the forward pass uses it, and nowhere

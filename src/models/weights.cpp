@@ -1,6 +1,7 @@
 #include "models/weights.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/parallel.h"
 #include "os/limits.h"
@@ -21,13 +22,17 @@ std::vector<float> decode(const gguf::TensorInfo& tensor) {
 
 }  // namespace
 
-Weights::Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, ops::Device& device, LoadMode mode)
+Weights::Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, ops::Device& device, LoadMode mode,
+                 bool pin_experts)
     : file_(file), device_(device), mode_(mode) {
   for (const TensorSpec& spec : specs) {
     if (spec.use == TensorUse::table) continue;
     const gguf::TensorInfo* tensor = file.find(spec.name);
     Place place{tensor, spec.use == TensorUse::floats};
-    if (device.is_host() && mode != LoadMode::none && !place.decoded && tensor->offset % kOpAlignment == 0) {
+    if (pin_experts && spec.use == TensorUse::experts) {
+      place.pinned = true;
+      place.offset = std::exchange(pinned_bytes_, pinned_bytes_ + round_up<size_t>(tensor->bytes, kAlignment));
+    } else if (device.is_host() && mode != LoadMode::none && !place.decoded && tensor->offset % kOpAlignment == 0) {
       mapped_bytes_ += tensor->bytes;
     } else {
       place.offset = copied_bytes_;
@@ -46,14 +51,11 @@ void Weights::load(int threads, LoadMeter& meter) {
   };
   std::vector<Part> parts;
   copies_ = device_.allocate(copied_bytes_);
+  if (pinned_bytes_ > 0) in_ram_.emplace(pinned_bytes_);
   // Reading ahead what does not fit would only push out what was read before.
   const bool read_ahead = mapped_bytes_ < os::available_memory();
   for (auto& [name, place] : places_) {
-    if (place.offset) {
-      place.data = copies_.get() + *place.offset;
-    } else {
-      map(place);
-    }
+    if (!place.offset) map(place);
     const size_t bytes = place.tensor->bytes;
     const size_t step = place.decoded ? bytes : kLoadPartBytes;
     for (size_t first = 0; first < bytes; first += step)
@@ -73,6 +75,12 @@ void Weights::load(int threads, LoadMeter& meter) {
     }
     meter.add(bytes);
   });
+
+  // Pinning pages that are already there is many times quicker than having it fault them in.
+  if (in_ram_) pinned_ = device_.pin(in_ram_->bytes());
+  for (auto& [name, place] : places_) {
+    if (place.offset) place.data = (place.pinned ? pinned_ : copies_).get() + *place.offset;
+  }
 }
 
 void Weights::map(Place& place) {
@@ -83,11 +91,11 @@ void Weights::map(Place& place) {
 
 void Weights::copy(const Place& place, size_t first, size_t bytes) const {
   const gguf::TensorInfo& tensor = *place.tensor;
-  std::byte* to = copies_.get() + (place.data - copies_.get()) + first;
+  std::byte* to = (place.pinned ? in_ram_->bytes().data() : copies_.get()) + *place.offset + first;
   if (place.decoded) {
     const std::vector<float> values = decode(tensor);
     device_.upload(to, std::as_bytes(std::span(values)));
-  } else if (device_.is_host()) {
+  } else if (device_.is_host() || place.pinned) {
     tensor.file->read(tensor.offset + first, {to, bytes});
     tensor.file->drop_from_cache(tensor.offset + first, bytes);  // or RAM would hold the weights twice
   } else {

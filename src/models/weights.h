@@ -17,14 +17,16 @@ namespace headway::models {
 /// Every tensor but the PLE table, where the device can read it.
 class Weights final : public TensorSource {
  public:
-  /// Decides where each tensor goes, and loads nothing yet.
-  Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, ops::Device& device, LoadMode mode);
+  /// Decides where each tensor goes, and loads nothing yet. With `pin_experts`, routed experts go to RAM, for a cache.
+  Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, ops::Device& device, LoadMode mode,
+          bool pin_experts = false);
 
   /// Bytes that are copied to the device's memory, and bytes that it reads from the mapped file.
   [[nodiscard]] size_t copied_bytes() const { return copied_bytes_; }
   [[nodiscard]] size_t mapped_bytes() const { return mapped_bytes_; }
   /// Device memory that the system cannot take back.
   [[nodiscard]] size_t held_bytes() const { return copied_bytes_ + (mode_ == LoadMode::mlock ? mapped_bytes_ : 0); }
+  [[nodiscard]] size_t pinned_bytes() const { return pinned_bytes_; }
   /// What the tensors take in the file.
   [[nodiscard]] size_t file_bytes() const { return file_bytes_; }
 
@@ -38,7 +40,8 @@ class Weights final : public TensorSource {
   struct Place {
     const gguf::TensorInfo* tensor;
     bool decoded;                  // to F32
-    std::optional<size_t> offset;  // in `copies_`, unless the tensor is mapped
+    std::optional<size_t> offset;  // in `copies_` or `in_ram_`, unless the tensor is mapped
+    bool pinned = false;
     const std::byte* data = nullptr;
   };
 
@@ -51,8 +54,11 @@ class Weights final : public TensorSource {
   std::map<std::string, Place, std::less<>> places_;
   size_t copied_bytes_ = 0;
   size_t mapped_bytes_ = 0;
+  size_t pinned_bytes_ = 0;
   size_t file_bytes_ = 0;
   ops::Buffer copies_;
+  std::optional<os::HugeMemory> in_ram_;
+  ops::Buffer pinned_;  // the device's view of that
   std::vector<os::Mapping> mappings_;
 };
 

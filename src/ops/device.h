@@ -41,12 +41,16 @@ class Device {
   /// Whether ops can read any host memory, such as a mapped file.
   [[nodiscard]] virtual bool is_host() const = 0;
   [[nodiscard]] virtual size_t free_bytes() const = 0;
+  /// What opening the device took of its memory, at most.
+  [[nodiscard]] virtual size_t overhead_bytes() const = 0;
 
   // The calls of this group need an idle queue: they may wait for the whole device, which a waiting Fetch never lets
   // end.
   virtual Buffer allocate(size_t bytes) = 0;
   /// Memory that the host and the device both reach at the same address.
   virtual Buffer allocate_shared(size_t bytes) = 0;
+  /// Lets the device read host memory, at the address that this returns, for as long as the result lives.
+  virtual Buffer pin(std::span<std::byte> memory) = 0;
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const void* from) = 0;
   /// Makes room for the working memory of `program`, and of the same stages with fewer rows. Every program must be

@@ -8,13 +8,13 @@
 
 namespace headway::ops {
 
-/// Copies the step from shared memory, with as many parts as the batch has, and notes the time in step.timing.
+/// Copies the step from shared memory, with as many parts as the batch has, and notes the time in step.usage.
 struct Begin {
   const Step* from = nullptr;
 };
 
 /// Copies from shared or device memory to the device. With a flag, it first waits for the flag to reach step.serial,
-/// and adds the time to step.timing; if the flag is aborted or `patience` runs out, it copies nothing and poisons the
+/// and adds the time to step.usage; if the flag is aborted or `patience` runs out, it copies nothing and poisons the
 /// step. `bytes` is a multiple of 4.
 struct Fetch {
   void* to = nullptr;

@@ -25,6 +25,7 @@ struct Matrix {
   int rows = 0;
 
   [[nodiscard]] size_t row_bytes() const { return quant::bytes_for(format, cols); }
+  [[nodiscard]] size_t bytes() const { return rows * row_bytes(); }
 };
 
 /// One matrix for each expert. Expert e's begins `e * stride` bytes after the first.

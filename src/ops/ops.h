@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ops/attention.h"
+#include "ops/expert_cache.h"
 #include "ops/inputs.h"
 #include "ops/products.h"
 #include "ops/recurrent.h"
@@ -18,8 +19,8 @@
 
 namespace headway::ops {
 
-using Op = std::variant<Begin, Fetch, Embed, Project, ProjectAdd, Mix, Experts, AddNormed, SoftCap, DeltaNet,
-                        SelectBlocks, Attention, InjectPle, Sample, Signal>;
+using Op = std::variant<Begin, Fetch, Embed, Project, ProjectAdd, Mix, LoadExperts, Experts, AddNormed, SoftCap,
+                        DeltaNet, SelectBlocks, Attention, InjectPle, Sample, Signal>;
 
 struct Stage {
   Batch batch;

@@ -26,7 +26,7 @@ struct Report {
 /// Where the device posts what it sampled. It lies in shared memory.
 struct Mailbox {
   Token tokens[kMaxStepRows] = {};
-  Timing timing;            // the step's
+  Usage usage;              // the step's
   std::uint64_t ended = 0;  // on the same clock
   Flag flag;
   Report reports[kMaxStepRows];

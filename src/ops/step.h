@@ -25,10 +25,12 @@ struct Part {
   std::int32_t acknowledged = 0;  // the host will never take back a position before this one
 };
 
-/// Nanoseconds on the device's own clock.
-struct Timing {
+/// What a pass took. Times are nanoseconds on the device's own clock.
+struct Usage {
   std::uint64_t began = 0;
-  std::uint64_t waited = 0;  // for staged inputs
+  std::uint64_t waited = 0;         // for staged inputs
+  std::uint32_t experts = 0;        // that LoadExperts was asked for, each once a layer
+  std::uint32_t expert_misses = 0;  // of them, those that it had to copy
 };
 
 /// All that changes from one step to the next. Ops read it from device memory, so one recorded program serves every
@@ -37,7 +39,7 @@ struct Step {
   std::uint32_t serial = 0;    // what this step's flags are raised to; below kAborted
   std::uint32_t poisoned = 0;  // set on the device when a staged input did not arrive
   Part parts[kMaxStepRows];
-  Timing timing;  // set on the device
+  Usage usage;  // set on the device
 };
 
 enum class Phase : std::uint8_t {

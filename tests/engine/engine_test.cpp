@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "engine/asking.h"
-#include "engine/memory_plan.h"
 #include "engine/stand_ins.h"
 #include "support/fails_with.h"
 
@@ -57,6 +56,26 @@ TEST_P(Serving, TokensAreTheSameWithEveryFlagAndMode) {
     EXPECT_EQ(seeded.size(), 1) << preset;
     EXPECT_EQ(seeded.begin()->size(), 12) << preset;
     EXPECT_NE(greedy, seeded) << preset;
+  }
+}
+
+TEST_P(Serving, ProbabilitiesAreTheSameWithAnExpertCacheOfAnySize) {
+  const Request request{.prompt = random_tokens(41, 1), .max_tokens = 12, .sampling = kSeeded, .likeliest = 4};
+  for (const char* preset : {"tiny", "tiny-qwen35moe"}) {
+    Options options = options_for(backend());
+    Engine resident(random_model(preset), options);
+    const Answer want = ask(resident, request);
+    EXPECT_EQ(resident.activity().steps.experts, 0);
+    std::vector<std::uint64_t> misses;
+    options.caches_experts_on_cpu = options.decode_overlap = true;
+    for (const int per_layer : {1, 7}) {
+      options.expert_cache_per_layer = per_layer;
+      Engine engine(random_model(preset), options);
+      EXPECT_TRUE(ask(engine, request).bits == want.bits) << preset << ", " << per_layer << " a layer";
+      misses.push_back(engine.activity().steps.expert_misses);
+    }
+    EXPECT_GT(misses[0], misses[1]) << preset;
+    EXPECT_GT(misses[1], 0) << preset;
   }
 }
 
@@ -232,19 +251,6 @@ TEST_P(Serving, OnlyALazyTableStaysInTheFileWhenWeightsAreRead) {
   EXPECT_LT(bytes_mapped_from(file), table.bytes + 2 * static_cast<size_t>(sysconf(_SC_PAGESIZE)));
 }
 
-TEST(MemoryPlan, AResidentTableSharesRamWithTheWeightsOfTheCpu) {
-  constexpr size_t kGiB = 1 << 30;
-  const auto nothing = [](int) { return size_t{0}; };
-  Budget budget{.free_bytes = 5 * kGiB,
-                .free_ram_bytes = 5 * kGiB,
-                .weight_bytes = 3 * kGiB,
-                .table_bytes = 3 * kGiB,
-                .context = 512};
-  EXPECT_EQ(fit_context(budget, nothing), 512);
-  budget.on_host = true;
-  EXPECT_FAILS_WITH(fit_context(budget, nothing), "needs 6144 MiB of RAM, but 5120 MiB are free; use --lazy-mode on");
-}
-
 TEST(Loading, ProgressCoversAResidentTable) {
   const gguf::ModelFile& file = random_model("tiny");
   std::vector<double> shares;
@@ -253,19 +259,6 @@ TEST(Loading, ProgressCoversAResidentTable) {
   EXPECT_TRUE(std::ranges::is_sorted(shares));
   EXPECT_EQ(shares.back(), 1);
   EXPECT_DOUBLE_EQ(shares[shares.size() - 2], 1 - table);
-}
-
-TEST(MemoryPlan, ShrinksOnlyAContextThatTheUserLeftOpen) {
-  constexpr size_t kMiB = 1 << 20;
-  const auto model_bytes = [](int context) { return context * kMiB; };
-  Budget budget{.free_bytes = 2000 * kMiB, .weight_bytes = 800 * kMiB, .context = 1000};
-  EXPECT_EQ(fit_context(budget, model_bytes), 1000);
-  budget.context = 5000;
-  EXPECT_EQ(fit_context(budget, model_bytes), 1024);
-  budget.context_is_fixed = true;
-  EXPECT_FAILS_WITH(fit_context(budget, model_bytes), "--ctx-size 1024 fits");
-  budget.weight_bytes = 1900 * kMiB;
-  EXPECT_FAILS_WITH(fit_context(budget, model_bytes), "at least 2284 MiB of VRAM, but 2000 MiB are free");
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ ROWS = [
     ["gguf", "text"],
     ["ops"],
     ["cpu", "cuda"],
-    ["tables"],
+    ["tables", "experts"],
     ["models"],
     ["engine", "synth"],
     ["chat"],

@@ -168,9 +168,9 @@ TEST_P(Fetch, TheMailboxTellsWhenAStepRanAndHowLongItWaited) {
   device().run(program_with_step(20ms));
   EXPECT_EQ(await(kSerial), ops::Wait::aborted);
   const ops::Mailbox& mailbox = shared().mailbox;
-  EXPECT_GE(std::chrono::nanoseconds(mailbox.timing.waited), 20ms);
-  EXPECT_GE(mailbox.ended, mailbox.timing.began + mailbox.timing.waited);
-  EXPECT_LT(std::chrono::nanoseconds(mailbox.ended - mailbox.timing.began), 20s);
+  EXPECT_GE(std::chrono::nanoseconds(mailbox.usage.waited), 20ms);
+  EXPECT_GE(mailbox.ended, mailbox.usage.began + mailbox.usage.waited);
+  EXPECT_LT(std::chrono::nanoseconds(mailbox.ended - mailbox.usage.began), 20s);
   device().synchronize();
 }
 

@@ -30,9 +30,9 @@ void route(std::span<const float> logits, std::span<Route> routes) {
   for (Route& chosen : routes) chosen.weight /= total;
 }
 
-ops::Matrix matrix_of(const ops::ExpertMatrices& matrices, int expert) {
+ops::Matrix matrix_of(const ops::ExpertMatrices& matrices, int place) {
   ops::Matrix matrix = matrices.first;
-  matrix.data = row_of(matrix.data, expert, matrices.stride);
+  matrix.data = row_of(matrix.data, place, matrices.stride);
   return matrix;
 }
 
@@ -97,9 +97,10 @@ class ExpertPass {
       if (rows == 0) continue;
       float* gate = row_of(gates, slot, hidden);
       float* up = row_of(ups, slot, hidden);
-      projections.push_back({{{matrix_of(op_.gate, expert), gate},
-                              {matrix_of(op_.up, expert), up},
-                              {matrix_of(op_.down, expert), row_of(outputs_, slot, op_.residual.width)}}});
+      const int place = op_.places != nullptr ? op_.places[expert] : expert;
+      projections.push_back({{{matrix_of(op_.gate, place), gate},
+                              {matrix_of(op_.up, place), up},
+                              {matrix_of(op_.down, place), row_of(outputs_, slot, op_.residual.width)}}});
       const std::span own = projections.back();
       widening.push_back({op_.input, rows, &picks_[slot], own.first(2)});
       narrowing.push_back({{up, hidden, {}, gate, op_.activation}, rows, nullptr, own.last(1)});

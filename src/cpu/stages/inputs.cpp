@@ -8,7 +8,7 @@ namespace headway::cpu {
 
 void execute(const ops::Begin& op, const Context& context) {
   ops::Step& step = *context.batch.step;
-  step = {.serial = op.from->serial, .poisoned = op.from->poisoned, .timing = {.began = clock_nanoseconds()}};
+  step = {.serial = op.from->serial, .poisoned = op.from->poisoned, .usage = {.began = clock_nanoseconds()}};
   std::copy_n(op.from->parts, context.batch.parts, step.parts);
 }
 
@@ -21,7 +21,7 @@ void execute(const ops::Fetch& op, const Context& context) {
     ops::Step& step = *context.batch.step;
     const std::uint64_t start = clock_nanoseconds();
     const ops::Wait wait = context.flags.await(*op.flag, step.serial, op.patience);
-    step.timing.waited += clock_nanoseconds() - start;
+    step.usage.waited += clock_nanoseconds() - start;
     if (wait != ops::Wait::raised) {
       step.poisoned = 1;
       return;

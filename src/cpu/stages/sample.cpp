@@ -167,7 +167,7 @@ void execute(const ops::Sample& op, const Context& context) {
     if (sampler.host_logits == nullptr) return;
     std::ranges::transform(raw, sampler.host_logits, [](float logit) { return std::fmax(logit, -INFINITY); });
   });
-  mailbox.timing = batch.step->timing;
+  mailbox.usage = batch.step->usage;
   mailbox.ended = clock_nanoseconds();
   context.flags.raise(mailbox.flag, ops::verdict(*batch.step));
 }

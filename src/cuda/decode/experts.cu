@@ -23,6 +23,11 @@ __device__ __forceinline__ Route route_row(const ops::Experts& op) {
   return route<kThreads>(op.logits + blockIdx.y * op.count, op.count, op.used);
 }
 
+/// In strides from the first expert's matrices.
+__device__ __forceinline__ int place_of(const ops::Experts& op, int expert) {
+  return op.places != nullptr ? __ldcg(op.places + expert) : expert;
+}
+
 /// A row's blocks share the work.
 __device__ __forceinline__ void clear_row(const ops::Residual& residual) {
   const int channels = residual.streams * residual.width;
@@ -55,7 +60,7 @@ __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_cons
 
   // Which weights to read is only now known.
   const int expert = route_row(op).expert;
-  product.start(__shfl_sync(kWholeWarp, expert, lane / 2) * stride);
+  product.start(__shfl_sync(kWholeWarp, place_of(op, expert), lane / 2) * stride);
   float expert_scale = 1;
   if constexpr (!Plain) {
     if (op.scales != nullptr) expert_scale = op.scales[__shfl_sync(kWholeWarp, expert, rank)];
@@ -84,9 +89,9 @@ __global__ void __launch_bounds__(kThreads, 2) experts_down(const __grid_constan
   const int input = routed ? args.routed_start + lane * op.down.first.cols : 0;
   Product<1> product(args.layout, {args.cuts[routed ? 0 : 1], lane < terms ? own : Share{}, input / quant::kGroup});
 
-  // The logits are older than the previous kernel, so they need no wait.
+  // The logits, the places and the weights are older than the previous kernel, so they need no wait.
   const Route chosen = route_row(op);
-  product.start(routed ? chosen.expert * op.down.stride : 0);
+  product.start(routed ? place_of(op, chosen.expert) * op.down.stride : 0);
   const float weight = routed ? chosen.weight : lane < terms ? sigmoid(__ldcg(op.shared_logit + blockIdx.y)) : 0;
 
   // Each of a column's threads takes two ranks.

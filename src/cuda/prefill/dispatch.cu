@@ -26,7 +26,8 @@ __global__ void route_rows(const float* logits, int count, int used, const Dispa
 
 /// Ends a counting sort. In every block thread e finds where expert e begins, and then places one choice.
 __global__ void __launch_bounds__(ops::kMaxExperts)
-    sort_choices(const Dispatch dispatch, const int* counts, int choices, int used, Run* runs, int* sources) {
+    sort_choices(const Dispatch dispatch, const int* counts, int choices, int used, Run* runs, int* sources,
+                 const std::int32_t* expert_places) {
   using Scan = cub::BlockScan<int, ops::kMaxExperts, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage scans[2];
   __shared__ int firsts[ops::kMaxExperts];
@@ -48,7 +49,8 @@ __global__ void __launch_bounds__(ops::kMaxExperts)
   int run = 0;
   int filled_runs = 0;
   Scan(scans[1]).ExclusiveSum(ceil_div(count, longest), run, filled_runs);
-  for (int done = 0; done < count; done += longest) runs[run++] = {expert, first + done, min(longest, count - done)};
+  const int place = expert_places != nullptr && count > 0 ? expert_places[expert] : expert;
+  for (int done = 0; done < count; done += longest) runs[run++] = {place, first + done, min(longest, count - done)};
   for (int i = filled_runs + threadIdx.x; i < dispatch.grouping.run_count; i += blockDim.x) runs[i] = {};
 }
 
@@ -66,7 +68,7 @@ Dispatch dispatch_rows(Launcher& launcher, int rows, const ops::Experts& op) {
   queue(launcher, clear_counts, {dim3(1), dim3(ops::kMaxExperts)}, counts);
   queue(launcher, route_rows, {dim3(rows), dim3(kRoutingThreads)}, op.logits, op.count, op.used, dispatch, counts);
   queue(launcher, sort_choices, {dim3(ceil_div(choices, ops::kMaxExperts)), dim3(ops::kMaxExperts)}, dispatch, counts,
-        choices, op.used, runs, sources);
+        choices, op.used, runs, sources, op.places);
   return dispatch;
 }
 

@@ -19,7 +19,7 @@ struct Target {
 
 /// Consecutive rows of a product that use the same expert.
 struct alignas(16) Run {
-  int expert;
+  int expert;  // or its place, if the op has those
   int first;
   int count;
 };

@@ -212,7 +212,7 @@ __device__ __forceinline__ void post(const Work& work) {
   const ops::Batch& batch = work.batch;
   ops::Mailbox& mailbox = *work.op.mailbox;
   const std::uint32_t flag = ops::verdict(*batch.step);
-  const ops::Timing timing = batch.step->timing;
+  const ops::Usage usage = batch.step->usage;
   if (const int row = static_cast<int>(threadIdx.x); row < batch.rows) {
     const bool reports = work.sampler(row).likeliest >= 0;
     Token* const next = work.op.texts.of(batch.part_of(row).sequence) + ops::sampled_position(batch, row);
@@ -223,7 +223,7 @@ __device__ __forceinline__ void post(const Work& work) {
     if (reports) mailbox.reports[row].chosen = fmaxf(work.given_logits(row)[token], -INFINITY);
   }
   if (threadIdx.x == 0) {
-    mailbox.timing = timing;
+    mailbox.usage = usage;
     mailbox.ended = ::cuda::ptx::get_sreg_globaltimer();
   }
   __syncwarp();

@@ -1,0 +1,1 @@
+headway_layer(experts PUBLIC headway_ops)

@@ -1,0 +1,1 @@
+headway_test(experts headway_experts headway_cpu headway_cuda)

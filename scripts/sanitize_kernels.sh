@@ -14,11 +14,14 @@ check() {
 
 # The first pass is longer than the tiny indexer's budget, so that blocks are selected.
 printf '%s\n' "prefill $(seq -s ' ' 300 340)" "decode 7" "decode 8 9 10" >"$folder/passes"
-for preset in tiny tiny-llama; do
+for preset in tiny tiny-llama tiny-gemma4; do
   model=$("$build/headway" synth "$preset" --random -o "$folder/$preset")
   for tool in memcheck racecheck synccheck; do check "$tool" "$preset" "$build/logits" "$model" cuda; done
 done
-for tool in racecheck synccheck; do check "$tool" sampler "$build/ops_test" --gtest_filter='*Sample.Bans/cuda'; done
+for tool in racecheck synccheck; do check "$tool" sampler "$build/ops_test" --gtest_filter='*SampleSequences*/cuda'; done
+for tool in memcheck racecheck synccheck; do
+  check "$tool" cache "$build/engine_test" --gtest_filter='*WhereverTheExpertsLie/cuda'
+done
 
 export GTEST_TOTAL_SHARDS=8
 for ((shard = 0; shard < GTEST_TOTAL_SHARDS; ++shard)); do

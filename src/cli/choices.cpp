@@ -116,6 +116,7 @@ void settle_engine(Settings& settings) {
     if (engine.device.kind == engine::DeviceChoice::Kind::cuda) settings.overruled.emplace_back("--device by -ngl 0");
     engine.device = {engine::DeviceChoice::Kind::cpu};
   }
+  if (!settings.cpu_shares_misses) engine.cpu_miss_share = 0;
   if (settings.batch) engine.ubatch = std::min(engine.ubatch, *settings.batch);
   engine.sequences = settings.parallel.value_or(kUsualSequences);
   engine.unified_cache = settings.unified_cache.value_or(!settings.parallel);

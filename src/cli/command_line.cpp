@@ -138,6 +138,8 @@ Command parse_command_line(std::vector<std::string> arguments, const Environment
   CLI::App* serve = add_server_command(app, "serve", "Serve a model, as the flags say", choices);
   CLI::App* run = add_server_command(app, "run", "Serve a model, with every speed-up on", choices);
   run->add_option("MODEL", model, "A GGUF file, as with -m, or owner/repo[:quant], as with -hf");
+  CLI::App* plan = add_server_command(app, "plan", "Say where a model's bytes would go, and whether they fit", choices);
+  plan->add_option("MODEL", model, "A GGUF file, or owner/repo[:quant] that is in the cache");
   CLI::App* synth = add_synth_command(app, synth_options);
   CLI::App* bench = add_bench_command(app, bench_given, choices);
 
@@ -160,6 +162,7 @@ Command parse_command_line(std::vector<std::string> arguments, const Environment
 
   if (serve->parsed()) return serve_settings(choices, environment);
   if (run->parsed()) return run_settings(model, choices, environment);
+  if (plan->parsed()) return Inquiry{run_settings(model, choices, environment)};
   if (synth->parsed()) return synth_options;
   if (bench->parsed()) return bench_options(bench_given, choices, environment);
   return Notice{app.help()};

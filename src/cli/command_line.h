@@ -16,7 +16,12 @@ struct Notice {
   std::string text;
 };
 
-using Command = std::variant<Notice, Settings, synth::Options, bench::Options>;
+/// The command `plan`.
+struct Inquiry {
+  Settings settings;
+};
+
+using Command = std::variant<Notice, Settings, Inquiry, synth::Options, bench::Options>;
 
 /// `arguments` do not include the program's name. Fails with one line that names the mistake.
 Command parse_command_line(std::vector<std::string> arguments, const Environment& environment);

@@ -8,6 +8,7 @@ void execute(const Notice& notice);
 
 /// Serves until SIGINT or SIGTERM.
 void execute(const Settings& settings);
+void execute(const Inquiry& inquiry);
 
 /// Writes the model, and prints the path of its first file.
 void execute(synth::Options options);

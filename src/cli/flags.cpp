@@ -43,6 +43,18 @@ void set_gpu_layers(Settings& settings, Text text) {
   if (!settings.no_gpu_layers) settings.remarks.push_back({"--n-gpu-layers"});
 }
 
+/// Nothing for 0 or -1, which leave the choice to us.
+std::optional<size_t> read_mebibytes(Text text) {
+  const std::optional<int> count = read_count(text);
+  return count ? std::optional(static_cast<size_t>(*count) << 20) : std::nullopt;
+}
+
+void set_gpu_miss_fraction(Settings& settings, Text text) {
+  const double fraction = read_number(text);
+  if (fraction < 0 || fraction > 1) fail("expected a number from 0 to 1");
+  settings.engine.cpu_miss_share = 1 - fraction;
+}
+
 void set_max_tokens(Settings& settings, Text text) {
   const int count = read_integer(text, -2);  // -2 is "until the context is full", and so is -1 here
   settings.chat.max_tokens = count < 0 ? std::nullopt : std::optional(count);
@@ -167,6 +179,19 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.unified_cache = read_switch(t); }},
     {"-no-kvu,--no-kv-unified", "", "", "Give each request an equal share of the context",
      [](Settings& s, Text) { s.unified_cache = false; }},
+    {"--vram-limit", "VRAM_LIMIT", "MIB", "The most to take of the card, the CUDA context included (default: all that is free)",
+     [](Settings& s, Text t) { s.engine.vram_limit = read_mebibytes(t); }},
+    {"--moe-expert-cache-size", "MOE_EXPERT_CACHE_SIZE", "N", "Experts of each layer to keep on the card (default: as many as fit)",
+     [](Settings& s, Text t) { s.engine.expert_cache_per_layer = read_count(t); }},
+    {"--moe-expert-cache-mib", "MOE_EXPERT_CACHE_MIB", "MIB", "The same as a size",
+     [](Settings& s, Text t) { s.engine.expert_cache_bytes = read_mebibytes(t); }},
+    {"--moe-expert-cache-host-pinned-mb", "MOE_EXPERT_CACHE_HOST_PINNED_MB", "MIB",
+     "The most RAM to pin for experts (default: all that they need, if RAM holds them)",
+     [](Settings& s, Text t) { s.engine.pinned_expert_bytes = read_mebibytes(t); }},
+    {"--moe-hybrid", "", "MODE", "off keeps the CPU out of missed experts (default: on)",
+     [](Settings& s, Text t) { s.cpu_shares_misses = read_switch(t); }},
+    {"--moe-gpu-miss-fraction", "", "X", "The share of a missed expert that the GPU multiplies (default: measured)",
+     set_gpu_miss_fraction},
 
     {"-lm,--load-mode", "LOAD_MODE", "MODE", "mmap, mlock, or none to read weights into RAM (default: mmap)",
      set_load_mode},

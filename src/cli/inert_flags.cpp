@@ -36,8 +36,7 @@ constexpr Lack kSavedPrompts{missing, "only a slot's latest state is kept, so so
 constexpr Lack kSleep{missing, "the model stays loaded"};
 constexpr Lack kSlotFiles{missing, "slots cannot be saved"};
 
-constexpr Lack kExpertCache{refused_on_gpu, "there is no expert cache, so all experts need room in VRAM; leave it out"};
-constexpr Lack kMargin{refused_on_gpu, "a margin of VRAM cannot be set; leave it out, and lower --ctx-size"};
+constexpr Lack kMargin{refused_on_gpu, "a margin of VRAM cannot be set; leave it out, and use --vram-limit"};
 constexpr Lack kSeveralCards{refused_on_gpu, "one card is used; leave it out, and choose the card with --device"};
 constexpr Lack kHostCache{refused_on_gpu, "the cache stays on the card; leave it out, and lower --ctx-size"};
 
@@ -96,8 +95,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     idle_flag("--live-context-workspace"),
     idle_flag("--experimental-logs"),
     idle_flag("--moe-early-router"),
-    idle_flag("--moe-hybrid", "", "MODE"),
-    idle_flag("--moe-gpu-miss-fraction", "", "X"),
 
     checked(lacking(kSpeculation, "--spec-type", "SPEC_TYPE", "TYPES", "none"), check_speculation),
     lacking(kSpeculation, "-md,--model-draft,--spec-draft-model", "SPEC_DRAFT_MODEL", "FILE"),
@@ -110,9 +107,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     lacking(kSleep, "--sleep-idle-seconds", "", "N", "-1"),
     lacking(kSlotFiles, "--slot-save-path", "SLOT_SAVE_PATH", "DIR"),
 
-    lacking(kExpertCache, "--moe-expert-cache-size", "MOE_EXPERT_CACHE_SIZE", "N", "0"),
-    lacking(kExpertCache, "--moe-expert-cache-mib", "MOE_EXPERT_CACHE_MIB", "N", "0"),
-    lacking(kExpertCache, "--moe-expert-cache-host-pinned-mb", "MOE_EXPERT_CACHE_HOST_PINNED_MB", "N", "0"),
     lacking(kMargin, "-fitt,--fit-target", "FIT_TARGET", "N", "0"),
     lacking(kSeveralCards, "-sm,--split-mode", "SPLIT_MODE", "MODE", "none,layer"),
     lacking(kSeveralCards, "-ts,--tensor-split", "TENSOR_SPLIT", "SHARES", "1"),

@@ -1,4 +1,4 @@
-// The commands `serve` and `run`.
+// The commands `serve`, `run` and `plan`.
 
 #include <fmt/ranges.h>
 
@@ -13,6 +13,8 @@
 #include "cli/stop_signals.h"
 #include "cuda/device.h"
 #include "engine/engine.h"
+#include "engine/loaded_model.h"
+#include "engine/plan.h"
 #include "gguf/model_file.h"
 #include "hub/fetch.h"
 #include "models/keys.h"
@@ -55,11 +57,15 @@ std::filesystem::path locate_model(const Settings& settings, const StopSignals& 
   return hub::fetch(settings.hub, [&](double share) { bar.show(share); });
 }
 
-std::unique_ptr<engine::Engine> load(const gguf::ModelFile& file, const Settings& settings) {
+engine::Options engine_options(const gguf::ModelFile& file, const Settings& settings) {
   engine::Options options = settings.engine;
   if (!settings.fit_context && !options.context) options.context = models::Keys(file.metadata()).trained_context();
+  return options;
+}
+
+std::unique_ptr<engine::Engine> load(const gguf::ModelFile& file, const Settings& settings) {
   ProgressBar bar("Loading");
-  return std::make_unique<engine::Engine>(file, options, [&](double share) {
+  return std::make_unique<engine::Engine>(file, engine_options(file, settings), [&](double share) {
     StopSignals::check();
     bar.show(share);
   });
@@ -102,6 +108,27 @@ void serve(const Settings& settings) {
 }
 
 }  // namespace
+
+void execute(const Inquiry& inquiry) {
+  Settings settings = inquiry.settings;
+  log::set_level(settings.log_level);
+  settings.hub.offline = true;  // a plan is no reason for a download
+  const gguf::ModelFile file(locate_model(settings, StopSignals()));
+  const engine::Options options = engine_options(file, settings);
+  const auto print = [&](std::string_view device, const engine::Machine& machine) {
+    refuse_unsupported(settings.remarks, !machine.on_host);
+    const engine::Plan plan = engine::make_plan(file, options, machine);
+    fmt::print("It fits {}, with {} MiB of RAM free.\n\n{}\n", device, machine.free_ram_bytes >> 20,
+               fmt::join(plan.lines(), "\n"));
+  };
+  const auto [kind, index] = options.device;
+  if (options.vram_limit && kind != engine::DeviceChoice::Kind::cpu && cuda::why_unavailable(index)) {
+    return print(fmt::format("a card with {} MiB free", *options.vram_limit >> 20),
+                 engine::Machine::with_imagined_card(*options.vram_limit));
+  }
+  const auto device = engine::open_device(options);
+  print(device->name(), engine::Machine::with(*device));
+}
 
 void execute(const Settings& settings) {
   log::set_level(settings.log_level);

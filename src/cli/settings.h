@@ -28,6 +28,7 @@ struct Settings {
 
   // These bear on the above once every flag is in.
   bool no_gpu_layers = false;
+  bool cpu_shares_misses = true;
   std::optional<int> batch;
   std::optional<int> parallel;
   std::optional<bool> unified_cache;

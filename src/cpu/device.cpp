@@ -52,6 +52,7 @@ class Device final : public ops::Device {
   [[nodiscard]] bool is_host() const override { return true; }
   [[nodiscard]] size_t free_bytes() const override { return os::available_memory(); }
   [[nodiscard]] size_t overhead_bytes() const override { return 0; }
+  [[nodiscard]] size_t working_bytes(const ops::Program& /*program*/) const override { return 0; }
 
   ops::Buffer allocate(size_t bytes) override {
     bytes += kSpareBytes;
@@ -78,6 +79,10 @@ class Device final : public ops::Device {
   void run(ops::Program program) override { queue_.push(std::make_shared<const ops::Program>(std::move(program))); }
   void synchronize() override { queue_.synchronize(); }
   void check() override { queue_.check(); }
+
+  void copy_aside(std::span<const ops::Transfer> transfers) override {
+    for (const auto& [to, from] : transfers) upload(to, from);
+  }
 
   void raise(ops::Flag& flag, std::uint32_t value) override { queue_.flags().raise(flag, value); }
   ops::Wait await(const ops::Flag& flag, std::uint32_t serial, std::chrono::milliseconds patience) override {

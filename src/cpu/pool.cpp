@@ -2,20 +2,13 @@
 
 #include <hwy/cache_control.h>
 
-#include <chrono>
 #include <utility>
 
 namespace headway::cpu {
-namespace {
-
-// Longer than the gap between two loops of a step, and about what it costs to put a thread to sleep and wake it.
-constexpr std::chrono::microseconds kSpin{100};
-
-}  // namespace
 
 template <class Condition>
-void Pool::Bell::wait(Condition is_met) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpin;
+void Pool::Bell::wait(std::chrono::microseconds spin, Condition is_met) {
+  const auto deadline = std::chrono::steady_clock::now() + spin;
   while (std::chrono::steady_clock::now() < deadline) {
     if (is_met()) return;
     hwy::Pause();
@@ -33,7 +26,7 @@ void Pool::Bell::ring() {
   changed_.notify_all();
 }
 
-Pool::Pool(int threads) {
+Pool::Pool(int threads, std::chrono::microseconds spin) : spin_(spin) {
   try {
     for (int i = 1; i < threads; ++i) helpers_.emplace_back([this] { help(); });
   } catch (...) {
@@ -61,7 +54,7 @@ void Pool::for_each(int count, const Work& work) {
   tickets_ = count;
   started_.ring();
   drain(drivers_own_);
-  finished_.wait([this] { return unfinished_ == 0; });
+  finished_.wait(spin_, [this] { return unfinished_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -69,7 +62,7 @@ void Pool::help() {
   Scratch own;
   while (!dismissed_) {
     drain(own);
-    started_.wait([this] { return tickets_ > 0 || dismissed_; });
+    started_.wait(spin_, [this] { return tickets_ > 0 || dismissed_; });
   }
 }
 

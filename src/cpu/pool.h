@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -19,7 +20,11 @@ class Pool {
   /// The scratch is the item's own.
   using Work = std::function<void(int item, Scratch& own)>;
 
-  explicit Pool(int threads);
+  /// Longer than the gap between two loops of a step, and about what it costs to put a thread to sleep and wake it.
+  static constexpr std::chrono::microseconds kUsualSpin{100};
+
+  /// A thread with nothing to do sleeps after `spin`.
+  explicit Pool(int threads, std::chrono::microseconds spin = kUsualSpin);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -34,7 +39,7 @@ class Pool {
   class Bell {
    public:
     template <class Condition>
-    void wait(Condition is_met);
+    void wait(std::chrono::microseconds spin, Condition is_met);
     /// Call after the change.
     void ring();
 
@@ -53,6 +58,7 @@ class Pool {
   const Work* work_ = nullptr;
   int count_ = 0;
   std::atomic<bool> dismissed_ = false;
+  std::chrono::microseconds spin_;
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) Bell started_;
   Bell finished_;

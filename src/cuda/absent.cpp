@@ -12,6 +12,8 @@ constexpr const char* kReason = "this build has no CUDA backend (nvcc was not fo
 
 std::optional<std::string> why_unavailable(int /*index*/) { return kReason; }
 
+std::optional<size_t> imagined_working_bytes(const ops::Program& /*program*/) { return std::nullopt; }
+
 std::unique_ptr<ops::Device> open_device(int index) { fail("cannot use CUDA{}: {}", index, kReason); }
 
 }  // namespace headway::cuda

@@ -16,7 +16,6 @@ namespace headway::cuda {
 namespace {
 
 constexpr size_t kUploadBytes = size_t{8} << 20;
-constexpr size_t kLargestContextBytes = size_t{768} << 20;
 
 void launch_stage(Launcher& launcher, const ops::Stage& stage) {
   const ops::Batch& batch = stage.batch;
@@ -31,6 +30,16 @@ void launch_stage(Launcher& launcher, const ops::Stage& stage) {
         }
       },
       stage.op);
+}
+
+size_t working_bytes_on(const Card& card, const ops::Program& program) {
+  size_t bytes = 0;
+  for (const ops::Stage& stage : program) {
+    Launcher counter(card, nullptr, nullptr);
+    launch_stage(counter, stage);
+    bytes = std::max(bytes, counter.scratch_used());
+  }
+  return bytes;
 }
 
 class CudaDevice final : public ops::Device {
@@ -54,6 +63,9 @@ class CudaDevice final : public ops::Device {
 
   [[nodiscard]] size_t free_bytes() const override { return card_memory().free; }
   [[nodiscard]] size_t overhead_bytes() const override { return overhead_bytes_; }
+  [[nodiscard]] size_t working_bytes(const ops::Program& program) const override {
+    return working_bytes_on(card_, program);
+  }
 
   ops::Buffer allocate(size_t bytes) override { return allocate_on_card(bytes); }
   ops::Buffer allocate_shared(size_t bytes) override { return allocate_pinned(bytes); }
@@ -75,12 +87,7 @@ class CudaDevice final : public ops::Device {
   void download(std::span<std::byte> to, const void* from) override { copy(to.data(), from, to.size()); }
 
   void reserve(const ops::Program& program) override {
-    size_t bytes = 0;
-    for (const ops::Stage& stage : program) {
-      Launcher counter(card_, nullptr, nullptr);
-      launch_stage(counter, stage);
-      bytes = std::max(bytes, counter.scratch_used());
-    }
+    const size_t bytes = working_bytes(program);
     if (bytes <= scratch_bytes_) return;
     scratch_.reset();
     scratch_bytes_ = 0;
@@ -95,11 +102,19 @@ class CudaDevice final : public ops::Device {
 
   void run(ops::Program program) override { enqueue(stream_.get(), program); }
 
-  void synchronize() override { require(cudaStreamSynchronize(stream_.get()), "running a step"); }
+  void synchronize() override {
+    Launcher(card_, stream_.get(), nullptr, 0, &side_).join();  // in case a program broke off
+    require(cudaStreamSynchronize(stream_.get()), "running a step");
+  }
 
   void check() override {
     const cudaError_t status = cudaStreamQuery(stream_.get());
     if (status != cudaErrorNotReady) require(status, "running a step");
+  }
+
+  void copy_aside(std::span<const ops::Transfer> transfers) override {
+    make_current();
+    copy(transfers);
   }
 
   void raise(ops::Flag& flag, std::uint32_t value) override {
@@ -126,14 +141,19 @@ class CudaDevice final : public ops::Device {
   void enqueue(cudaStream_t stream, const ops::Program& program) {
     make_current();
     for (const ops::Stage& stage : program) {
-      Launcher launcher(card_, stream, scratch_.get(), scratch_bytes_);
+      Launcher launcher(card_, stream, scratch_.get(), scratch_bytes_, &side_);
       launch_stage(launcher, stage);
     }
   }
 
-  static void copy(void* to, const void* from, size_t bytes) {
-    require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "copying memory");
+  static void copy(std::span<const ops::Transfer> transfers) {
+    for (const auto& [to, from] : transfers) {
+      require(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDefault, cudaStreamPerThread), "copying memory");
+    }
     require(cudaStreamSynchronize(cudaStreamPerThread), "copying memory");
+  }
+  static void copy(std::byte* to, const void* from, size_t bytes) {
+    copy({{{to, {static_cast<const std::byte*>(from), bytes}}}});
   }
 
   ops::Buffer borrow_upload_buffer() {
@@ -148,6 +168,10 @@ class CudaDevice final : public ops::Device {
   Card card_;
   OwnedStream stream_ = make_stream();
   OwnedStream capture_stream_ = make_stream();
+  OwnedStream side_stream_ = make_stream(/*is_urgent=*/true);
+  OwnedEvent forked_ = make_event();
+  OwnedEvent joined_ = make_event();
+  SideStream side_{side_stream_.get(), forked_.get(), joined_.get()};
   // CUDA does not say how much of what is in use belongs to other processes.
   size_t overhead_bytes_ = std::min(card_memory().used, kLargestContextBytes);
   ops::Buffer scratch_;
@@ -171,6 +195,12 @@ std::optional<std::string> why_unavailable(int index) {
   require(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index), "asking about the card");
   if (major < 8) return "the card is older than compute capability 8.0 (RTX 30)";
   return std::nullopt;
+}
+
+std::optional<size_t> imagined_working_bytes(const ops::Program& program) {
+  constexpr int kMultiprocessors = 170;  // of an RTX 5090; more of them take more
+  return working_bytes_on(
+      {.multiprocessors = kMultiprocessors, .shared_bytes = kConsumerSharedBytes, .is_imagined = true}, program);
 }
 
 std::unique_ptr<ops::Device> open_device(int index) {

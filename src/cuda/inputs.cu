@@ -1,13 +1,10 @@
 // How a step gets its inputs: copies from shared memory, and rows of embedding tables.
 
-#include <cuda/atomic>
-#include <cuda/ptx>
-
 #include <algorithm>
 #include <cstddef>
 
 #include "cuda/codebooks.cuh"
-#include "cuda/kernel.cuh"
+#include "cuda/flags.cuh"
 #include "cuda/lanes.cuh"
 
 namespace headway::cuda {
@@ -15,12 +12,10 @@ namespace {
 
 constexpr int kThreads = 256;
 
-using SharedWord = ::cuda::atomic_ref<std::uint32_t, ::cuda::thread_scope_system>;
-
 __global__ void __launch_bounds__(kThreads) begin(ops::Step* step, const ops::Step* from, int words) {
   static_assert(offsetof(ops::Step, usage) <= kThreads * sizeof(std::uint32_t));
   wait_for_inputs();
-  if (threadIdx.x == 0) step->usage = {.began = ::cuda::ptx::get_sreg_globaltimer()};
+  if (threadIdx.x == 0) step->usage = {.began = nanoseconds()};
   if (threadIdx.x >= words) return;
   reinterpret_cast<std::uint32_t*>(step)[threadIdx.x] =
       __ldcv(reinterpret_cast<const std::uint32_t*>(from) + threadIdx.x);
@@ -28,27 +23,21 @@ __global__ void __launch_bounds__(kThreads) begin(ops::Step* step, const ops::St
 
 __global__ void raise_flag(ops::Flag* flag, const ops::Step* step) {
   wait_for_inputs();
-  SharedWord(flag->value).store(ops::verdict(*step), ::cuda::memory_order_release);
+  raise(*flag, ops::verdict(*step));
 }
 
-__device__ bool await_flag(const ops::Flag* flag, ops::Step* step, std::uint64_t patience_ns) {
-  const SharedWord value(const_cast<std::uint32_t&>(flag->value));
-  const std::uint32_t serial = step->serial;
-  const std::uint64_t start = ::cuda::ptx::get_sreg_globaltimer();
-  std::uint32_t seen = 0;
-  std::uint64_t waited = 0;
-  do {
-    seen = value.load(::cuda::memory_order_acquire);
-    waited = ::cuda::ptx::get_sreg_globaltimer() - start;
-  } while ((seen & ~ops::kAborted) != serial && waited <= patience_ns);
-  if (blockIdx.x == 0) step->usage.waited += waited;
-  return seen == serial;
+__device__ bool await_flag(const ops::Flag* flag, ops::Step* step, std::chrono::nanoseconds patience) {
+  const std::uint64_t start = nanoseconds();
+  const bool raised = await(*flag, step->serial, patience);
+  if (blockIdx.x == 0) step->usage.waited += nanoseconds() - start;
+  return raised;
 }
 
-__global__ void __launch_bounds__(kThreads) fetch(std::uint32_t* to, const std::uint32_t* from, size_t words,
-                                                  const ops::Flag* flag, std::uint64_t patience_ns, ops::Step* step) {
+__global__ void __launch_bounds__(kThreads)
+    fetch(std::uint32_t* to, const std::uint32_t* from, size_t words, const ops::Flag* flag,
+          std::chrono::nanoseconds patience, ops::Step* step) {
   wait_for_inputs();
-  if (flag != nullptr && __syncthreads_or(threadIdx.x == 0 && !await_flag(flag, step, patience_ns))) {
+  if (flag != nullptr && __syncthreads_or(threadIdx.x == 0 && !await_flag(flag, step, patience))) {
     step->poisoned = 1;
     return;
   }
@@ -108,9 +97,8 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Signal& op) 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op) {
   const size_t words = op.bytes / sizeof(std::uint32_t);
   const auto blocks = std::clamp<unsigned>(ceil_div<size_t>(words, kThreads), 1, launcher.card.multiprocessors);
-  const std::uint64_t patience_ns = std::chrono::nanoseconds(op.patience).count();
   queue(launcher, fetch, {blocks, kThreads}, static_cast<std::uint32_t*>(op.to),
-        static_cast<const std::uint32_t*>(op.from), words, op.flag, patience_ns, batch.step);
+        static_cast<const std::uint32_t*>(op.from), words, op.flag, std::chrono::nanoseconds(op.patience), batch.step);
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op) {

@@ -42,6 +42,7 @@ struct Grid {
 template <class... Parameters, class... Arguments>
 void queue(const Launcher& launcher, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
   prepare_kernel(launcher.card, reinterpret_cast<const void*>(kernel));
+  if (grid.shared_bytes > launcher.card.shared_bytes) require(cudaErrorInvalidValue, "giving a kernel shared memory");
   if (launcher.stream == nullptr) return;
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -20,7 +20,11 @@ struct Card {
   int multiprocessors = 0;
   size_t shared_bytes = 0;        // the most for one block
   bool dependent_launch = false;  // whether a kernel may start before the one ahead of it ends
+  bool is_imagined = false;       // for planning without a card
 };
+
+/// What RTX 30, 40 and 50 cards give a block.
+inline constexpr size_t kConsumerSharedBytes = size_t{99} << 10;
 
 /// The compute capability, such as 90, that the kernels for the current card were written for.
 int compiled_architecture();
@@ -28,12 +32,26 @@ int compiled_architecture();
 /// Loads a kernel and lets it use all of shared memory.
 void prepare_kernel(const Card& card, const void* kernel);
 
+/// A second stream, for work that runs beside several ops.
+struct SideStream {
+  cudaStream_t stream = nullptr;
+  cudaEvent_t forked = nullptr;
+  cudaEvent_t joined = nullptr;
+  bool is_busy = false;
+};
+
 /// What one op is launched with. To learn how much scratch a program needs, it is launched without a stream: `scratch`
 /// then only counts, and `queue` (kernel.cuh) loads the kernel without running it.
 class Launcher {
  public:
-  Launcher(const Card& card, cudaStream_t stream, std::byte* scratch, size_t scratch_bytes = SIZE_MAX)
-      : card(card), stream(stream), scratch_(scratch), capacity_(scratch_bytes) {}
+  Launcher(const Card& card, cudaStream_t stream, std::byte* scratch, size_t scratch_bytes = SIZE_MAX,
+           SideStream* side = nullptr)
+      : card(card), stream(stream), scratch_(scratch), capacity_(scratch_bytes), side_(side) {}
+
+  /// A launcher without scratch, whose kernels start when all that is queued so far has ended, and run beside the rest.
+  [[nodiscard]] Launcher fork() const;
+  /// Makes later kernels wait for those.
+  void join() const;
 
   /// Working memory that lasts until the op ends, aligned to 256 bytes. It holds whatever the last op left there, and
   /// that op may still be using it until the dependency wait returns. An op takes no more for fewer rows.
@@ -46,12 +64,13 @@ class Launcher {
   }
   [[nodiscard]] size_t scratch_used() const { return used_; }
 
-  const Card& card;
+  Card card;
   cudaStream_t stream;
 
  private:
   std::byte* scratch_;
   size_t capacity_;
+  SideStream* side_;
   size_t used_ = 0;
 };
 
@@ -62,6 +81,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::AddNormed& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::SoftCap& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::LoadExperts& op);
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::StreamExperts& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::SelectBlocks& op);
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Attention& op);

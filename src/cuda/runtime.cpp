@@ -1,8 +1,10 @@
 #include "cuda/runtime.h"
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 
@@ -19,7 +21,24 @@ void require(cudaError_t status, const char* what) {
   fail("CUDA failed while {}: {}", what, cudaGetErrorString(status));
 }
 
+Launcher Launcher::fork() const {
+  if (stream == nullptr) return *this;
+  require(cudaEventRecord(side_->forked, stream), "forking a stream");
+  require(cudaStreamWaitEvent(side_->stream, side_->forked), "forking a stream");
+  side_->is_busy = true;
+  Launcher beside(card, side_->stream, nullptr, 0);
+  beside.card.dependent_launch = false;
+  return beside;
+}
+
+void Launcher::join() const {
+  if (stream == nullptr || !std::exchange(side_->is_busy, false)) return;
+  require(cudaEventRecord(side_->joined, side_->stream), "joining a stream");
+  require(cudaStreamWaitEvent(stream, side_->joined), "joining a stream");
+}
+
 void prepare_kernel(const Card& card, const void* kernel) {
+  if (card.is_imagined) return;
   static std::mutex mutex;
   static std::unordered_set<const void*> prepared;
   const std::lock_guard lock(mutex);
@@ -36,10 +55,20 @@ void prepare_kernel(const Card& card, const void* kernel) {
   prepared.insert(kernel);
 }
 
-OwnedStream make_stream() {
+OwnedStream make_stream(bool is_urgent) {
+  int least = 0;
+  int greatest = 0;
+  require(cudaDeviceGetStreamPriorityRange(&least, &greatest), "creating a stream");
   cudaStream_t stream = nullptr;
-  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  require(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, is_urgent ? greatest : least),
+          "creating a stream");
   return OwnedStream(stream);
+}
+
+OwnedEvent make_event() {
+  cudaEvent_t event = nullptr;
+  require(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  return OwnedEvent(event);
 }
 
 ops::Buffer allocate_on_card(size_t bytes) {
@@ -83,10 +112,13 @@ Card select_card(int index) {
     require(cudaDeviceGetAttribute(&value, which, index), "asking about the card");
     return value;
   };
-  // What counts is the code that was built, which may be older than the card.
+  // What counts is the code that was built, which may be older than the card. Such code is held to what all of its
+  // cards have, so that a test on any of them speaks for the rest.
+  const bool is_hopper_or_later = compiled_architecture() >= 90;
+  const auto shared_bytes = static_cast<size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
   return {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
-          .shared_bytes = static_cast<size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-          .dependent_launch = compiled_architecture() >= 90};
+          .shared_bytes = is_hopper_or_later ? shared_bytes : std::min(shared_bytes, kConsumerSharedBytes),
+          .dependent_launch = is_hopper_or_later};
 }
 
 }  // namespace headway::cuda

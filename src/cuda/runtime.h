@@ -18,10 +18,12 @@ struct Destroyer {
 };
 
 using OwnedStream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, Destroyer<cudaStreamDestroy>>;
+using OwnedEvent = std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, Destroyer<cudaEventDestroy>>;
 using OwnedGraph = std::unique_ptr<std::remove_pointer_t<cudaGraph_t>, Destroyer<cudaGraphDestroy>>;
 using OwnedGraphExec = std::unique_ptr<std::remove_pointer_t<cudaGraphExec_t>, Destroyer<cudaGraphExecDestroy>>;
 
-OwnedStream make_stream();
+OwnedStream make_stream(bool is_urgent = false);
+OwnedEvent make_event();
 ops::Buffer allocate_on_card(size_t bytes);
 ops::Buffer allocate_pinned(size_t bytes);
 ops::Buffer pin_host_memory(std::span<std::byte> memory);

@@ -52,7 +52,7 @@ class Engine::Worker {
 
  private:
   void run(const std::stop_token& stop) {
-    while (!stop.stop_requested() && (!scheduler.is_idle() || jobs.await_job(stop))) {
+    while (!stop.stop_requested() && (!scheduler.is_idle() || await_job(stop))) {
       if (const auto broken = fault()) {
         refuse_waiting(*broken);
         continue;
@@ -67,9 +67,18 @@ class Engine::Worker {
     }
   }
 
+  bool await_job(const std::stop_token& stop) {
+    experts::Cache* cache = loaded.expert_cache();
+    if (cache != nullptr) cache->set_busy(false);
+    const bool has_job = jobs.await_job(stop);
+    if (cache != nullptr) cache->set_busy(true);
+    return has_job;
+  }
+
   void check_device() {
     try {
       loaded.device().synchronize();
+      if (experts::Cache* cache = loaded.expert_cache()) cache->clear();
     } catch (const std::exception& error) {
       const std::lock_guard lock(mutex_);
       fault_ = error.what();
@@ -124,6 +133,8 @@ Activity Engine::activity() const {
     activity.ple_rows_read = table->rows_read();
     activity.ple_read_time = table->read_time();
   }
+  if (const experts::Cache* cache = worker_->loaded.expert_cache())
+    activity.cpu_expert_bytes = cache->host_multiplied_bytes();
   return activity;
 }
 

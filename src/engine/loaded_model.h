@@ -3,14 +3,17 @@
 #include <memory>
 #include <string>
 
-#include "engine/memory_plan.h"
+#include "engine/options.h"
+#include "experts/cache.h"
 #include "gguf/model_file.h"
 #include "models/ple_table.h"
-#include "models/survey.h"
 #include "models/weights.h"
 #include "ops/device.h"
 
 namespace headway::engine {
+
+/// The device that the options choose.
+std::unique_ptr<ops::Device> open_device(const Options& options);
 
 /// A model on its device, with its caches, state and activations.
 class LoadedModel {
@@ -27,14 +30,12 @@ class LoadedModel {
   [[nodiscard]] int trained_context() const { return trained_context_; }
   /// Null if the model has no PLE table.
   [[nodiscard]] const tables::Table* table() const { return ple_table_ ? &ple_table_->table() : nullptr; }
-  [[nodiscard]] bool caches_experts() const { return expert_layout_.has_value(); }
+  /// Null if the experts lie with the other weights.
+  [[nodiscard]] experts::Cache* expert_cache() const { return expert_cache_.get(); }
   /// What we hold of a card's memory, its context included; 0 on the CPU. This asks the device.
   [[nodiscard]] size_t card_bytes_taken() const;
 
  private:
-  /// Reserves the device's working memory, and says what is left. The result refers to the arguments.
-  Budget budget(const gguf::ModelFile& file, const models::Survey& survey, const Options& options, int context);
-
   std::unique_ptr<ops::Device> device_;
   size_t free_at_start_;
   std::string architecture_;
@@ -45,8 +46,7 @@ class LoadedModel {
   ops::Buffer lasting_;
   ops::Buffer temporary_;
   ops::Buffer carried_;  // for a prompt's pass, and then for a step
-  std::optional<experts::Layout> expert_layout_;
-  ops::Buffer expert_arena_;
+  std::unique_ptr<experts::Cache> expert_cache_;
   models::Model model_;
   models::Model step_model_;
 };

@@ -11,8 +11,8 @@
 namespace headway::engine {
 namespace {
 
-/// For graphs, the driver's own needs and the rounding of allocations.
-constexpr size_t kHeadroomBytes = size_t{128} << 20;
+/// Pinned memory cannot be paged out, so some RAM is left to the rest of the process and to the table's pages.
+constexpr size_t kRamHeadroomBytes = size_t{2} << 30;
 constexpr int kContextUnit = ops::kPagePositions;
 constexpr int kShortestContext = 2;
 /// Rather than shrink below this, the context sends the experts to RAM.
@@ -64,10 +64,24 @@ std::optional<int> wanted_per_layer(const CacheOffer& cache) {
   return fitting;
 }
 
+/// Fails if they do and must not.
+bool experts_exceed_ram(const Budget& budget, const CacheOffer& cache) {
+  const size_t rest = budget.table_bytes + kRamHeadroomBytes;
+  if (cache.expert_bytes + rest <= budget.free_ram_bytes) return false;
+  if (!cache.can_map) {
+    require_ram(budget, cache.expert_bytes + rest, "to keep its experts in RAM, the model",
+                budget.table_bytes > 0 ? "use --lazy-mode on, or --load-mode mmap" : "use --load-mode mmap");
+  }
+  if (cache.pinned_limit) {
+    require_ram(budget, std::min(*cache.pinned_limit, cache.expert_bytes) + rest, "to pin that many experts, the model",
+                "lower --moe-expert-cache-host-pinned-mb, or leave it out");
+  }
+  return true;
+}
+
 MemoryPlan plan_with_cache(const Budget& budget, const CacheOffer& cache, std::optional<int> wanted) {
-  require_ram(budget, cache.expert_bytes + budget.table_bytes, "to keep its experts in RAM, the model",
-              budget.table_bytes > 0 ? "use --lazy-mode on" : "use a smaller file, or the CPU with --device none");
-  const size_t dense = budget.weight_bytes - cache.expert_bytes;
+  const bool exceed_ram = experts_exceed_ram(budget, cache);
+  const size_t dense = cache.dense_bytes(exceed_ram);
   const auto fits = [&](int per_layer, int context) {
     return needed(budget, dense + cache.bytes(per_layer), context) <= budget.free_bytes;
   };
@@ -89,7 +103,7 @@ MemoryPlan plan_with_cache(const Budget& budget, const CacheOffer& cache, std::o
     fail("a cache of {} experts a layer does not fit beside a context of {}; --moe-expert-cache-size {} does", *wanted,
          context, most);
   }
-  return {context, wanted.value_or(most)};
+  return {context, wanted.value_or(most), exceed_ram};
 }
 
 }  // namespace

@@ -11,6 +11,9 @@ namespace headway::engine {
 
 inline constexpr int kMaxUbatch = 16'384;
 
+/// Left free on the device, for graphs, the driver's own needs and the rounding of allocations.
+inline constexpr size_t kHeadroomBytes = size_t{128} << 20;
+
 /// The context of all sequences together that the options ask for. Fails if they are out of range.
 int wanted_context(const Options& options, int trained_context);
 
@@ -21,6 +24,10 @@ models::Limits limits_for(const Options& options, int context);
 struct CacheOffer {
   int experts = 0;          // in a layer
   size_t expert_bytes = 0;  // of the weights
+  /// Of the weights that the device then holds, given whether the experts exceed RAM.
+  std::function<size_t(bool)> dense_bytes;
+  bool can_map = false;  // whether experts may stay in their file
+  std::optional<size_t> pinned_limit;
   // For a number of experts a layer: the memory of the cache in all, and that of its slots alone.
   std::function<size_t(int)> bytes;
   std::function<size_t(int)> slot_bytes;
@@ -44,6 +51,7 @@ struct Budget {
 struct MemoryPlan {
   int context = 0;
   std::optional<int> cached_per_layer;  // none if the experts lie with the other weights
+  bool experts_exceed_ram = false;
 };
 
 /// A context that is not fixed shrinks to fit. Experts go behind a cache if the user asks for one, or if they cannot

@@ -29,6 +29,8 @@ struct Options {
   // With neither of these, experts that do not fit get a cache in the memory that is left.
   std::optional<int> expert_cache_per_layer;
   std::optional<size_t> expert_cache_bytes;
+  std::optional<size_t> pinned_expert_bytes;  // default: all, if RAM holds them
+  std::optional<double> cpu_miss_share;       // of the bytes; default: measured
   bool caches_experts_on_cpu = false;  // of no use to a user; it lets the tests run all of the cache without a GPU
   bool ple_prefetch = false;
   bool decode_overlap = false;

@@ -69,7 +69,7 @@ Path staged_prefetch(const Path& staging, const Path& prefetch) {
 Path expert_cache(const Options& options, const LoadedModel& loaded) {
   constexpr std::string_view kName = "expert_cache";
   constexpr int kLargeChunk = 4096;
-  if (loaded.caches_experts()) {
+  if (loaded.expert_cache() != nullptr) {
     return {kName, true, "",
             options.ubatch >= kLargeChunk
                 ? ""
@@ -79,9 +79,26 @@ Path expert_cache(const Options& options, const LoadedModel& loaded) {
   }
   std::string_view reason =
       loaded.device().is_host() ? "the CPU reads the experts where they lie" : "all experts are on the card";
-  if (experts::Layout::count_in(loaded.model().body) == 0) reason = "the model has no routed experts";
+  if (experts::routed_layers(loaded.model().body).empty()) reason = "the model has no routed experts";
   const bool asked = options.expert_cache_per_layer || options.expert_cache_bytes;
   return {kName, false, reason, asked ? fmt::format("the expert cache has nothing to do: {}", reason) : ""};
+}
+
+Path pinned_experts(const LoadedModel& loaded, const Path& cache) {
+  constexpr std::string_view kName = "pinned_experts";
+  if (!cache.active) return {kName, false, cache.reason};
+  const int staged = loaded.expert_cache()->staged_layers();
+  if (staged == 0) return {kName, true};
+  return {kName, false, "not all experts are pinned",
+          fmt::format("the experts of {} layers are not pinned, so the CPU copies each miss once more", staged)};
+}
+
+Path cpu_miss_share(const Options& options, const LoadedModel& loaded, const Path& cache) {
+  constexpr std::string_view kName = "cpu_miss_share";
+  if (!cache.active) return {kName, false, cache.reason};
+  if (loaded.expert_cache()->shares_misses()) return {kName, true, "", "the CPU takes a share of missed experts"};
+  const std::string_view reason = options.cpu_miss_share ? "the flags leave it none" : "the experts are floats";
+  return {kName, false, reason, fmt::format("the CPU takes no share of missed experts: {}", reason)};
 }
 
 }  // namespace
@@ -91,13 +108,16 @@ std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, 
   const Path prefetch = ple_prefetch(options, table);
   const Path overlap = decode_overlap(stepper);
   const Path staging = staged_inputs(stepper, loaded, overlap);
+  const Path cache = expert_cache(options, loaded);
   return {lazy_table(options, table),
           prefetch,
           overlap,
           boundary_overlap(options, stepper, overlap),
           staging,
           staged_prefetch(staging, prefetch),
-          expert_cache(options, loaded)};
+          cache,
+          pinned_experts(loaded, cache),
+          cpu_miss_share(options, loaded, cache)};
 }
 
 }  // namespace headway::engine

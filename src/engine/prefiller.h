@@ -41,6 +41,8 @@ class Prefiller {
   bool promote();
 
   [[nodiscard]] bool can_queue() const { return current_ && current_->queued_layers < current_->layers; }
+  /// Whether the current chunk goes through the prefill kernels.
+  [[nodiscard]] bool is_long() const { return current_ && current_->batch.phase == ops::Phase::prefill; }
   /// Queues the rest of the current chunk, or just a few layers of it if it `yields` to decode steps.
   std::optional<Queued> queue(bool yields);
   /// The device has ended the chunk that was queued.

@@ -1,6 +1,16 @@
 #include "engine/programs.h"
 
 namespace headway::engine {
+namespace {
+
+const ops::LoadExperts* first_load(std::span<const ops::Op> stages) {
+  for (const ops::Op& op : stages) {
+    if (const auto* load = std::get_if<ops::LoadExperts>(&op)) return load;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 void Pass::append_layers(ops::Program& program, int first, int end) const {
   if (first == 0) program.push_back({batch, ops::Begin{slot.step}});
@@ -11,6 +21,11 @@ void Pass::append_layers(ops::Program& program, int first, int end) const {
       program.push_back({batch, ops::Fetch{model.ple->rows, slot.ple_rows, bytes, staged ? slot.ple_ready : nullptr}});
     }
     program.push_back({batch, model.body[index]});
+    const auto* load = std::get_if<ops::LoadExperts>(&model.body[index]);
+    if (load == nullptr || batch.phase != ops::Phase::prefill) continue;
+    const ops::LoadExperts* next = first_load(std::span(model.body).subspan(index + 1, end_op - index - 1));
+    if (next != nullptr && ops::can_stream(*load, *next, batch.rows))
+      program.push_back({batch, ops::StreamExperts{*next}});
   }
 }
 

@@ -158,6 +158,12 @@ void Scheduler::read_next_chunk() {
 }
 
 void Scheduler::queue_slice(bool yields) {
+  // A long chunk borrows slots of the expert cache, which the host may still be filling for earlier steps.
+  experts::Cache* cache = loaded_.expert_cache();
+  if (cache != nullptr && cache->shares_misses() && prefiller_.is_long()) {
+    if (!flights_.empty()) settle(&BoundaryWaits::shared_storage);
+    cache->drain();
+  }
   stepped_last_ = false;
   if (auto queued = prefiller_.queue(yields)) {
     flights_.push_back({queued->lane, queued->completed ? Streams{queued->completed} : Streams{}});
@@ -170,7 +176,7 @@ void Scheduler::receive() {
   const ops::Wait wait = device_.await(mailbox.flag, lane.serial(), kGlance);
   if (wait != ops::Wait::raised) device_.check();  // a device that fails may abort every wait
   if (wait == ops::Wait::timed_out) return;
-  if (wait == ops::Wait::aborted) fail("a step did not get its PLE rows: {}", stepper_.staging_error());
+  if (wait == ops::Wait::aborted) fail("{}", stepper_.why_aborted());
 
   const Flight flight = std::move(flights_.front());
   flights_.pop_front();

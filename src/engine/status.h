@@ -43,7 +43,7 @@ struct BoundaryWaits {
   std::uint64_t overlap_off = 0;     // a step needed another graph, and boundary overlap is off
   std::uint64_t failed_update = 0;   // a graph had to be instantiated anew
   std::uint64_t growth = 0;          // a buffer had to be allocated
-  std::uint64_t shared_storage = 0;  // a request's cache moved to or from RAM, to make room for others
+  std::uint64_t shared_storage = 0;  // a request's cache moved to or from RAM, or a prompt borrowed experts' slots
 };
 
 struct StepCounts {
@@ -72,6 +72,7 @@ struct Activity {
   StepCounts steps;
   std::uint64_t ple_rows_read = 0;
   std::chrono::duration<double> ple_read_time{};
+  std::uint64_t cpu_expert_bytes = 0;  // of missed experts, that the CPU multiplied
 };
 
 }  // namespace headway::engine

@@ -57,7 +57,10 @@ Stager::Order Stepper::order_rows(std::span<Sequence* const> sequences) const {
   return order;
 }
 
-std::string Stepper::staging_error() { return stager_->take_error().value_or("reading them took too long"); }
+std::string Stepper::why_aborted() {
+  const std::optional<std::string> error = stager_ ? stager_->take_error() : std::nullopt;
+  return error ? "a step did not get its PLE rows: " + *error : "a step did not get its PLE rows or experts in time";
+}
 
 void Stepper::recover() {
   // The old worker may still be reading rows for a step that gave up on them.

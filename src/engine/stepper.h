@@ -31,7 +31,7 @@ class Stepper {
   const Lane& queue(std::span<Sequence* const> sequences);
 
   /// Why a step did not get its PLE rows.
-  [[nodiscard]] std::string staging_error();
+  [[nodiscard]] std::string why_aborted();
   /// Starts afresh after a failure, once the device is idle.
   void recover();
 

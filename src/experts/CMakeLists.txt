@@ -1,1 +1,1 @@
-headway_layer(experts PUBLIC headway_ops)
+headway_layer(experts PUBLIC headway_cpu)

@@ -4,43 +4,66 @@
 #include <utility>
 
 namespace headway::experts {
+namespace {
 
-Layout::Layout(std::span<const ops::Op> body, int rows, int per_layer) {
-  int count = 0;
-  int used = 0;
-  size_t largest = 0;
-  for (const ops::Op& each : body) {
-    const auto* op = std::get_if<ops::Experts>(&each);
-    if (op == nullptr) continue;
-    auto pool = std::ranges::find(pools_, slot_bytes(*op), &Pool::slot_bytes);
-    if (pool == pools_.end()) pool = pools_.insert(pool, {slot_bytes(*op)});
-    ++pool->layers;
-    count = op->count;
-    used = op->used;
-    largest = std::max(largest, pool->slot_bytes);
-  }
-  const auto most_chosen = [&](int choosers) { return std::min(count, choosers * used); };
-  for (Pool& pool : pools_) {
-    pool.slots = std::max(pool.layers * std::min(per_layer, count), most_chosen(ops::kMaxStepRows));
-    pool.first_slot = take(pool.slots * pool.slot_bytes);
-  }
-  spare_ = take(most_chosen(rows) * largest);
-  ledger_ = take(sizeof(ops::ExpertLedger));
-  for (Pool& pool : pools_) {
-    pool.owners = take(pool.slots * sizeof(std::int32_t));
-    pool.last_used = take(pool.slots * sizeof(std::uint64_t));
-    pool.homes = take(sizeof(std::int32_t) * pool.layers * count);
-  }
+std::int32_t places(size_t bytes) { return static_cast<std::int32_t>(ceil_div(bytes, ops::kPlaceBytes)); }
+
+std::int32_t slot_places(const ops::Experts& op) {
+  return places(op.gate.first.bytes() + op.up.first.bytes() + op.down.first.bytes());
 }
 
-int Layout::count_in(std::span<const ops::Op> body) {
-  const auto found =
-      std::ranges::find_if(body, [](const ops::Op& op) { return std::holds_alternative<ops::Experts>(op); });
-  return found == body.end() ? 0 : std::get<ops::Experts>(*found).count;
+}  // namespace
+
+std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body) {
+  std::vector<ops::Experts> layers;
+  for (const ops::Op& op : body) {
+    if (const auto* routed = std::get_if<ops::Experts>(&op)) layers.push_back(*routed);
+  }
+  return layers;
 }
 
-size_t Layout::slot_bytes(const ops::Experts& op) {
-  return round_up(op.gate.first.bytes() + op.up.first.bytes() + op.down.first.bytes(), ops::kPlaceBytes);
+Layout::Layout(std::span<const ops::Experts> layers, int per_layer) {
+  for (const ops::Experts& layer : layers) {
+    if (pool_of(layer) == pools_.size()) pools_.push_back({{.slot_places = slot_places(layer)}});
+    ++pools_[pool_of(layer)].layers;
+    largest_slot_bytes_ = std::max(largest_slot_bytes_, slot_places(layer) * ops::kPlaceBytes);
+    host_sum_bytes_ =
+        std::max(host_sum_bytes_, sizeof(float) * ops::kMaxStepRows * layer.used * 2 * layer.gate.first.rows);
+  }
+  const int count = layers.front().count;
+  const int in_one_step = std::min(count, ops::kMaxStepRows * layers.front().used);
+  int slots = 0;
+  for (Pool& pool : pools_) {
+    pool.slots.slots = std::max(pool.layers * std::min(per_layer, count), in_one_step + layers.front().used);
+    pool.slack = pool.slots.slots - in_one_step;
+    pool.slots.first_slot = std::exchange(slots, slots + pool.slots.slots);
+    pool.slots.first_place = places(take(ops::kPlaceBytes * pool.slots.slot_places * pool.slots.slots));
+  }
+  cached_bytes_ = bytes_;
+  room_bytes_ = count * largest_slot_bytes_;
+  bytes_ = std::max(bytes_, room_bytes_);
+  offsets_ = {.ledger = take(sizeof(ops::ExpertLedger)),
+              .homes = take(sizeof(std::int32_t) * layers.size() * count),
+              .owners = take(sizeof(std::int32_t) * slots),
+              .last_used = take(sizeof(std::uint64_t) * slots),
+              .tickets = take(sizeof(std::uint64_t) * slots),
+              .leans = take(sizeof(std::int32_t) * pools_.size()),
+              .host_sums = take(host_sum_bytes_)};
+}
+
+size_t Layout::pool_of(const ops::Experts& layer) const {
+  const auto size = [](const Pool& pool) { return pool.slots.slot_places; };
+  return std::ranges::find(pools_, slot_places(layer), size) - pools_.begin();
+}
+
+ops::SpareRoom Layout::spare(int layer, bool streams) const {
+  const int rooms = streams && cached_bytes_ >= 2 * room_bytes_ ? 2 : 1;
+  ops::SpareRoom room{.first_place = places(layer % rooms * room_bytes_)};
+  for (const Pool& pool : pools_) {
+    const int covered = std::max(0, places(rooms * room_bytes_) - pool.slots.first_place);
+    room.lent_slots += std::min(pool.slots.slots, ceil_div(covered, pool.slots.slot_places));
+  }
+  return room;
 }
 
 size_t Layout::take(size_t bytes) { return std::exchange(bytes_, bytes_ + round_up(bytes, ops::kPlaceBytes)); }

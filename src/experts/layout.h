@@ -8,42 +8,55 @@
 
 namespace headway::experts {
 
-/// How a cache divides its memory. Layers whose experts are of one size share a pool, so that no slot is wasted on a
-/// smaller expert; a pool's share follows its number of layers.
+/// The Experts ops of a model's body, in order.
+std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body);
+
+/// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
+/// wasted on a smaller expert; a pool's share follows its number of layers.
 class Layout {
  public:
   struct Pool {
-    size_t slot_bytes = 0;
+    ops::ExpertPool slots;
     int layers = 0;
-    int slots = 0;
-    size_t first_slot = 0;  // this and the rest are offsets in bytes
-    size_t owners = 0;
-    size_t last_used = 0;
-    size_t homes = 0;
+    int slack = 0;  // slots beyond what one step may need
   };
 
-  /// For the Experts ops of `body`, in passes of up to `rows` rows. A pool gets more than `per_layer` experts for each
-  /// of its layers if one step may need more.
-  Layout(std::span<const ops::Op> body, int rows, int per_layer);
+  /// Offsets in bytes. All from `ledger` on is bookkeeping.
+  struct Offsets {
+    size_t ledger = 0;
+    size_t homes = 0;
+    size_t owners = 0;
+    size_t last_used = 0;
+    size_t tickets = 0;
+    size_t leans = 0;  // one for each pool
+    size_t host_sums = 0;
+  };
 
-  /// The experts of one layer; 0 if the model has none.
-  static int count_in(std::span<const ops::Op> body);
-  static size_t slot_bytes(const ops::Experts& op);
+  /// A pool gets more than `per_layer` experts for each of its layers if one step, and a row of unfilled slots, may
+  /// need more.
+  Layout(std::span<const ops::Experts> layers, int per_layer);
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
-  [[nodiscard]] size_t ledger() const { return ledger_; }
-  /// Where a prefill pass puts the experts that the pools lack.
-  [[nodiscard]] size_t spare() const { return spare_; }
+  [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
+  /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
+  [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
+  [[nodiscard]] const Offsets& offsets() const { return offsets_; }
+
+  [[nodiscard]] size_t largest_slot_bytes() const { return largest_slot_bytes_; }
+  [[nodiscard]] size_t host_sum_bytes() const { return host_sum_bytes_; }
   /// Of the pools' slots.
-  [[nodiscard]] size_t cached_bytes() const { return spare_; }
+  [[nodiscard]] size_t cached_bytes() const { return cached_bytes_; }
   [[nodiscard]] size_t bytes() const { return bytes_; }
 
  private:
   size_t take(size_t bytes);
 
   std::vector<Pool> pools_;
-  size_t spare_ = 0;
-  size_t ledger_ = 0;
+  Offsets offsets_;
+  size_t largest_slot_bytes_ = 0;
+  size_t host_sum_bytes_ = 0;
+  size_t room_bytes_ = 0;
+  size_t cached_bytes_ = 0;
   size_t bytes_ = 0;
 };
 

@@ -25,7 +25,7 @@ constexpr std::array<std::pair<std::string_view, Model (*)(Builder&)>, 7> kArchi
 Model build_model(const Keys& keys, TensorSource& source, Limits limits, Bases bases) {
   for (const auto& [name, build] : kArchitectures) {
     if (name != keys.architecture()) continue;
-    Builder builder(keys, source, limits, std::move(bases));
+    Builder builder(keys, source, limits, bases);
     return build(builder);
   }
   fail("the architecture \"{}\" is not supported; Headway runs {}", keys.architecture(),

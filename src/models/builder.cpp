@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "experts/cache.h"
 #include "quant/blocks.h"
 
 namespace headway::models {
@@ -27,7 +28,7 @@ Builder::Builder(const Keys& keys, TensorSource& source, Limits limits, Bases ba
       context(limits.context),
       source_(source),
       limits_(limits),
-      bases_(std::move(bases)),
+      bases_(bases),
       rows_(bases_.rows) {
   model_.layers = layers;
   model_.vocabulary = keys.vocabulary();
@@ -53,8 +54,8 @@ void Builder::begin_head() {
 
 void Builder::add(ops::Op op) {
   std::vector<ops::Op>& stages = in_head_ ? model_.head : model_.body;
-  if (const auto* routed = std::get_if<ops::Experts>(&op); routed != nullptr && bases_.expert_cache) {
-    const auto [load, cached] = bases_.expert_cache->bind(*routed);
+  if (const auto* routed = std::get_if<ops::Experts>(&op); routed != nullptr && bases_.expert_cache != nullptr) {
+    const auto [load, cached] = bases_.expert_cache->bind(cached_layers_++, *routed);
     stages.emplace_back(load);
     op = cached;
   }

@@ -1,13 +1,15 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "experts/binder.h"
 #include "models/keys.h"
 #include "models/model.h"
+
+namespace headway::experts {
+class Cache;
+}
 
 namespace headway::models {
 
@@ -35,7 +37,7 @@ struct Bases {
   std::byte* temporary = nullptr;
   std::byte* carried = nullptr;
   int rows = 0;  // that the temporary and the carried memory are for
-  std::optional<experts::Binder> expert_cache;
+  const experts::Cache* expert_cache = nullptr;
 };
 
 /// What an architecture is written with. Each tensor and buffer is declared where the forward pass uses it, and nowhere
@@ -115,6 +117,7 @@ class Builder {
   ops::Matrix embedding_;
   std::string prefix_;
   bool in_head_ = false;
+  int cached_layers_ = 0;
   size_t temporary_used_ = 0;
 };
 

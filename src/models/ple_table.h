@@ -16,6 +16,8 @@ class PleTable {
   /// Loads nothing yet.
   PleTable(const gguf::TensorInfo& tensor, LoadMode load_mode, LazyMode lazy_mode);
 
+  [[nodiscard]] size_t bytes() const { return tensor_.bytes; }
+  [[nodiscard]] bool is_lazy() const { return lazy_; }
   /// What `load` reads.
   [[nodiscard]] size_t file_bytes() const { return lazy_ ? 0 : tensor_.bytes; }
   /// RAM that the system cannot take back.

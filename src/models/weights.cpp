@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "base/parallel.h"
 #include "os/limits.h"
 
@@ -11,6 +13,8 @@ namespace {
 
 constexpr size_t kAlignment = 256;
 constexpr size_t kOpAlignment = 16;
+/// What is given back when pinning fails, for the buffers through which passes are handed over.
+constexpr size_t kPinnedReserveBytes = size_t{1} << 30;
 
 std::vector<float> decode(const gguf::TensorInfo& tensor) {
   std::vector<std::byte> stored(tensor.bytes);
@@ -22,40 +26,58 @@ std::vector<float> decode(const gguf::TensorInfo& tensor) {
 
 }  // namespace
 
-Weights::Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, ops::Device& device, LoadMode mode,
-                 bool pin_experts)
-    : file_(file), device_(device), mode_(mode) {
+Weights::Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, Placement placement)
+    : file_(file), placement_(placement) {
   for (const TensorSpec& spec : specs) {
     if (spec.use == TensorUse::table) continue;
-    const gguf::TensorInfo* tensor = file.find(spec.name);
-    Place place{tensor, spec.use == TensorUse::floats};
-    if (pin_experts && spec.use == TensorUse::experts) {
-      place.pinned = true;
-      place.offset = std::exchange(pinned_bytes_, pinned_bytes_ + round_up<size_t>(tensor->bytes, kAlignment));
-    } else if (device.is_host() && mode != LoadMode::none && !place.decoded && tensor->offset % kOpAlignment == 0) {
-      mapped_bytes_ += tensor->bytes;
+    const gguf::TensorInfo& tensor = *file.find(spec.name);
+    Place place{&tensor, spec.use == TensorUse::floats, home_for(spec, tensor)};
+    const size_t bytes = place.decoded ? tensor.values() * sizeof(float) : tensor.bytes;
+    if (place.home == Home::device) {
+      place.offset = std::exchange(sizes_.on_device, sizes_.on_device + round_up(bytes, kAlignment));
+    } else if (place.home == Home::file) {
+      sizes_.mapped += bytes;
     } else {
-      place.offset = copied_bytes_;
-      copied_bytes_ += round_up<size_t>(place.decoded ? tensor->values() * sizeof(float) : tensor->bytes, kAlignment);
+      sizes_.in_ram += bytes;
     }
-    file_bytes_ += tensor->bytes;
+    // Each is pinned on its own, so no two share a page.
+    if (place.home == Home::pinned || place.home == Home::ram) {
+      place.offset = std::exchange(ram_used_, ram_used_ + round_up(bytes, os::page_size()));
+    }
+    if (place.home == Home::pinned) sizes_.pinned += bytes;
+    if (spec.use == TensorUse::experts) sizes_.experts += bytes;
+    sizes_.in_file += tensor.bytes;
     places_.emplace(spec.name, place);
   }
 }
 
-void Weights::load(int threads, LoadMeter& meter) {
+Weights::Home Weights::home_for(const TensorSpec& spec, const gguf::TensorInfo& tensor) const {
+  const bool can_map =
+      placement_.mode != LoadMode::none && spec.use != TensorUse::floats && tensor.offset % kOpAlignment == 0;
+  const std::optional<size_t> pinnable = placement_.pinned_expert_bytes;
+  if (pinnable && spec.use == TensorUse::experts) {
+    if (sizes_.experts + tensor.bytes <= *pinnable) return Home::pinned;
+    return can_map ? Home::file : Home::ram;
+  }
+  // A step reads one row of it, so its room is worth more to the cache.
+  const bool is_only_looked_up = spec.name == "token_embd.weight" && file_.find("output.weight") != nullptr;
+  if (pinnable == SIZE_MAX && is_only_looked_up) return Home::shared;
+  return placement_.on_host && can_map ? Home::file : Home::device;
+}
+
+void Weights::load(ops::Device& device, int threads, LoadMeter& meter) {
   struct Part {
     const Place* place;
     size_t first;
     size_t bytes;
   };
   std::vector<Part> parts;
-  copies_ = device_.allocate(copied_bytes_);
-  if (pinned_bytes_ > 0) in_ram_.emplace(pinned_bytes_);
+  on_device_ = device.allocate(sizes_.on_device);
+  if (ram_used_ > 0) in_ram_.emplace(ram_used_);
   // Reading ahead what does not fit would only push out what was read before.
-  const bool read_ahead = mapped_bytes_ < os::available_memory();
+  const bool read_ahead = sizes_.mapped + sizes_.in_ram < os::available_memory();
   for (auto& [name, place] : places_) {
-    if (!place.offset) map(place);
+    make_room(device, place);
     const size_t bytes = place.tensor->bytes;
     const size_t step = place.decoded ? bytes : kLoadPartBytes;
     for (size_t first = 0; first < bytes; first += step)
@@ -68,41 +90,73 @@ void Weights::load(int threads, LoadMeter& meter) {
 
   parallel_for(parts.size(), threads, [&](size_t index) {
     const auto& [place, first, bytes] = parts[index];
-    if (place->offset) {
-      copy(*place, first, bytes);
+    if (place->home != Home::file) {
+      copy(device, *place, first, bytes);
     } else if (read_ahead) {
       os::advise_needed({place->data + first, bytes});
     }
     meter.add(bytes);
   });
-
-  // Pinning pages that are already there is many times quicker than having it fault them in.
-  if (in_ram_) pinned_ = device_.pin(in_ram_->bytes());
-  for (auto& [name, place] : places_) {
-    if (place.offset) place.data = (place.pinned ? pinned_ : copies_).get() + *place.offset;
-  }
+  pin(device);  // pages that are already there are pinned many times faster
 }
 
-void Weights::map(Place& place) {
-  const os::Mapping& mapping = mappings_.emplace_back(*place.tensor->file, place.tensor->offset, place.tensor->bytes);
-  if (mode_ == LoadMode::mlock) mapping.lock();
-  place.data = mapping.bytes().data();
-}
-
-void Weights::copy(const Place& place, size_t first, size_t bytes) const {
+void Weights::make_room(ops::Device& device, Place& place) {
   const gguf::TensorInfo& tensor = *place.tensor;
-  std::byte* to = (place.pinned ? in_ram_->bytes().data() : copies_.get()) + *place.offset + first;
+  if (place.home == Home::file) {
+    const os::Mapping& mapping = mappings_.emplace_back(*tensor.file, tensor.offset, tensor.bytes);
+    if (placement_.mode == LoadMode::mlock) mapping.lock();
+    place.data = mapping.bytes().data();
+    return;
+  }
+  if (place.home == Home::shared) shared_ = device.allocate_shared(tensor.bytes);
+  std::byte* const base = place.home == Home::device   ? on_device_.get()
+                          : place.home == Home::shared ? shared_.get()
+                                                       : in_ram_->bytes().data();
+  place.data = place.copy = base + place.offset;
+}
+
+void Weights::copy(ops::Device& device, const Place& place, size_t first, size_t bytes) const {
+  const gguf::TensorInfo& tensor = *place.tensor;
+  std::byte* to = place.copy + first;
   if (place.decoded) {
     const std::vector<float> values = decode(tensor);
-    device_.upload(to, std::as_bytes(std::span(values)));
-  } else if (device_.is_host() || place.pinned) {
+    device.upload(to, std::as_bytes(std::span(values)));
+  } else if (placement_.on_host || place.home != Home::device) {
     tensor.file->read(tensor.offset + first, {to, bytes});
     tensor.file->drop_from_cache(tensor.offset + first, bytes);  // or RAM would hold the weights twice
   } else {
     const auto passing = std::make_unique_for_overwrite<std::byte[]>(bytes);
     tensor.file->read(tensor.offset + first, {passing.get(), bytes});
-    device_.upload(to, {passing.get(), bytes});
+    device.upload(to, {passing.get(), bytes});
   }
+}
+
+void Weights::pin(ops::Device& device) {
+  std::map<size_t, std::span<std::byte>> by_layer;
+  for (const auto& [name, place] : places_) {
+    if (place.home == Home::pinned) by_layer.emplace(place.offset, std::span(place.copy, place.tensor->bytes));
+  }
+  size_t pinned = 0;
+  try {
+    for (const auto& [offset, memory] : by_layer) {
+      pins_.push_back({memory, device.pin(memory)});
+      pinned += memory.size();
+    }
+  } catch (const Error& error) {
+    for (const size_t most = pinned; !pins_.empty() && pinned + kPinnedReserveBytes > most; pins_.pop_back()) {
+      pinned -= pins_.back().memory.size();
+    }
+    log::warning("only {} of {} MiB of experts are pinned, and the rest will be slower: {}", pinned >> 20,
+                 sizes_.pinned >> 20, error.what());
+  }
+}
+
+const std::byte* Weights::reach(const std::byte* address) const {
+  for (const auto& [memory, view] : pins_) {
+    if (address >= memory.data() && address < memory.data() + memory.size())
+      return view.get() + (address - memory.data());
+  }
+  return nullptr;
 }
 
 bool Weights::has(const std::string& name, bool /*usual*/) const { return file_.find(name) != nullptr; }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,51 +14,73 @@
 
 namespace headway::models {
 
-/// Every tensor but the PLE table, where the device can read it.
+struct Placement {
+  bool on_host = false;  // whether the device is the CPU
+  LoadMode mode = LoadMode::mmap;
+  /// Set if the routed experts stay on the host, for a cache. Up to so many bytes of them are pinned, and the rest go
+  /// by the load mode.
+  std::optional<size_t> pinned_expert_bytes;
+};
+
+/// Where the weights go, in bytes.
+struct WeightSizes {
+  size_t on_device = 0;
+  size_t in_ram = 0;  // besides that
+  size_t pinned = 0;  // of `in_ram`
+  size_t mapped = 0;
+  size_t experts = 0;  // wherever they lie
+  size_t in_file = 0;  // all of them
+};
+
+/// Every tensor but the PLE table.
 class Weights final : public TensorSource {
  public:
-  /// Decides where each tensor goes, and loads nothing yet. With `pin_experts`, routed experts go to RAM, for a cache.
-  Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, ops::Device& device, LoadMode mode,
-          bool pin_experts = false);
+  /// Decides where each tensor goes, and loads nothing yet.
+  Weights(const gguf::ModelFile& file, const std::vector<TensorSpec>& specs, Placement placement);
 
-  /// Bytes that are copied to the device's memory, and bytes that it reads from the mapped file.
-  [[nodiscard]] size_t copied_bytes() const { return copied_bytes_; }
-  [[nodiscard]] size_t mapped_bytes() const { return mapped_bytes_; }
-  /// Device memory that the system cannot take back.
-  [[nodiscard]] size_t held_bytes() const { return copied_bytes_ + (mode_ == LoadMode::mlock ? mapped_bytes_ : 0); }
-  [[nodiscard]] size_t pinned_bytes() const { return pinned_bytes_; }
-  /// What the tensors take in the file.
-  [[nodiscard]] size_t file_bytes() const { return file_bytes_; }
+  [[nodiscard]] const WeightSizes& sizes() const { return sizes_; }
 
-  void load(int threads, LoadMeter& meter);
+  /// What cannot be pinned stays in ordinary RAM, with a warning. The device must outlive the weights.
+  void load(ops::Device& device, int threads, LoadMeter& meter);
+
+  /// The device's address for one in an expert tensor that stays on the host, or null if that is not pinned.
+  [[nodiscard]] const std::byte* reach(const std::byte* address) const;
 
   [[nodiscard]] bool has(const std::string& name, bool usual) const override;
   Stored get(const TensorSpec& spec) override;
   std::vector<float> read(const TensorSpec& spec) override;
 
  private:
+  enum class Home : std::uint8_t { device, shared, pinned, ram, file };
+
   struct Place {
     const gguf::TensorInfo* tensor;
-    bool decoded;                  // to F32
-    std::optional<size_t> offset;  // in `copies_` or `in_ram_`, unless the tensor is mapped
-    bool pinned = false;
+    bool decoded;  // to F32
+    Home home;
+    size_t offset = 0;  // in `on_device_` or `in_ram_`
+    std::byte* copy = nullptr;
     const std::byte* data = nullptr;
   };
 
-  void map(Place& place);
-  void copy(const Place& place, size_t first, size_t bytes) const;
+  struct Pin {
+    std::span<std::byte> memory;
+    ops::Buffer view;  // the device's
+  };
+
+  [[nodiscard]] Home home_for(const TensorSpec& spec, const gguf::TensorInfo& tensor) const;
+  void make_room(ops::Device& device, Place& place);
+  void copy(ops::Device& device, const Place& place, size_t first, size_t bytes) const;
+  void pin(ops::Device& device);
 
   const gguf::ModelFile& file_;
-  ops::Device& device_;
-  LoadMode mode_;
+  Placement placement_;
   std::map<std::string, Place, std::less<>> places_;
-  size_t copied_bytes_ = 0;
-  size_t mapped_bytes_ = 0;
-  size_t pinned_bytes_ = 0;
-  size_t file_bytes_ = 0;
-  ops::Buffer copies_;
+  WeightSizes sizes_;
+  size_t ram_used_ = 0;
+  ops::Buffer on_device_;
+  ops::Buffer shared_;
   std::optional<os::HugeMemory> in_ram_;
-  ops::Buffer pinned_;  // the device's view of that
+  std::vector<Pin> pins_;
   std::vector<os::Mapping> mappings_;
 };
 

@@ -26,10 +26,15 @@ class Graph {
   [[nodiscard]] virtual bool update(const Program& program) = 0;
 };
 
+struct Transfer {
+  std::byte* to = nullptr;  // on the device
+  std::span<const std::byte> from;
+};
+
 enum class Wait : std::uint8_t { raised, aborted, timed_out };
 
 /// A processor with its memory and one queue of work, which runs in order while the caller goes on.
-/// One thread drives it; only `upload`, `raise` and `await` may be called from others.
+/// One thread drives it; only `upload`, `copy_aside`, `raise` and `await` may be called from others.
 class Device {
  public:
   virtual ~Device() = default;
@@ -43,6 +48,8 @@ class Device {
   [[nodiscard]] virtual size_t free_bytes() const = 0;
   /// What opening the device took of its memory, at most.
   [[nodiscard]] virtual size_t overhead_bytes() const = 0;
+  /// What `reserve` takes for this program.
+  [[nodiscard]] virtual size_t working_bytes(const Program& program) const = 0;
 
   // The calls of this group need an idle queue: they may wait for the whole device, which a waiting Fetch never lets
   // end.
@@ -64,6 +71,10 @@ class Device {
   virtual void synchronize() = 0;
   /// Throws if queued work has failed.
   virtual void check() = 0;
+
+  /// Copies while the queue runs, and returns when that is done. It may have to wait for the queue all the same, so
+  /// nothing there may wait for it.
+  virtual void copy_aside(std::span<const Transfer> transfers) = 0;
 
   /// Sets a flag that a Fetch may be waiting on. What was written before is visible to the Fetch.
   virtual void raise(Flag& flag, std::uint32_t value) = 0;

@@ -1,65 +1,182 @@
 #pragma once
 
-// The op that brings routed experts to the device, for models whose experts do not all fit there.
+// The ops that bring routed experts to the device, for models whose experts do not all fit there.
 
-#include "ops/products.h"
+#include <algorithm>
+#include <chrono>
+
+#include "ops/expert_desk.h"
 
 namespace headway::ops {
 
 /// Places in the arena count in these bytes.
 inline constexpr size_t kPlaceBytes = 256;
 
-/// Slots in the arena, which all layers with experts of one size share. An expert's matrices lie in its slot one after
-/// another. The arrays start as zeros.
-struct ExpertPool {
-  std::int32_t first_place = 0;
-  std::int32_t slots = 0;
+/// From this many rows on, a pass computes for long enough to stream the next layer's experts meanwhile.
+inline constexpr int kStreamedRows = 512;
+
+/// Who lies where, in all pools. An expert's matrices lie in its slot one after another. All starts as zeros.
+struct ExpertBooks {
+  std::int32_t* homes = nullptr;       // [layers][experts]: 1 + the expert's slot, or 0 if it has none
   std::int32_t* owners = nullptr;      // [slots]: 1 + an index into `homes`, or 0 if the slot is free
   std::uint64_t* last_used = nullptr;  // [slots]: the clock
-  std::int32_t* homes = nullptr;       // [layers][experts]: 1 + the expert's slot, or 0 if it has none
+  std::uint64_t* tickets = nullptr;    // [slots]: the slot is whole once the desk's `filled` has reached this
+
+  HEADWAY_PORTABLE void release(int slot) const {
+    if (const int owner = owners[slot]; owner != 0) homes[owner - 1] = 0;
+    owners[slot] = 0;
+    last_used[slot] = 0;
+  }
 };
 
-/// What all layers' LoadExperts share. It starts as zeros.
+/// The slots of all layers whose experts are of one size.
+struct ExpertPool {
+  std::int32_t first_slot = 0;
+  std::int32_t slots = 0;
+  std::int32_t first_place = 0;
+  std::int32_t slot_places = 0;  // the size of a slot
+};
+
+/// Room for all of a layer's experts in prefill, which the first slots lend.
+struct SpareRoom {
+  std::int32_t first_place = 0;
+  std::int32_t lent_slots = 0;  // for the rooms of all layers
+};
+
+/// What all layers' loads share. It starts as zeros.
 struct ExpertLedger {
-  std::uint64_t clock = 0;           // counts the loads of decode steps
-  std::int32_t places[kMaxExperts];  // the result, for the Experts op that follows
+  // The result, for the Experts op that follows.
+  std::int32_t places[kMaxExperts];
+  std::int32_t host_rows[kMaxExperts];
+
+  std::uint64_t clock = 0;    // counts the loads of decode steps
+  std::uint64_t tickets = 0;  // counts the slots that the host was asked to fill
+  std::uint32_t calls = 0;    // the serial number of the last call to the host
+  std::uint32_t broken = 0;   // the host failed to answer, so the books cannot be trusted
 
   // For the backend.
+  ExpertMisses misses;
+  std::uint32_t call_before = 0;  // this load's first
   std::uint32_t finished_rows = 0;
-  std::int32_t miss_count = 0;
-  std::int32_t misses[kMaxExperts];
+  std::uint32_t finished_copiers = 0;
+  std::uint32_t streamed = 0;
+  std::uint32_t stop_streaming = 0;
   std::uint8_t wanted[kMaxExperts];
 };
 
+/// The host's part in a decode step's misses. It multiplies the first rows of their gate and up matrices while the
+/// device copies the rest, and fills in those rows later, when the bus is free. No wait depends on that.
+struct HostShare {
+  Input input;  // without a gate or a norm by heads
+  int least_rows = 0;
+  int most_rows = 0;             // 0 if it takes no part; both are multiples of kHostRowUnit
+  std::int32_t* lean = nullptr;  // rows above the middle of that range; each load moves it to where neither side waits
+  int most_unfilled = 0;         // slots
+  float* sums = nullptr;         // where the device keeps the host's results: [rows][used][2][gate rows]
+
+  [[nodiscard]] HEADWAY_PORTABLE int middle() const {
+    return (least_rows + most_rows) / 2 / kHostRowUnit * kHostRowUnit;
+  }
+  [[nodiscard]] HEADWAY_PORTABLE int rows() const { return std::clamp(middle() + *lean, least_rows, most_rows); }
+  HEADWAY_PORTABLE void adapt(bool host_was_late) const {
+    if (least_rows < most_rows) *lean = rows() - middle() + (host_was_late ? -kHostRowUnit : +kHostRowUnit);
+  }
+};
+
+/// One of an expert's matrices, in bytes.
+struct MatrixExtent {
+  size_t start;    // in the slot
+  size_t skipped;  // the host's rows
+  size_t bytes;
+};
+
 /// Puts each expert that a row chooses, as in Experts, in the arena, and its place in `ledger->places`. One that has a
-/// slot stays there. In decode, the others take the slots that have gone unused longest, the lower slot first among
-/// equals; the pool has enough for one step. In prefill they go to the spare room, and the pool stays as it is.
+/// whole slot stays there. In decode, the others take the whole slots that have gone unused longest, the lower slot
+/// first among equals; the pool has enough for one step. In prefill they go to the spare room, whose slots must be
+/// whole and lose their experts. If the host fails to answer within `patience`, this and all later steps are poisoned.
 struct LoadExperts {
   const float* logits = nullptr;  // [rows][count]
   int count = 0;
   int used = 0;
+  int layer = 0;              // among those with experts
   ExpertMatrices sources[3];  // gate, up and down, in memory from Device::pin; each matrix is a multiple of 16 bytes
+  size_t row_bytes[3] = {};
+  bool is_staged = false;  // the device cannot read `sources`, so the host passes the misses through the desk
   std::byte* arena = nullptr;
-  std::int32_t slot_places = 0;  // the size of a slot
-  std::int32_t spare_place = 0;  // from here, there is room for as many slots as the rows can choose experts
+  ExpertBooks books;
   ExpertPool pool;
-  int first_home = 0;  // this layer's in pool.homes
+  SpareRoom spares[2];  // below kStreamedRows rows, and from there on
   ExpertLedger* ledger = nullptr;
+  ExpertDesk desk;
+  HostShare share;
+  std::chrono::milliseconds patience{30'000};
 
+  [[nodiscard]] HEADWAY_PORTABLE const SpareRoom& spare(int rows) const {
+    return spares[rows >= kStreamedRows ? 1 : 0];
+  }
+  [[nodiscard]] HEADWAY_PORTABLE std::int32_t place_of_spare(int expert, int rows) const {
+    return spare(rows).first_place + expert * pool.slot_places;
+  }
   [[nodiscard]] HEADWAY_PORTABLE std::int32_t place_of_slot(int slot) const {
-    return pool.first_place + slot * slot_places;
+    return pool.first_place + (slot - pool.first_slot) * pool.slot_places;
   }
-  [[nodiscard]] HEADWAY_PORTABLE std::int32_t place_of_spare(int index) const {
-    return spare_place + index * slot_places;
+  /// Or -1.
+  [[nodiscard]] HEADWAY_PORTABLE int slot_of(int expert) const { return books.homes[layer * count + expert] - 1; }
+
+  [[nodiscard]] HEADWAY_PORTABLE const std::byte* source(int matrix, int expert) const {
+    return sources[matrix].first.data + expert * sources[matrix].stride;
+  }
+  [[nodiscard]] HEADWAY_PORTABLE MatrixExtent extent(int matrix, int host_rows) const {
+    const auto bytes = [this](int each) { return sources[each].first.rows * row_bytes[each]; };
+    const size_t start = (matrix > 0 ? bytes(0) : 0) + (matrix > 1 ? bytes(1) : 0);
+    return {start, matrix < 2 ? host_rows * row_bytes[matrix] : 0, bytes(matrix)};
+  }
+  /// Where the host puts miss number `index`.
+  [[nodiscard]] HEADWAY_PORTABLE std::byte* staged(int index) const {
+    return desk.staging + kPlaceBytes * pool.slot_places * (index % (2 * kStagedExperts));
+  }
+  /// The misses that one call to the host covers.
+  [[nodiscard]] HEADWAY_PORTABLE int round_size() const { return is_staged ? +kStagedExperts : +kMaxExperts; }
+
+  /// Notes the place of a chosen expert that has a whole slot, and returns the slot. Otherwise it returns -1.
+  [[nodiscard]] HEADWAY_PORTABLE int find(int expert, std::uint64_t filled) const {
+    const int slot = slot_of(expert);
+    ledger->host_rows[expert] = 0;
+    if (slot < 0 || books.tickets[slot] > filled) return -1;
+    ledger->places[expert] = place_of_slot(slot);
+    return slot;
   }
 
-  /// Gives `slot` to `expert`, and takes it from whoever had it.
-  HEADWAY_PORTABLE void admit(int expert, int slot) const {
-    if (const int owner = pool.owners[slot]; owner != 0) pool.homes[owner - 1] = 0;
-    pool.owners[slot] = first_home + expert + 1;
-    pool.homes[first_home + expert] = slot + 1;
-    ledger->places[expert] = place_of_slot(slot);
+  /// How many of a decode step's `misses`, the first ones, the host takes a share of.
+  [[nodiscard]] HEADWAY_PORTABLE int shared_of(int misses, std::uint64_t filled) const {
+    if (share.most_rows == 0) return 0;
+    return std::clamp(share.most_unfilled - static_cast<int>(ledger->tickets - filled), 0, misses);
+  }
+
+  /// Gives a slot that was released to miss number `index`, of which the first `shared` get a ticket each.
+  HEADWAY_PORTABLE void admit(int expert, int slot, int index, int shared) const {
+    books.owners[slot] = layer * count + expert + 1;
+    books.homes[layer * count + expert] = slot + 1;
+    books.last_used[slot] = ledger->clock + 1;
+    if (index < shared) books.tickets[slot] = ledger->tickets + index + 1;
+    list_miss(index, {expert, place_of_slot(slot), index < shared ? share.rows() : 0});
+  }
+
+  HEADWAY_PORTABLE void list_miss(int index, ExpertMiss miss) const {
+    ledger->misses.list[index] = miss;
+    ledger->places[miss.expert] = miss.place;
+    ledger->host_rows[miss.expert] = miss.host_rows;
   }
 };
+
+/// A hint, in prefill: until `next` begins, the device may copy its experts to their spare room while it runs the
+/// stages in between. It follows another layer's LoadExperts in the same program, for which it `can_stream`.
+struct StreamExperts {
+  LoadExperts next;
+};
+
+inline bool can_stream(const LoadExperts& now, const LoadExperts& next, int rows) {
+  return !next.is_staged && now.spare(rows).first_place != next.spare(rows).first_place;
+}
 
 }  // namespace headway::ops

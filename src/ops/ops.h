@@ -19,8 +19,8 @@
 
 namespace headway::ops {
 
-using Op = std::variant<Begin, Fetch, Embed, Project, ProjectAdd, Mix, LoadExperts, Experts, AddNormed, SoftCap,
-                        DeltaNet, SelectBlocks, Attention, InjectPle, Sample, Signal>;
+using Op = std::variant<Begin, Fetch, Embed, Project, ProjectAdd, Mix, LoadExperts, StreamExperts, Experts, AddNormed,
+                        SoftCap, DeltaNet, SelectBlocks, Attention, InjectPle, Sample, Signal>;
 
 struct Stage {
   Batch batch;

@@ -54,7 +54,7 @@ inline constexpr int kMaxExpertsUsed = 15;
 ///   y = Σ_e w_e · scales[e] · down_e · (activation(gate_e · x) ⊙ (up_e · x))
 ///       + σ(shared_logit) · shared_down · shared_input
 /// `input` may read the residual that y is then added to. The stage just before, which makes the logits from that
-/// input, does not write it, and nor does a LoadExperts in between.
+/// input, does not write it, and nor does a load of experts in between.
 struct Experts {
   Input input;
   const float* logits = nullptr;  // [rows][count]
@@ -70,8 +70,11 @@ struct Experts {
   Activation activation = Activation::silu;
   const float* scales = nullptr;  // [count]; optional
   bool replaces = false;          // the residual, which is then not the input, counts as zeros whatever it holds
-  const std::int32_t* places =
-      nullptr;  // [count]; if given, expert e's matrices begin places[e] strides after the first
+
+  // From a LoadExperts, if there is one.
+  const std::int32_t* places = nullptr;     // [count]: expert e's matrices begin places[e] strides after the first
+  const std::int32_t* host_rows = nullptr;  // [count]: in decode, the products of so many rows of gate and up are
+  const float* host_sums = nullptr;         // taken from here, [rows][used][2][gate rows]; both are optional
 };
 
 }  // namespace headway::ops

@@ -30,7 +30,7 @@ struct Usage {
   std::uint64_t began = 0;
   std::uint64_t waited = 0;         // for staged inputs
   std::uint32_t experts = 0;        // that LoadExperts was asked for, each once a layer
-  std::uint32_t expert_misses = 0;  // of them, those that it had to copy
+  std::uint32_t expert_misses = 0;  // of them, those that had no whole slot
 };
 
 /// All that changes from one step to the next. Ops read it from device memory, so one recorded program serves every

@@ -41,6 +41,9 @@ std::string metrics(const engine::Engine& engine) {
       "The device's time waiting for staged rows within steps");
   add("headway:ple_rows_read_total", activity.ple_rows_read, "Rows read from the PLE table");
   add("headway:ple_read_seconds_total", activity.ple_read_time.count(), "The host's time reading PLE rows");
+  add("headway:expert_uses_total", steps.experts, "Experts that steps asked the cache for, each once a layer");
+  add("headway:expert_misses_total", steps.expert_misses, "Those that it lacked");
+  add("headway:expert_cpu_bytes_total", activity.cpu_expert_bytes, "Weights of missed experts that the CPU multiplied");
   add("headway:resident_memory_bytes", os::resident_memory(), "RAM in use, mapped pages of the model included");
   add("headway:available_memory_bytes", os::available_memory(), "RAM that could be taken without swapping");
 

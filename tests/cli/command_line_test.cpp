@@ -203,8 +203,8 @@ TEST(Serve, RefusesWhatWouldChangeAnswersOrDropAProtection) {
 }
 
 TEST(Serve, RefusesSomeFlagsOnlyOnAGpu) {
-  for (const std::string flag : {"--moe-expert-cache-size 56", "--fit-target 2048", "--split-mode row",
-                                 "--tensor-split 3,1", "--main-gpu 1", "--no-kv-offload"}) {
+  for (const std::string flag :
+       {"--fit-target 2048", "--split-mode row", "--tensor-split 3,1", "--main-gpu 1", "--no-kv-offload"}) {
     const Settings settings = serve(flag);
     EXPECT_EQ(sources(settings, Verdict::refused_on_gpu), Words{flag.substr(0, flag.find(' '))});
     EXPECT_THROW(refuse_unsupported(settings.remarks, /*on_gpu=*/true), Error) << flag;

@@ -13,9 +13,11 @@
 #include <vector>
 
 #include "cpu/device.h"
+#include "cpu/simd/kernels.h"
 #include "ops/attention_cases.h"
 #include "ops/product_cases.h"
 #include "ops/sequence_cases.h"
+#include "ops/sum_order.h"
 #include "os/memory.h"
 #include "quant/plain_lanes.h"
 #include "quant/random.h"
@@ -93,22 +95,61 @@ struct ExactInput {
   std::vector<float> values;
 };
 
+/// A group's scales and offsets, and its integer sums: for each half if it has two scales, else for the whole.
+template <class Block>
+struct GroupSums {
+  GroupSums(const std::byte* weights, int index, const int* codes)
+      : group(quant::unpack<Block, quant::PlainLanes>(reinterpret_cast<const std::uint8_t*>(weights), index)) {
+    for (int i = 0; i < quant::kGroup; ++i) {
+      const int code = codes[index * quant::kGroup + i];
+      products[Block::kHasTwoScales ? i / 16 : 0] += static_cast<std::int8_t>(group.codes[i]) * code;
+      totals[Block::kHasTwoScales ? i / 16 : 0] += code;
+    }
+  }
+
+  [[nodiscard]] float add_products(float sum, float scale) const {
+    for (int half = 0; half < (Block::kHasTwoScales ? 2 : 1); ++half) {
+      sum = std::fma(group.scale[half] * scale, static_cast<float>(products[half]), sum);
+    }
+    return sum;
+  }
+
+  quant::Group<quant::PlainLanes> group;
+  std::array<int, 2> products{};
+  std::array<int, 2> totals{};
+};
+
+/// One result, added up as a GPU does it.
+template <class Block>
+float in_units(const std::byte* weights, int groups, const float* scales, const int* codes) {
+  const ops::SumOrder order = ops::sum_order<Block>(groups * quant::kGroup);
+  std::vector<float> units(order.units);
+  for (int index = 0; index < groups; ++index) {
+    const GroupSums<Block> sums(weights, index, codes);
+    const auto& [group, products, totals] = sums;
+    float& sum = units[index * order.units / groups];
+    sum = sums.add_products(sum, scales[index]);
+    if (!Block::kHasOffset) continue;
+    sum = std::fma(group.offset[0], scales[index] * static_cast<float>(totals[0] + totals[1]), sum);
+    if (Block::kHasTwoScales)
+      sum = std::fma((group.offset[1] - group.offset[0]) * scales[index], static_cast<float>(totals[1]), sum);
+  }
+  for (int level = 0; level < order.fold_log2; ++level) {
+    for (size_t i = 0; i < units.size() / 2; ++i) units[i] = units[2 * i] + units[2 * i + 1];
+    units.resize(units.size() / 2);
+  }
+  return std::accumulate(units.begin(), units.end(), 0.0F);
+}
+
 /// One result, added up in the order that simd::Deal states.
 template <class Block>
 float in_stated_order(const std::byte* weights, int groups, const float* scales, const int* codes) {
   std::vector<float> lanes(groups <= 24 ? 8 : 32);
-  for (int index = 0; index < groups; ++index, codes += quant::kGroup) {
-    const auto group = quant::unpack<Block, quant::PlainLanes>(reinterpret_cast<const std::uint8_t*>(weights), index);
-    std::array<int, 2> products{};
-    std::array<int, 2> totals{};
-    for (int i = 0; i < quant::kGroup; ++i) {
-      products[Block::kHasTwoScales ? i / 16 : 0] += static_cast<std::int8_t>(group.codes[i]) * codes[i];
-      totals[Block::kHasTwoScales ? i / 16 : 0] += codes[i];
-    }
+  for (int index = 0; index < groups; ++index) {
+    const GroupSums<Block> sums(weights, index, codes);
+    const auto& [group, products, totals] = sums;
     float& sum = lanes[index % lanes.size()];
-    for (int half = 0; half < (Block::kHasTwoScales ? 2 : 1); ++half) {
-      sum = std::fma(group.scale[half] * scales[index], static_cast<float>(products[half]), sum);
-    }
+    sum = sums.add_products(sum, scales[index]);
     if (Block::kHasOffset && Block::kHasTwoScales) {
       for (const int half : {0, 1}) {
         sum = std::fma(group.offset[half] * scales[index], static_cast<float>(totals[half]), sum);
@@ -153,20 +194,42 @@ std::vector<float> product(ops::Device& device, const ops::Matrix& weights, cons
   return out;
 }
 
+std::vector<float> product_in_units(const ops::Matrix& weights, const ExactInput& input) {
+  const cpu::simd::Deal deal(weights.cols);
+  const size_t octets = deal.octets();
+  std::vector<cpu::simd::InputOctet> rounded(kInputRows * octets);
+  for (size_t row = 0; row < kInputRows; ++row) {
+    cpu::simd::kernels().quantize(&input.values[row * weights.cols], deal.groups, &rounded[row * octets]);
+  }
+  std::vector<cpu::simd::ScaleOctet> scales(octets);
+  std::vector<cpu::simd::TermOctet> terms(octets);
+  std::vector<float> out(size_t{kInputRows} * kColumns);
+  cpu::simd::kernels().multiply_units({weights, kInputRows, out.data(), kColumns}, rounded.data(), scales.data(),
+                                      terms.data());
+  return out;
+}
+
 template <class Block>
 void expect_stated_order(int groups) {
   const int cols = groups * quant::kGroup;
   const WeightsAtTheEdge weights(Block::kFormat, cols, kColumns);
   const ExactInput input(kInputRows, cols);
-  std::vector<float> expected;
-  for (size_t row = 0; row < kInputRows; ++row) {
-    for (int column = 0; column < kColumns; ++column) {
-      expected.push_back(in_stated_order<Block>(weights.matrix.data + column * weights.matrix.row_bytes(), groups,
-                                                &input.scales[row * groups], &input.codes[row * cols]));
+  const auto results = [&](auto add_up) {
+    std::vector<float> all;
+    for (size_t row = 0; row < kInputRows; ++row) {
+      for (int column = 0; column < kColumns; ++column) {
+        all.push_back(add_up(weights.matrix.data + column * weights.matrix.row_bytes(), groups,
+                             &input.scales[row * groups], &input.codes[row * cols]));
+      }
     }
-  }
+    return all;
+  };
+  const std::vector<float> own = results(in_stated_order<Block>);
+  const std::vector<float> as_a_gpu = results(in_units<Block>);
   on_each_target([&](ops::Device& device) {
-    EXPECT_TRUE(product(device, weights.matrix, input) == expected) << quant::name(Block::kFormat) << " × " << cols;
+    SCOPED_TRACE(testing::Message() << quant::name(Block::kFormat) << " × " << cols);
+    EXPECT_TRUE(product(device, weights.matrix, input) == own);
+    EXPECT_TRUE(product_in_units(weights.matrix, input) == as_a_gpu);
   });
 }
 

@@ -124,6 +124,7 @@ TEST_P(Batching, EveryRequestGetsTheTokensThatItGetsAlone) {
     options.boundary_overlap = random() % 2 == 0;
     options.caches_experts_on_cpu = true;
     if (random() % 2 == 0) options.expert_cache_per_layer = 1 + random() % 6;
+    if (random() % 3 == 0) options.pinned_expert_bytes = 1;
     Floor floor(preset, options);
     for (int arrivals = 0; arrivals < options.sequences + 5; ++arrivals) {
       floor.arrive(random_request(random), random() % 3 == 0 ? 1 + random() % 12 : SIZE_MAX);

@@ -59,23 +59,34 @@ TEST_P(Serving, TokensAreTheSameWithEveryFlagAndMode) {
   }
 }
 
-TEST_P(Serving, ProbabilitiesAreTheSameWithAnExpertCacheOfAnySize) {
+TEST_P(Serving, ProbabilitiesAreTheSameWhereverTheExpertsLie) {
+  using enum models::LoadMode;
   const Request request{.prompt = random_tokens(41, 1), .max_tokens = 12, .sampling = kSeeded, .likeliest = 4};
   for (const char* preset : {"tiny", "tiny-qwen35moe"}) {
     Options options = options_for(backend());
     Engine resident(random_model(preset), options);
     const Answer want = ask(resident, request);
     EXPECT_EQ(resident.activity().steps.experts, 0);
-    std::vector<std::uint64_t> misses;
+
     options.caches_experts_on_cpu = options.decode_overlap = true;
-    for (const int per_layer : {1, 7}) {
-      options.expert_cache_per_layer = per_layer;
-      Engine engine(random_model(preset), options);
-      EXPECT_TRUE(ask(engine, request).bits == want.bits) << preset << ", " << per_layer << " a layer";
-      misses.push_back(engine.activity().steps.expert_misses);
+    size_t half = 0;
+    for (const gguf::TensorInfo& tensor : random_model(preset).tensors())
+      half += tensor.name.ends_with("_exps.weight") ? tensor.bytes / 2 : 0;
+    int round = 0;
+    for (const std::optional<size_t> pinned : {std::optional<size_t>(), {half}, {1}}) {
+      for (const std::optional<double> share : {std::optional<double>(), {0.0}, {1.0}}) {
+        SCOPED_TRACE(testing::Message() << preset << ", round " << round);
+        options.pinned_expert_bytes = pinned;
+        options.cpu_miss_share = share;
+        options.expert_cache_per_layer = round % 2 == 0 ? 1 : 7;
+        options.load_mode = std::array{mmap, none, mlock, mmap}[round++ % 4];
+        Engine engine(random_model(preset), options);
+        EXPECT_TRUE(ask(engine, request).bits == want.bits);
+        EXPECT_GT(engine.activity().steps.expert_misses, 0);
+        EXPECT_EQ(engine.activity().cpu_expert_bytes > 0, share != 0.0);
+        EXPECT_EQ(std::ranges::find(engine.setup().paths, "pinned_experts", &Path::name)->active, !pinned);
+      }
     }
-    EXPECT_GT(misses[0], misses[1]) << preset;
-    EXPECT_GT(misses[1], 0) << preset;
   }
 }
 

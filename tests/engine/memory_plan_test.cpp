@@ -44,6 +44,7 @@ Budget large_model(size_t free_mib) {
           .model_bytes = [](int context) { return context * kMiB / 32; },
           .cache = CacheOffer{.experts = 512,
                               .expert_bytes = 51'200 * kMiB,
+                              .dense_bytes = [](bool) { return 4000 * kMiB; },
                               .bytes = [](int count) { return (1000 + 100 * count) * kMiB; },
                               .slot_bytes = [](int count) { return 100 * kMiB * count; }}};
 }
@@ -65,8 +66,19 @@ TEST(MemoryPlans, TheCacheTakesWhatIsLeft) {
   EXPECT_EQ(plan_memory(budget).cached_per_layer, (16'000 - 5000 - 128 - 8192) / 100);
   budget.free_bytes = 8000 * kMiB;
   EXPECT_FAILS_WITH(plan_memory(budget), "--ctx-size 88576 fits");
+}
+
+TEST(MemoryPlans, ExpertsThatExceedRamStayInTheFileIfTheyMay) {
+  Budget budget = large_model(16'000);
+  EXPECT_FALSE(plan_memory(budget).experts_exceed_ram);
   budget.free_ram_bytes = 32 * kGiB;
-  EXPECT_FAILS_WITH(plan_memory(budget), "experts in RAM, the model needs 51200 MiB of RAM, but 32768 MiB are free");
+  EXPECT_FAILS_WITH(plan_memory(budget), "needs 53248 MiB of RAM, but 32768 MiB are free; use --load-mode mmap");
+  budget.cache->can_map = true;
+  EXPECT_TRUE(plan_memory(budget).experts_exceed_ram);
+  budget.cache->pinned_limit = 30 * kGiB;
+  EXPECT_TRUE(plan_memory(budget).experts_exceed_ram);
+  budget.cache->pinned_limit = 31 * kGiB;
+  EXPECT_FAILS_WITH(plan_memory(budget), "lower --moe-expert-cache-host-pinned-mb");
 }
 
 TEST(MemoryPlans, ACacheThatTheUserSizesIsGivenOrRefused) {

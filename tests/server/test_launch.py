@@ -24,7 +24,6 @@ OLD_SPELLINGS = """-md MTP-shared.gguf --n-gpu-layers all --fit off --ctx-size 1
     --spec-type draft-mtp --spec-draft-n-max 2 --reasoning on --jinja"""
 
 MTP = {"--spec-draft-model", "--spec-type", "--spec-draft-n-max"}
-EXPERT_CACHE = {"--moe-expert-cache-size"}
 CACHE_TYPES = "--cache-type-k, --cache-type-v"
 
 
@@ -33,27 +32,25 @@ def flags_after(words, log):
 
 
 @pytest.mark.parametrize(
-    ("line", "refused", "refused_on_a_gpu", "ignored", "context"),
+    ("line", "refused", "ignored", "context"),
     [
-        (FORK, None, EXPERT_CACHE, MTP, 65536),
-        (FORK_ON_A_SMALL_CARD, CACHE_TYPES, EXPERT_CACHE, MTP, 81920),
-        (UPSTREAM, CACHE_TYPES, set(), set(), 200000),
-        (OLD_SPELLINGS, None, set(), MTP, 150000),
+        (FORK, None, MTP, 65536),
+        (FORK_ON_A_SMALL_CARD, CACHE_TYPES, MTP, 81920),
+        (UPSTREAM, CACHE_TYPES, set(), 200000),
+        (OLD_SPELLINGS, None, MTP, 150000),
     ],
     ids=["fork", "small card", "upstream", "old spellings"],
 )
-def test_real_lines_trip_only_on_what_is_not_built(model, line, refused, refused_on_a_gpu, ignored, context):
+def test_real_lines_trip_only_on_what_is_not_built(model, line, refused, ignored, context):
     arguments = ["-m", model, *line.split()]
     if refused:
         assert_fails(headway(*arguments, "-dev", "none", "--port", "0"), f"headway: {refused}: ")
         arguments += ["-ctk", "f16", "-ctv", "f16"]
-    for flag in refused_on_a_gpu:
-        assert_fails(headway(*arguments, "-dev", "CUDA0", "--port", "0"), f"headway: {flag}: ")
     with Server(*arguments, "-dev", "none") as server:
         assert server.complete(n_predict=2)["tokens_predicted"] == 2
         assert server.get("/slots").json[0]["n_ctx"] == context
     assert flags_after("W ignoring", server.log) == ignored
-    assert flags_after("without meaning on the CPU:", server.log) == refused_on_a_gpu
+    assert ("the expert cache has nothing to do" in server.log) == ("--moe-expert-cache-size" in line)
     assert server.log.count("nothing to do for") == 1
 
 

@@ -7,6 +7,7 @@ from tests.server.conftest import synthesize
 from tests.server.harness import Server
 
 PATHS = ["lazy_table", "ple_prefetch", "decode_overlap", "boundary_overlap", "staged_inputs", "staged_prefetch"]
+EXPERT_PATHS = ["expert_cache", "pinned_experts", "cpu_miss_share"]
 NO_TABLE = "the model has no PLE table"
 NOT_LAZY = "the table is not lazy"
 NO_PREFETCH = "--ple-prefetch is off"
@@ -19,7 +20,10 @@ PROMPT = list(range(300, 340))
 def assert_reasons(server, reasons):
     """An empty reason stands for an active path."""
     paths = [{"name": name, "active": not why, "reason": why} for name, why in zip(PATHS, reasons, strict=True)]
-    assert server.get("/props").json["headway"]["paths"] == paths
+    listed = server.get("/props").json["headway"]["paths"]
+    assert listed[: len(PATHS)] == paths
+    # These models fit any device.
+    assert [path["name"] for path in listed[len(PATHS) :] if path["reason"] and not path["active"]] == EXPERT_PATHS
     series = server.metrics()
     assert [series[f'headway:path_active{{path="{name}"}}'] for name in PATHS] == [not why for why in reasons]
 

@@ -12,6 +12,7 @@
 #include "cpu/simd/multiply_floats-inl.h"
 #include "cpu/simd/multiply_panels-inl.h"
 #include "cpu/simd/multiply_rows-inl.h"
+#include "cpu/simd/multiply_units-inl.h"
 #include "cpu/simd/rows-inl.h"
 
 namespace headway::cpu::simd::HWY_NAMESPACE {
@@ -33,6 +34,7 @@ const Kernels* table() {
       .multiply_floats = multiply_floats,
       .multiply_rows = multiply_rows,
       .multiply_panels = multiply_panels,
+      .multiply_units = multiply_units,
       .attend = attend,
       .delta_replay = delta_replay,
       .delta_step = delta_step,

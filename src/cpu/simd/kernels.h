@@ -69,6 +69,8 @@ struct Kernels {
   /// The same bits, faster for many rows. `input` is [panels][Deal::slots()]. `codes` and `scales` have room for
   /// kUnpackedRows times the slots and the octets of a row.
   void (*multiply_panels)(const Patch& patch, const PanelGroup* input, GroupCodes* codes, ScaleOctet* scales);
+  /// As multiply_rows, but with the bits of a GPU. `scales` and `terms` each have room for as many octets as a row.
+  void (*multiply_units)(const Patch& patch, const InputOctet* input, ScaleOctet* scales, TermOctet* terms);
 
   void (*attend)(const QueryTile& tile);
 

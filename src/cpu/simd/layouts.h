@@ -47,6 +47,12 @@ struct alignas(32) ScaleOctet {
   float offsets[2 * kOctet];  // likewise
 };
 
+/// The factors of the products that eight groups add to a sum, up to four each.
+struct alignas(32) TermOctet {
+  float left[4][kOctet];
+  float right[4][kOctet];
+};
+
 /// The order of the floating-point sum over a row, whatever the SIMD width. The groups are dealt
 /// round-robin to lanes, each lane adds up its own, and a butterfly adds the lanes from the widest distance down.
 struct Deal {

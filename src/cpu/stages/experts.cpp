@@ -106,7 +106,19 @@ class ExpertPass {
       narrowing.push_back({{up, hidden, {}, gate, op_.activation}, rows, nullptr, own.last(1)});
     }
     multiply(widening, context_);
+    if (op_.host_sums != nullptr) take_host_sums(gates, ups);
     multiply(narrowing, context_);
+  }
+
+  void take_host_sums(float* gates, float* ups) const {
+    const size_t hidden = op_.gate.first.rows;
+    for (size_t choice = 0; choice < routes_.size(); ++choice) {
+      const Route& chosen = routes_[choice];
+      const int rows = op_.host_rows[chosen.expert];
+      if (rows == 0) continue;
+      std::copy_n(row_of(op_.host_sums, 2 * choice, hidden), rows, row_of(gates, chosen.slot, hidden));
+      std::copy_n(row_of(op_.host_sums, 2 * choice + 1, hidden), rows, row_of(ups, chosen.slot, hidden));
+    }
   }
 
   void add_up(int row, Scratch& own) {

@@ -1,48 +1,132 @@
+// The CPU gains nothing from a cache of experts. It has one so that the host's side of it can be tested without a GPU.
+
 #include <algorithm>
+#include <atomic>
+#include <ranges>
 #include <vector>
 
+#include "cpu/stages/operands.h"
 #include "cpu/stages/ranking.h"
-#include "cpu/stages/stages.h"
 
 namespace headway::cpu {
+namespace {
 
-void execute(const ops::LoadExperts& op, const Context& context) {
-  std::vector<bool> wanted(op.count);
-  for (int row = 0; row < context.batch.rows; ++row) {
-    const std::span logits(row_of(op.logits, row, op.count), op.count);
-    for (const Ranked& chosen : highest(logits, op.used)) wanted[chosen.index] = true;
-  }
+class Load {
+ public:
+  Load(const ops::LoadExperts& op, const Context& context)
+      : op_(op),
+        context_(context),
+        ledger_(*op.ledger),
+        misses_(ledger_.misses),
+        filled_(op.desk.call != nullptr ? std::atomic_ref(op.desk.call->filled).load() : 0) {}
 
-  ops::ExpertLedger& ledger = *op.ledger;
-  const std::span last_used(op.pool.last_used, op.pool.slots);
-  if (context.is_decode()) ++ledger.clock;
-  std::vector<int> misses;
-  for (int expert = 0; expert < op.count; ++expert) {
-    if (!wanted[expert]) continue;
-    ++context.batch.step->usage.experts;
-    if (const int slot = op.pool.homes[op.first_home + expert] - 1; slot < 0) {
-      misses.push_back(expert);
-    } else {
-      ledger.places[expert] = op.place_of_slot(slot);
-      if (context.is_decode()) last_used[slot] = ledger.clock;
+  void run() {
+    context_.is_decode() ? assign_slots() : assign_spare_room();
+    const bool calls = op_.is_staged || misses_.shared > 0;
+    for (int first = 0; first < misses_.count && ledger_.broken == 0; first += op_.round_size()) {
+      if (calls && !ask_host(first)) ledger_.broken = 1;
+      if (ledger_.broken == 0) copy(first);
+    }
+    if (ledger_.broken != 0) {
+      context_.batch.step->poisoned = 1;
+    } else if (misses_.shared > 0) {
+      std::copy_n(op_.desk.sums, context_.batch.rows * op_.used * 2 * op_.sources[0].first.rows, op_.share.sums);
+      op_.share.adapt(/*host_was_late=*/ledger_.clock % 3 == 0);  // nothing is timed here
     }
   }
-  context.batch.step->usage.expert_misses += misses.size();
 
-  for (int index = 0; index < std::ssize(misses); ++index) {
-    if (context.is_decode()) {
-      const auto oldest = std::ranges::min_element(last_used);
-      *oldest = ledger.clock;
-      op.admit(misses[index], static_cast<int>(oldest - last_used.begin()));
-    } else {
-      ledger.places[misses[index]] = op.place_of_spare(index);
+ private:
+  /// Returns the chosen experts that have no whole slot.
+  std::vector<int> find_chosen() {
+    std::vector<bool> wanted(op_.count);
+    for (int row = 0; row < context_.batch.rows; ++row) {
+      const std::vector<Ranked> best = highest({row_of(op_.logits, row, op_.count), wanted.size()}, op_.used);
+      for (int rank = 0; rank < op_.used; ++rank) {
+        wanted[best[rank].index] = true;
+        if (context_.is_decode()) misses_.chosen[row * op_.used + rank] = best[rank].index;
+      }
+    }
+    std::vector<int> absent;
+    for (int expert = 0; expert < op_.count; ++expert) {
+      if (!wanted[expert]) continue;
+      ++context_.batch.step->usage.experts;
+      if (const int slot = op_.find(expert, filled_); slot < 0) {
+        absent.push_back(expert);
+      } else if (context_.is_decode()) {
+        op_.books.last_used[slot] = ledger_.clock + 1;
+      }
+    }
+    misses_.count = static_cast<int>(absent.size());
+    context_.batch.step->usage.expert_misses += misses_.count;
+    return absent;
+  }
+
+  void assign_slots() {
+    const std::vector<int> absent = find_chosen();
+    misses_.shared = op_.shared_of(misses_.count, filled_);
+    const auto slots = std::views::iota(op_.pool.first_slot, op_.pool.first_slot + op_.pool.slots);
+    const auto age = [&](int slot) {
+      return op_.books.tickets[slot] > filled_ ? UINT64_MAX : op_.books.last_used[slot];
+    };
+    for (int index = 0; index < misses_.count; ++index) {
+      if (const int unfilled = op_.slot_of(absent[index]); unfilled >= 0) op_.books.release(unfilled);
+      const int slot = std::ranges::min(slots, {}, age);
+      op_.books.release(slot);
+      op_.admit(absent[index], slot, index, misses_.shared);
+    }
+    ++ledger_.clock;
+    ledger_.tickets += misses_.shared;
+  }
+
+  void assign_spare_room() {
+    const int rows = context_.batch.rows;
+    for (int slot = 0; slot < op_.spare(rows).lent_slots; ++slot) op_.books.release(slot);
+    const std::vector<int> absent = find_chosen();
+    misses_.shared = 0;
+    for (int index = 0; index < misses_.count; ++index) {
+      op_.list_miss(index, {absent[index], op_.place_of_spare(absent[index], rows)});
     }
   }
-  context.pool.for_each(static_cast<int>(misses.size()), [&](int index, Scratch& /*own*/) {
-    std::byte* to = row_of(op.arena, ledger.places[misses[index]], ops::kPlaceBytes);
-    for (const auto& [first, stride] : op.sources)
-      to = std::copy_n(row_of(first.data, misses[index], stride), first.bytes(), to);
-  });
-}
+
+  bool ask_host(int first) {
+    ops::ExpertCall& call = *op_.desk.call;
+    call.layer = op_.layer;
+    call.rows = context_.batch.rows;
+    call.first = first;
+    call.misses = misses_;
+    const ops::Input& input = op_.share.input;
+    auto* room = context_.scratch.take<float>(input.width);
+    for (int row = 0; misses_.shared > 0 && row < call.rows; ++row) {
+      std::copy_n(read_row(input, row, room), input.width, row_of(op_.desk.inputs, row, input.width));
+    }
+    const std::uint32_t serial = ledger_.calls = ops::call_after(ledger_.calls);
+    context_.flags.raise(call.called, serial);
+    return context_.flags.await(call.answered[serial % 2], serial, op_.patience) == ops::Wait::raised;
+  }
+
+  void copy(int first) {
+    context_.pool.for_each(std::min(misses_.count - first, op_.round_size()), [&](int item, Scratch& /*own*/) {
+      const ops::ExpertMiss& miss = misses_.list[first + item];
+      std::byte* slot = row_of(op_.arena, miss.place, ops::kPlaceBytes);
+      for (int matrix = 0; matrix < 3; ++matrix) {
+        const auto [start, skipped, bytes] = op_.extent(matrix, miss.host_rows);
+        const std::byte* from = op_.is_staged ? op_.staged(first + item) + start : op_.source(matrix, miss.expert);
+        std::copy(from + skipped, from + bytes, slot + start + skipped);
+      }
+    });
+  }
+
+  const ops::LoadExperts& op_;
+  const Context& context_;
+  ops::ExpertLedger& ledger_;
+  ops::ExpertMisses& misses_;
+  std::uint64_t filled_;
+};
+
+}  // namespace
+
+void execute(const ops::LoadExperts& op, const Context& context) { Load(op, context).run(); }
+
+void execute(const ops::StreamExperts& /*op*/, const Context& /*context*/) {}
 
 }  // namespace headway::cpu

@@ -51,6 +51,7 @@ void execute(const ops::Project& op, const Context& context);
 void execute(const ops::ProjectAdd& op, const Context& context);
 void execute(const ops::Mix& op, const Context& context);
 void execute(const ops::LoadExperts& op, const Context& context);
+void execute(const ops::StreamExperts& op, const Context& context);
 void execute(const ops::Experts& op, const Context& context);
 void execute(const ops::AddNormed& op, const Context& context);
 void execute(const ops::SoftCap& op, const Context& context);

@@ -2,8 +2,8 @@
 
 // The arithmetic of a decode product: one warp multiplies one piece of a matrix by the block's input rows.
 //
-// The order of a sum is part of the result. A thread adds its unit's groups in turn, a part's units are added by a
-// butterfly from the nearest neighbour outwards, and a row's parts are added in turn.
+// The order of a sum is part of the result: ops/sum_order.h states it, and cpu/simd/multiply_units-inl.h repeats each
+// rounding of `add_unit`.
 
 #include "cuda/decode/slots.cuh"
 #include "cuda/lanes.cuh"
@@ -108,7 +108,7 @@ __device__ __forceinline__ void multiply_units(const Layout& layout, const Piece
 #pragma unroll
     for (int row = 0; row < Rows; ++row) {
 #pragma unroll
-      for (int level = 0; level < kMaxFoldLog2; ++level) {
+      for (int level = 0; level < ops::kMaxFoldLog2; ++level) {
         const float other = __shfl_xor_sync(kWholeWarp, sums[row], 1 << level);
         if (level < piece.fold_log2) sums[row] += other;
       }
@@ -124,7 +124,7 @@ __device__ __forceinline__ void multiply_piece(const Layout& layout, const Piece
     if constexpr (Block::kGroups == 1) {
       if (piece.lone_groups) return multiply_units<Block, 1, Rows>(layout, piece);
     }
-    multiply_units<Block, kUnitGroups<Block>, Rows>(layout, piece);
+    multiply_units<Block, ops::kUnitGroups<Block>, Rows>(layout, piece);
   });
 }
 

@@ -35,7 +35,8 @@ __device__ __forceinline__ void clear_row(const ops::Residual& residual) {
   for (int i = blockIdx.x * kThreads + threadIdx.x; i < channels; i += gridDim.x * kThreads) row[i] = 0;
 }
 
-/// `Plain` is for an op that is_plain. The other variant does all that the rest ask for, so `experts_down` needs none.
+/// `Plain` is for an op that is_plain and has no host sums. The other variant does all that the rest ask for, so
+/// `experts_down` needs none.
 template <bool Plain>
 __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_constant__ ExpertArguments args) {
   const ops::Experts& op = args.op;
@@ -62,8 +63,11 @@ __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_cons
   const int expert = route_row(op).expert;
   product.start(__shfl_sync(kWholeWarp, place_of(op, expert), lane / 2) * stride);
   float expert_scale = 1;
+  int host_rows = 0;
   if constexpr (!Plain) {
-    if (op.scales != nullptr) expert_scale = op.scales[__shfl_sync(kWholeWarp, expert, rank)];
+    const int own_expert = __shfl_sync(kWholeWarp, expert, rank);
+    if (op.scales != nullptr) expert_scale = op.scales[own_expert];
+    if (op.host_sums != nullptr) host_rows = __ldcg(op.host_rows + own_expert);
     if (op.replaces) clear_row(op.residual);
   }
   float* hidden = args.hidden + blockIdx.y * args.hidden_width;
@@ -75,8 +79,13 @@ __global__ void __launch_bounds__(kThreads, 2) experts_gate_up(const __grid_cons
   float* out = hidden + args.routed_start + rank * op.down.first.cols + own.first;
 #pragma unroll 1
   for (int i = threadIdx.x / (kWarp / 2); rank < op.used && i < own.count; i += 2 * kWarps) {
-    const float opening = scale * gate(i, 0);
-    out[i] = (Plain ? silu(opening) : expert_scale * activate_any(op.activation, opening)) * (scale * up(i, 0));
+    // The slot does not hold the host's rows yet, so what this block made of them is of no use.
+    const auto sum = [&](const Sums<1>& sums, int matrix) {
+      if (Plain || own.first + i >= host_rows) return sums(i, 0);
+      return __ldcg(op.host_sums + ((blockIdx.y * op.used + rank) * 2 + matrix) * op.gate.first.rows + own.first + i);
+    };
+    const float opening = scale * sum(gate, 0);
+    out[i] = (Plain ? silu(opening) : expert_scale * activate_any(op.activation, opening)) * (scale * sum(up, 1));
   }
 }
 
@@ -133,8 +142,8 @@ void launch(Launcher& launcher, int rows, const ops::Experts& op) {
         lay_out(launcher.card, {.rows = rows, .max_tile = 1, .width = width, .parts = parts, .cuts = args.cuts});
     queue_product(launcher, kernel, kernel, blocks, args);
   };
-  queue_pair(is_plain(op) ? experts_gate_up<true> : experts_gate_up<false>, op.input.width, op.gate.first, op.up.first,
-             op.used);
+  queue_pair(is_plain(op) && op.host_sums == nullptr ? experts_gate_up<true> : experts_gate_up<false>, op.input.width,
+             op.gate.first, op.up.first, op.used);
   queue_pair(experts_down, args.hidden_width, down, has_shared ? op.shared_down : down, has_shared ? 1 : 0);
 }
 

@@ -1,7 +1,6 @@
 #include "cuda/decode/layout.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 #include <vector>
 
@@ -17,7 +16,7 @@ constexpr int kStaticSharedBytes = 6144;
 
 /// Whole rounds of a warp waste no lanes, but a short run should arrive in as few pieces as it can.
 int piece_units(int units, int unit_bytes) {
-  constexpr int kMaxFold = 1 << kMaxFoldLog2;
+  constexpr int kMaxFold = 1 << ops::kMaxFoldLog2;
   const int most = kPieceBytes / unit_bytes / kMaxFold * kMaxFold;
   if (units > 2 * most) return most / kWarpUnits * kWarpUnits;
   const int even = ceil_div(units, ceil_div(units, most));
@@ -44,10 +43,8 @@ Layout lay_out(const Needs& needs, int tile, int slots) {
 }  // namespace
 
 Cut cut(const ops::Matrix& matrix, int cols, int share) {
-  const int groups = cols / quant::kGroup;
-  const int usual = quant::with_format(matrix.format, []<class Block>(Block) { return kUnitGroups<Block>; });
-  const bool lone_groups = groups % usual != 0;
-  const int row_units = lone_groups ? groups : groups / usual;
+  const auto [lone_groups, row_units, fold_log2] =
+      quant::with_format(matrix.format, [&]<class Block>(Block) { return ops::sum_order<Block>(cols); });
   const int unit_bytes = static_cast<int>(quant::bytes_for(matrix.format, cols)) / row_units;
   return {.data = reinterpret_cast<const std::uint8_t*>(matrix.data),
           .rows = matrix.rows,
@@ -56,7 +53,7 @@ Cut cut(const ops::Matrix& matrix, int cols, int share) {
           .reciprocal = ceil_div<unsigned>(1U << 31, row_units),
           .unit_bytes = unit_bytes,
           .piece_units = piece_units(share * row_units, unit_bytes),
-          .fold_log2 = std::min(kMaxFoldLog2, std::countr_zero<unsigned>(row_units)),
+          .fold_log2 = fold_log2,
           .format = matrix.format,
           .lone_groups = lone_groups};
 }

@@ -13,7 +13,7 @@
 
 #include "cuda/codebook_span.h"
 #include "cuda/launch.h"
-#include "quant/blocks.h"
+#include "ops/sum_order.h"
 
 namespace headway::cuda::decode {
 
@@ -29,17 +29,7 @@ inline constexpr int kMaxSlots = 2;
 /// Input rows that one block multiplies when there is more than one.
 inline constexpr int kRowTile = 4;
 
-/// Groups in a unit, where the row's length allows. Pairs of small blocks are aligned to four bytes. Half of a long
-/// block is half the code, which pays unless the block has many small fields, whose offsets would no longer be
-/// constants.
-template <class Block>
-inline constexpr int kUnitGroups = Block::kIsFloat                                  ? 1
-                                   : Block::kGroups <= 2                            ? 2
-                                   : Block::kHasCodebook || Block::kBytes % 16 == 0 ? Block::kGroups
-                                                                                    : Block::kGroups / 2;
-
 inline constexpr int kMaxUnitValues = 256;
-inline constexpr int kMaxFoldLog2 = 3;
 
 struct Cut {
   const std::uint8_t* data;

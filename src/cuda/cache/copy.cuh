@@ -1,0 +1,125 @@
+#pragma once
+
+// The kernels that read experts across the bus, which they do as fast as the copy engine.
+
+#include "cuda/cache/assign.cuh"
+
+namespace headway::cuda::cache {
+
+/// The threads that share a copy.
+struct Team {
+  unsigned member;
+  unsigned size;
+};
+
+/// Copies the 16-byte units from `begin` to `end` that `is_needed`. A thread has `Depth` reads in flight. `Fresh` is
+/// for memory that the host rewrites.
+template <int Depth, bool Fresh, class Filter>
+__device__ __forceinline__ void copy_units(void* to, const void* from, unsigned begin, unsigned end, Team team,
+                                           Filter is_needed) {
+  // Warps read whole lines.
+  for (unsigned first = begin / kWarp * kWarp + team.member; first < end; first += Depth * team.size) {
+    const auto takes = [&](unsigned at) { return at >= begin && at < end && is_needed(at); };
+    uint4 units[Depth];
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      const unsigned at = first + i * team.size;
+      const uint4* unit = static_cast<const uint4*>(from) + at;
+      if (takes(at)) units[i] = Fresh ? __ldcv(unit) : __ldcs(unit);
+    }
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      const unsigned at = first + i * team.size;
+      if (takes(at)) static_cast<uint4*>(to)[at] = units[i];
+    }
+  }
+}
+
+template <int Depth, bool Fresh>
+__device__ __forceinline__ void copy_bytes(std::byte* to, const std::byte* from, size_t begin, size_t end, Team team) {
+  copy_units<Depth, Fresh>(to, from, begin / sizeof(uint4), end / sizeof(uint4), team, [](unsigned) { return true; });
+}
+
+/// The whole block waits for the answer to this load's call number `round`.
+__device__ __forceinline__ bool await_answer(const ops::LoadExperts& op, int round) {
+  const std::uint32_t serial = ops::call_after(op.ledger->call_before, round + 1);
+  return __syncthreads_or(threadIdx.x == 0 && __ldcg(&op.ledger->broken) == 0 &&
+                          await(op.desk.call->answered[serial % 2], serial, op.patience)) != 0;
+}
+
+/// One block waits for the host, and then makes the next call or fetches the sums.
+__device__ __forceinline__ void hear_from_host(const ops::LoadExperts& op, const ops::Batch& batch, int round) {
+  __shared__ bool is_shared[kThreads];
+  ops::ExpertLedger& ledger = *op.ledger;
+  const int choices = ledger.misses.shared > 0 ? batch.rows * op.used : 0;
+  if (threadIdx.x < choices) is_shared[threadIdx.x] = ledger.host_rows[ledger.misses.chosen[threadIdx.x]] > 0;
+  if (!await_answer(op, round)) {
+    if (threadIdx.x == 0) ledger.broken = batch.step->poisoned = 1;
+    return;
+  }
+  if (const int next = (round + 1) * op.round_size(); next < ledger.misses.count) {
+    if (threadIdx.x != 0) return;
+    op.desk.call->first = next;
+    raise(op.desk.call->called, ops::call_after(ledger.call_before, round + 2));
+    return;
+  }
+  if (choices == 0) return;
+
+  const unsigned units = 2 * op.sources[0].first.rows * sizeof(float) / sizeof(uint4);
+  copy_units<16, true>(op.share.sums, op.desk.sums, 0, choices * units, {threadIdx.x, kThreads},
+                       [&](unsigned at) { return is_shared[at / units]; });
+  if (threadIdx.x == 0) op.share.adapt(/*host_was_late=*/__ldcg(&ledger.finished_copiers) == gridDim.x - 1);
+}
+
+/// The first block deals with the host, and the others copy.
+template <bool Staged>
+__global__ void __launch_bounds__(kThreads)
+    copy_misses(const __grid_constant__ ops::LoadExperts op, const ops::Batch batch, int round) {
+  wait_for_inputs();
+  const ops::ExpertMisses& misses = op.ledger->misses;
+  const int first = round * op.round_size();
+  const int end = min(misses.count, first + op.round_size());
+  if (first >= end) return;
+  if (blockIdx.x == 0) {
+    if (Staged || misses.shared > 0) hear_from_host(op, batch, round);
+    return;
+  }
+  if (Staged && !await_answer(op, round)) return;
+
+  const Team team{(blockIdx.x - 1) * kThreads + threadIdx.x, (gridDim.x - 1) * kThreads};
+  for (int index = first; index < end; ++index) {
+    const ops::ExpertMiss miss = misses.list[index];
+#pragma unroll 1
+    for (int matrix = 0; matrix < 3; ++matrix) {
+      const auto [start, skipped, bytes] = op.extent(matrix, miss.host_rows);
+      const std::byte* from = Staged ? op.staged(index) + start : op.source(matrix, miss.expert);
+      copy_bytes<2, Staged>(op.arena + miss.place * ops::kPlaceBytes + start, from, skipped, bytes, team);
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) atomicAdd(&op.ledger->finished_copiers, 1);
+}
+
+/// Copies the experts that have no slot, in order, until it is told to stop. Every piece that it counts is done.
+__global__ void __launch_bounds__(kThreads) stream_experts(const __grid_constant__ ops::LoadExperts op, int rows) {
+  __shared__ unsigned taken;
+  while (true) {
+    __syncthreads();
+    if (threadIdx.x == 0)
+      taken = atomicOr(&op.ledger->stop_streaming, 0) != 0 ? ~0U : atomicAdd(&op.ledger->streamed, 1);
+    __syncthreads();
+    const unsigned expert = taken / kStreamedPieces;
+    const unsigned piece = taken % kStreamedPieces;
+    if (expert >= op.count) return;
+    if (op.slot_of(expert) >= 0) continue;
+    std::byte* const slot = op.arena + op.place_of_spare(expert, rows) * ops::kPlaceBytes;
+#pragma unroll 1
+    for (int matrix = 0; matrix < 3; ++matrix) {
+      const ops::MatrixExtent extent = op.extent(matrix, 0);
+      copy_bytes<8, false>(slot + extent.start, op.source(matrix, expert), extent.bytes * piece / kStreamedPieces,
+                           extent.bytes * (piece + 1) / kStreamedPieces, {threadIdx.x, kThreads});
+    }
+  }
+}
+
+}  // namespace headway::cuda::cache

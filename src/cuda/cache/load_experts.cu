@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "cuda/cache/copy.cuh"
+
+namespace headway::cuda {
+namespace {
+
+using cache::kThreads;
+
+// Each keeps about 256 KB of reads in flight. That fills the bus, and more would only hold up the flags.
+constexpr int kCopyingBlocks = 32;
+constexpr int kStreamingBlocks = 8;
+
+}  // namespace
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::LoadExperts& op) {
+  const Grid rows{dim3(batch.rows), kThreads};
+  if (batch.phase == ops::Phase::decode) {
+    queue(launcher, cache::assign_slots, rows, op, batch.step);
+  } else {
+    queue(launcher, cache::lend_slots, {1, kThreads}, op.books, op.spare(batch.rows).lent_slots, op.ledger);
+    launcher.join();
+    queue(launcher, cache::assign_spare_room, rows, op, batch.step);
+  }
+  const int rounds = ceil_div(std::min(op.count, batch.rows * op.used), op.round_size());
+  const Grid copiers{dim3(std::min(1 + kCopyingBlocks, launcher.card.multiprocessors)), kThreads};
+  for (int round = 0; round < rounds; ++round) {
+    queue(launcher, op.is_staged ? cache::copy_misses<true> : cache::copy_misses<false>, copiers, op, batch, round);
+  }
+}
+
+void launch(Launcher& launcher, const ops::Batch& batch, const ops::StreamExperts& op) {
+  queue(launcher.fork(), cache::stream_experts, {kStreamingBlocks, kThreads}, op.next, batch.rows);
+}
+
+}  // namespace headway::cuda

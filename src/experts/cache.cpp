@@ -1,0 +1,141 @@
+#include "experts/cache.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace headway::experts {
+namespace {
+
+/// Past this many slots to fill, the bus is what limits a step, and the host's share gains nothing.
+constexpr int kMostUnfilled = 64;
+
+bool host_can_multiply(const ops::Experts& op) {
+  const bool is_normed_by_heads = op.input.norm.weight != nullptr && op.input.norm.group != op.input.width;
+  return op.input.gate == nullptr && !is_normed_by_heads && !quant::is_float(op.gate.first.format) &&
+         !quant::is_float(op.up.first.format);
+}
+
+}  // namespace
+
+Cache::Cache(ops::Device& device, Layout layout)
+    : device_(device), layout_(std::move(layout)), arena_(device.allocate(layout_.bytes())) {}
+
+void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
+  options_ = options;
+  for (const ops::Experts& op : layers) {
+    ops::LoadExperts& load = loads_.emplace_back(load_for(static_cast<int>(loads_.size()), op));
+    for (ops::ExpertMatrices& source : load.sources) {
+      source.first.data = reach(source.first.data);
+      load.is_staged |= source.first.data == nullptr;
+    }
+    load.share = share_for(op, load.is_staged);
+  }
+  if (staged_layers() == 0 && !shares_misses()) return;
+
+  open_desk(layers.front().input.width);
+  host_loads_ = loads_;
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    std::ranges::copy(std::array{layers[layer].gate, layers[layer].up, layers[layer].down}, host_loads_[layer].sources);
+  }
+  hire_crew();
+}
+
+ops::LoadExperts Cache::load_for(int layer, const ops::Experts& op) const {
+  const Layout::Offsets& offsets = layout_.offsets();
+  return {.count = op.count,
+          .used = op.used,
+          .layer = layer,
+          .sources = {op.gate, op.up, op.down},
+          .row_bytes = {op.gate.first.row_bytes(), op.up.first.row_bytes(), op.down.first.row_bytes()},
+          .arena = arena_.get(),
+          .books = {at<std::int32_t>(offsets.homes), at<std::int32_t>(offsets.owners),
+                    at<std::uint64_t>(offsets.last_used), at<std::uint64_t>(offsets.tickets)},
+          .pool = layout_.pools()[layout_.pool_of(op)].slots,
+          .spares = {layout_.spare(layer, /*streams=*/false), layout_.spare(layer, /*streams=*/true)},
+          .ledger = at<ops::ExpertLedger>(offsets.ledger)};
+}
+
+ops::HostShare Cache::share_for(const ops::Experts& op, bool is_staged) const {
+  if (!host_can_multiply(op)) return {};
+  const size_t pool = layout_.pool_of(op);
+  int most = op.gate.first.rows;
+  if (options_.share) {
+    const auto widening = static_cast<double>(op.gate.first.bytes() + op.up.first.bytes());
+    const double rows = *options_.share * (1 + static_cast<double>(op.down.first.bytes()) / widening) * most;
+    most = std::min(most, static_cast<int>(std::lround(rows / ops::kHostRowUnit)) * ops::kHostRowUnit);
+  }
+  // Staging a row costs the host about as much as multiplying it, so then it may as well take all.
+  return {.input = op.input,
+          .least_rows = options_.share || is_staged ? most : ops::kHostRowUnit,
+          .most_rows = most,
+          .lean = at<std::int32_t>(layout_.offsets().leans) + pool,
+          .most_unfilled = std::min(kMostUnfilled, layout_.pools()[pool].slack),
+          .sums = at<float>(layout_.offsets().host_sums)};
+}
+
+void Cache::open_desk(int width) {
+  const auto take = [&](size_t bytes) { return desk_memory_.emplace_back(device_.allocate_shared(bytes)).get(); };
+  const ops::ExpertDesk desk{
+      .call = reinterpret_cast<ops::ExpertCall*>(take(sizeof(ops::ExpertCall))),
+      .inputs = reinterpret_cast<float*>(take(sizeof(float) * ops::kMaxStepRows * width)),
+      .sums = reinterpret_cast<float*>(take(layout_.host_sum_bytes())),
+      .staging = staged_layers() > 0 ? take(layout_.largest_slot_bytes() * 2 * ops::kStagedExperts) : nullptr};
+  for (ops::LoadExperts& load : loads_) load.desk = desk;
+}
+
+void Cache::hire_crew() {
+  crew_ = std::make_unique<Crew>(device_, host_loads_, options_.threads, options_.may_be_on_disk);
+}
+
+std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op) const {
+  ops::LoadExperts load = loads_.at(layer);
+  load.logits = op.logits;
+  load.share.input = op.input;
+  int matrix = 0;
+  for (ops::ExpertMatrices* matrices : {&op.gate, &op.up, &op.down}) {
+    matrices->first.data = load.arena + load.extent(matrix++, 0).start;
+    matrices->stride = ops::kPlaceBytes;
+  }
+  op.places = load.ledger->places;
+  op.host_rows = load.ledger->host_rows;
+  if (load.share.most_rows > 0) op.host_sums = load.share.sums;
+  return {load, op};
+}
+
+int Cache::staged_layers() const {
+  return static_cast<int>(std::ranges::count_if(loads_, &ops::LoadExperts::is_staged));
+}
+
+bool Cache::shares_misses() const {
+  return std::ranges::any_of(loads_, [](const ops::LoadExperts& load) { return load.share.most_rows > 0; });
+}
+
+std::uint64_t Cache::host_multiplied_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return multiplied_before_ + (crew_ ? crew_->multiplied_bytes() : 0);
+}
+
+void Cache::set_busy(bool is_busy) {
+  if (crew_) crew_->set_on_duty(is_busy);
+}
+
+void Cache::drain() {
+  if (crew_) crew_->drain();
+}
+
+void Cache::clear() {
+  std::unique_lock lock(mutex_);
+  if (std::unique_ptr<Crew> old = std::move(crew_)) {
+    multiplied_before_ += old->multiplied_bytes();
+    lock.unlock();
+    old.reset();  // it may still be answering a step that gave up
+    lock.lock();
+    *host_loads_.front().desk.call = {};
+    hire_crew();
+  }
+  const size_t books = layout_.offsets().ledger;
+  device_.upload(arena_.get() + books, std::vector<std::byte>(layout_.bytes() - books));
+}
+
+}  // namespace headway::experts

@@ -68,6 +68,14 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool pres
                : "memory");
 }
 
+/// The same for 4 or 8 bytes, which can only go by way of L1.
+template <int Bytes>
+__device__ __forceinline__ void copy_few_async(void* to, const void* from, bool present) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from), "n"(Bytes),
+               "r"(present ? Bytes : 0)
+               : "memory");
+}
+
 /// Ends a batch of this thread's copies, which may be empty.
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

@@ -113,7 +113,8 @@ models::Limits limits_for(const Options& options, int context) {
   return {.context = own,
           .rows = std::max(std::min(options.ubatch, own), ops::kMaxStepRows),
           .sequences = options.sequences,
-          .shared_pages = options.unified_cache && options.sequences > 1};
+          .shared_pages = options.unified_cache && options.sequences > 1,
+          .cache_formats = options.cache_formats};
 }
 
 int wanted_context(const Options& options, int trained_context) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "models/load_mode.h"
+#include "ops/kv_cache.h"
 
 namespace headway::engine {
 
@@ -23,6 +24,7 @@ struct Options {
   int sequences = 1;           // requests that run at once
   bool unified_cache = false;  // whether each of them may use the whole context, or has an equal share
   int ubatch = 512;            // the most rows in one pass
+  ops::CacheFormats cache_formats;
   models::LoadMode load_mode = models::LoadMode::mmap;
   models::LazyMode lazy_mode = models::LazyMode::automatic;
   std::optional<size_t> vram_limit;  // bytes, with the CUDA context

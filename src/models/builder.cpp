@@ -26,6 +26,7 @@ Builder::Builder(const Keys& keys, TensorSource& source, Limits limits, Bases ba
       width(keys.count("embedding_length")),
       layers(main_layers(keys)),
       context(limits.context),
+      cache_formats(limits.cache_formats),
       source_(source),
       limits_(limits),
       bases_(bases),
@@ -113,13 +114,16 @@ ops::Pages Builder::pages(int window) {
   return {nullptr, ring, ring * limits_.sequences};
 }
 
-ops::Half* Builder::cache(const ops::Pages& pages, int heads, int page_values) {
-  const size_t page_bytes = page_values * sizeof(ops::Half);
-  std::byte* place = take_lasting(page_bytes * pages.count * heads);
-  for (int head = 0; pages.table != nullptr && head < heads; ++head) {
-    model_.paged.push_back({place + page_bytes * pages.count * head, page_bytes});
-  }
-  return reinterpret_cast<ops::Half*>(place);
+ops::Half* Builder::paged_halves(const ops::Pages& pages, int heads, int page_values) {
+  return reinterpret_cast<ops::Half*>(take_paged(pages, heads, page_values * sizeof(ops::Half)));
+}
+
+ops::Cache Builder::cache(const ops::Pages& pages, int heads, int head_size, quant::Format format) {
+  const int page_values = ops::kPagePositions * head_size;
+  ops::Cache made{format};
+  made.codes = take_paged(pages, heads, made.code_bytes(page_values));
+  if (made.is_quantised()) made.scales = paged_halves(pages, heads, page_values / ops::kCacheGroup);
+  return made;
 }
 
 float* Builder::carried(int values) {
@@ -181,6 +185,14 @@ std::byte* Builder::take_temporary(size_t bytes) {
 std::byte* Builder::take_lasting(size_t bytes) {
   std::byte* place = bases_.lasting + model_.lasting_bytes;
   model_.lasting_bytes += round_up(bytes, kAlignment);
+  return place;
+}
+
+std::byte* Builder::take_paged(const ops::Pages& pages, int heads, size_t page_bytes) {
+  std::byte* place = take_lasting(page_bytes * pages.count * heads);
+  for (int head = 0; pages.table != nullptr && head < heads; ++head) {
+    model_.paged.push_back({place + page_bytes * pages.count * head, page_bytes});
+  }
   return place;
 }
 

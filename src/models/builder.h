@@ -50,6 +50,7 @@ class Builder {
   const int width;
   const int layers;  // without a draft head's
   const int context;
+  const ops::CacheFormats cache_formats;
 
   /// Tensor names from here on are those of `layer`. Without state, it leaves nothing that later positions need.
   void begin_layer(int layer, bool has_state = true);
@@ -93,7 +94,8 @@ class Builder {
   /// The pages of a cache that holds a whole sequence or, with a `window`, what that and a pass need.
   ops::Pages pages(int window = 0);
   /// `heads` arrays of `page_values` for each page.
-  ops::Half* cache(const ops::Pages& pages, int heads, int page_values);
+  ops::Half* paged_halves(const ops::Pages& pages, int heads, int page_values);
+  ops::Cache cache(const ops::Pages& pages, int heads, int head_size, quant::Format format);
   const float* constant(std::vector<float> values);
 
   /// Starts the pass: each of `streams` streams of the residual is the token's embedding.
@@ -108,6 +110,7 @@ class Builder {
   [[nodiscard]] std::string weight_name(std::string_view name) const;
   std::byte* take_temporary(size_t bytes);
   std::byte* take_lasting(size_t bytes);
+  std::byte* take_paged(const ops::Pages& pages, int heads, size_t page_bytes);
 
   TensorSource& source_;
   Limits limits_;

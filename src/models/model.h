@@ -17,6 +17,7 @@ struct Limits {
   int rows = 0;     // in the longest pass; at least ops::kMaxStepRows
   int sequences = 1;
   bool shared_pages = false;  // whether the sequences together have one context's pages, or each has as many
+  ops::CacheFormats cache_formats;
 };
 
 /// The most tokens that one row of the PLE table depends on.

@@ -2,6 +2,7 @@
 
 // The ops with a cache of earlier positions.
 
+#include "ops/kv_cache.h"
 #include "ops/operands.h"
 
 namespace headway::ops {
@@ -54,9 +55,9 @@ struct Attention {
   Norm key_norm;
   Rope rope;
   bool norm_values = false;
-  float scale = 0;              // above 0
-  Half* key_cache = nullptr;    // [kv_heads][pages.positions()][head_size]; what no row sees may be anything, NaN too
-  Half* value_cache = nullptr;  // the same
+  float scale = 0;  // above 0
+  Cache key_cache;  // of pages.positions() positions
+  Cache value_cache;
   Pages pages;
   int context = 0;                       // the most positions of one sequence
   int window = 0;                        // 0 for none

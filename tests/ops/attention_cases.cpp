@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "quant/half.h"
+#include "cpu/stages/cache_heads.h"
 #include "reference_pages.h"
 
 namespace headway::op_test {
@@ -42,7 +42,7 @@ ops::Pages make_pages(Rig& rig, Paging paging, int positions) {
   return {rig.memory.place(table), per_sequence + 1, static_cast<int>(pages.size())};
 }
 
-/// Each of `heads` has an entry of `width` halves for every `stride` positions.
+/// Each of `heads` has an entry of `width` values for every `stride` positions.
 struct CacheShape {
   int heads = 1;
   int stride = 1;
@@ -52,22 +52,27 @@ struct CacheShape {
   int distinct = 0;  // if above 0, they repeat after that many
 };
 
-ops::Half* make_cache(Rig& rig, const ops::Pages& device_pages, const CacheShape& shape) {
+ops::Cache make_cache(Rig& rig, const ops::Pages& device_pages, const CacheShape& shape, Format format = Format::f16) {
   const ops::Pages pages = on_host(rig.memory, device_pages);
   const size_t head_entries = pages.positions() / shape.stride;
+  const size_t size = shape.heads * head_entries * shape.width;
   const int distinct = shape.distinct > 0 ? shape.distinct : shape.end - shape.begin;
-  std::vector<ops::Half> cache(shape.heads * head_entries * shape.width, 0xffff);
+  ops::Cache cache{format};
+  std::vector codes(cache.code_bytes(size), kPoison);
+  std::vector<ops::Half> scales(cache.is_quantised() ? size / ops::kCacheGroup : 0, 0xffff);
+  cache = {format, codes.data(), scales.data()};
+  std::vector<float> stored(shape.width);
   for (int sequence = 0; sequence < rig.sequences; ++sequence) {
     for (int head = 0; head < shape.heads; ++head) {
       const std::vector<float> values = rig.random.normal(distinct * shape.width);
       for (int entry = shape.begin; entry < shape.end; ++entry) {
         const size_t place = head * head_entries + pages.place(sequence, entry * shape.stride) / shape.stride;
-        const float* from = &values[(entry - shape.begin) % distinct * shape.width];
-        std::transform(from, from + shape.width, &cache[place * shape.width], quant::float_to_half);
+        std::copy_n(&values[(entry - shape.begin) % distinct * shape.width], shape.width, stored.begin());
+        cpu::store_head(cache, place * shape.width, stored);
       }
     }
   }
-  return rig.state(rig.memory.place(cache));
+  return {format, rig.state(rig.memory.place(codes)), scales.empty() ? nullptr : rig.state(rig.memory.place(scales))};
 }
 
 std::vector<std::int32_t> make_block_lists(Rig& rig, int keep) {
@@ -123,7 +128,7 @@ ops::SelectBlocks build(Rig& rig, const SelectShape& shape) {
           .key_norm = make_head_norm(rig, kHead),
           .rope = make_rope(rig, shape.rope),
           .history = make_history(rig, ops::kIndexerBlock - 1, kHead),
-          .block_keys = make_cache(rig, pages, cache),
+          .block_keys = make_cache(rig, pages, cache).words_at(0),
           .pages = pages,
           .context = context,
           .keep = shape.keep,
@@ -150,8 +155,8 @@ ops::Attention build(Rig& rig, const AttentionShape& shape) {
                     .rope = make_rope(rig, shape.rope),
                     .norm_values = shape.norm_values,
                     .scale = shape.unscaled ? 1 : 1 / std::sqrt(static_cast<float>(size)),
-                    .key_cache = make_cache(rig, pages, cache),
-                    .value_cache = make_cache(rig, pages, cache),
+                    .key_cache = make_cache(rig, pages, cache, shape.formats.keys),
+                    .value_cache = make_cache(rig, pages, cache, shape.formats.values),
                     .pages = pages,
                     .context = context,
                     .window = shape.window,
@@ -168,10 +173,11 @@ std::string describe(const SelectShape& shape) {
 }
 
 std::string describe(const AttentionShape& shape) {
-  return fmt::format("heads {}/{}x{}{}{}{}{}, {}, keep {}, window {}, score deviation {:.3g}, spare {}{}", shape.heads,
-                     shape.kv_heads, shape.head_size, note(shape.gated, " gated"), note(shape.normed, " normed"),
-                     note(shape.norm_values, " normed-values"), describe(shape.added), describe(shape.rope), shape.keep,
-                     shape.window, shape.score_deviation(), shape.spare, describe(shape.paging));
+  return fmt::format("heads {}/{}x{}{}{}{}{}, {}, keep {}, window {}, score deviation {:.3g}, spare {}{}, {} and {}",
+                     shape.heads, shape.kv_heads, shape.head_size, note(shape.gated, " gated"),
+                     note(shape.normed, " normed"), note(shape.norm_values, " normed-values"), describe(shape.added),
+                     describe(shape.rope), shape.keep, shape.window, shape.score_deviation(), shape.spare,
+                     describe(shape.paging), quant::name(shape.formats.keys), quant::name(shape.formats.values));
 }
 
 }  // namespace headway::op_test

@@ -47,6 +47,7 @@ struct AttentionShape {
   Paging paging = Paging::own;
   int longest_pass = 0;  // that a ring has room for; 0 for all of the rig's rows
   int spare = 0;         // positions of the context that stay unused
+  ops::CacheFormats formats;
 
   [[nodiscard]] float score_deviation() const {
     return sharpness * (unscaled ? std::sqrt(static_cast<float>(head_size)) : 1);

@@ -9,6 +9,7 @@ namespace headway::op_test {
 namespace {
 
 using enum Paging;
+using Format::bf16, Format::f16, Format::q4_0, Format::q8_0;
 
 /// The two kinds of layer in Gemma 4.
 AttentionShape sliding_layer(int window, Paging paging) {
@@ -39,6 +40,11 @@ AttentionShape windowed(int head_size, int window, Paging paging) {
   return {.heads = 6, .kv_heads = 2, .head_size = head_size, .window = window, .paging = paging};
 }
 
+AttentionShape stored_as(ops::CacheFormats formats, AttentionShape shape) {
+  shape.formats = formats;
+  return shape;
+}
+
 struct Attention : OpTest {
   static void check(const AttentionShape& shape, int rows, int origin = 0) {
     check(shape, rows, origin, sequences(rows));
@@ -47,14 +53,19 @@ struct Attention : OpTest {
   static void check(const AttentionShape& shape, int rows, int origin, const Schedules& schedules) {
     Rig rig(device(), rows, origin);
     const ops::Attention op = build(rig, shape);
-    const reference::Attended want = reference::compute(rig.memory, op, rows, origin);
+    reference::Attended want = reference::compute(rig.memory, op, rows, origin);
+    if (op.keys != nullptr && (shape.formats.keys != f16 || shape.formats.values != f16)) {
+      // A tie that falls the other way is a large step here, so the output is judged by what was really stored.
+      rig.play({op}, schedules.front());
+      ops::Attention reader = op;
+      reader.keys = reader.values = nullptr;
+      want.out = reference::compute(rig.memory, reader, rows, origin).out;
+    }
     const int end = origin + rows;
     const std::vector<int> added =
         places(rig.memory, op.pages, std::max(origin, earliest_seen(op.window, end - 1)), end);
-    const auto judge_cache = [&](const char* name, const ops::Half* cache, const Table& table) {
-      const auto stored =
-          rig.memory.read(cache, static_cast<size_t>(op.kv_heads) * op.pages.positions() * op.head_size);
-      return compare_cache(name, stored, table, op.kv_heads, added);
+    const auto judge_cache = [&](const char* name, const ops::Cache& cache, const Table& table) {
+      return compare_cache(name, CacheCopy(rig.memory, op, cache), table, op.kv_heads, added);
     };
     expect_each(describe(shape), rig, {op}, schedules, [&](const Outputs& outputs) {
       Verdict verdict = judge_cache("key_cache", op.key_cache, want.keys);
@@ -201,6 +212,65 @@ TEST_P(Attention, BlockLists) {
 TEST_P(Attention, BlockListsOfManyRows) {
   if (decoding()) GTEST_SKIP() << "a step has too few rows";
   check({.heads = 24, .kv_heads = 2, .head_size = 64, .keep = 512, .paging = shuffled}, 401, 7899);
+}
+
+TEST_P(Attention, EndOfALongContext) {
+  constexpr int kRows = 3;
+  const auto check_end = [](const AttentionShape& shape) {
+    check(shape, kRows, kLongContext - kRows, {one_pass(kRows)});
+  };
+  check_end({.heads = 2, .kv_heads = 1, .head_size = 64, .paging = shuffled});
+  check_end({.heads = 2, .kv_heads = 1, .head_size = 64, .keep = 512, .formats = {q8_0, q4_0}});
+}
+
+TEST_P(Attention, CacheFormatsOfEachHeadSize) {
+  for (const int size : {64, 128, 256, 512}) {
+    for (const ops::CacheFormats formats : {ops::CacheFormats{q8_0, q4_0}, {q4_0, bf16}, {bf16, q8_0}}) {
+      check({.heads = 4, .kv_heads = 2, .head_size = size, .gated = size != 128, .formats = formats}, 13, 59,
+            {one_pass(13)});
+    }
+  }
+}
+
+TEST_P(Attention, CacheFormatsBesideF16) {
+  check({.heads = 16, .kv_heads = 1, .head_size = 64, .normed = true, .formats = {f16, q8_0}}, 37);
+  check({.heads = 3, .kv_heads = 3, .head_size = 64, .gated = true, .formats = {q8_0, f16}}, 37);
+}
+
+TEST_P(Attention, CacheFormatsWithWindowsAndSharedLayers) {
+  check(stored_as({q4_0, q8_0}, windowed(64, 173, ring)), 37, 490);
+  check(stored_as({q8_0, q8_0}, sliding_layer(45, shuffled)), 13, 250, {one_pass(13)});
+  check(stored_as({q4_0, q4_0}, global_layer(16, 1, Added::keys_as_values)), 3, 20, {one_pass(3)});
+  check(stored_as({q8_0, q4_0}, global_layer(2, 1, Added::nothing)), 3, 20, {one_pass(3)});
+}
+
+// Deep enough for several tiles in a split, and for a prefill to be split.
+TEST_P(Attention, CacheFormatsInDepth) {
+  check({.heads = 4, .kv_heads = 2, .head_size = 64, .gated = true, .paging = shuffled, .formats = {q4_0, q8_0}}, 5,
+        17'001, {one_pass(5)});
+}
+
+TEST_P(Attention, CacheFormatsWithBlockLists) {
+  check({.heads = 12,
+         .kv_heads = 1,
+         .head_size = 256,
+         .gated = true,
+         .normed = true,
+         .keep = 37,
+         .paging = shuffled,
+         .formats = {q8_0, q8_0}},
+        7, 471, {one_pass(7)});
+  if (decoding()) return;
+  // A long pass, whose first rows use masks.
+  check({.heads = 24, .kv_heads = 2, .head_size = 64, .gated = true, .keep = 9, .formats = {q4_0, q4_0}}, 401, 7899,
+        {one_pass(401)});
+}
+
+TEST_P(Attention, CacheFormatsKeepTheSameBits) {
+  expect_same_bits(
+      AttentionShape{
+          .heads = 3, .kv_heads = 1, .head_size = 64, .gated = true, .paging = shuffled, .formats = {q8_0, q4_0}},
+      220);
 }
 
 TEST_P(Attention, SameBits) {

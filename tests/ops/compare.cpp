@@ -6,7 +6,6 @@
 #include <bit>
 #include <cmath>
 
-#include "quant/half.h"
 #include "reference_math.h"
 #include "tolerances.h"
 
@@ -15,6 +14,15 @@ namespace {
 
 // A row with fewer values says too little about their usual size, so the whole table's stands in.
 constexpr size_t kNarrowRow = 32;
+
+double tolerance_of(quant::Format cache) {
+  switch (cache) {
+    case quant::Format::bf16: return tolerance::kSixteenBit;
+    case quant::Format::q8_0: return tolerance::kEightBitCache;
+    case quant::Format::q4_0: return tolerance::kFourBitCache;
+    default: return tolerance::kHalfCache;
+  }
+}
 
 }  // namespace
 
@@ -56,17 +64,17 @@ Verdict compare(const Output& got, const Table& want, double tolerance) {
   return compare(got.name, values, want, tolerance);
 }
 
-Verdict compare_cache(const std::string& name, std::span<const ops::Half> cache, const Table& want, size_t parts,
+Verdict compare_cache(const std::string& name, const CacheCopy& cache, const Table& want, size_t parts,
                       std::span<const int> places) {
   Table added(places.size(), want.width);
   std::vector<float> values(added.values.size());
   for (size_t part = 0; part < parts; ++part) {
     for (size_t row = 0; row < places.size(); ++row) {
-      const auto stored = cache.subspan(part * (cache.size() / parts) + places[row] * want.width, want.width);
-      std::ranges::transform(stored, &values[row * want.width], quant::half_to_float);
+      const size_t offset = part * (cache.size / parts) + places[row] * want.width;
+      for (size_t i = 0; i < want.width; ++i) values[row * want.width + i] = static_cast<float>(cache[offset + i]);
       std::ranges::copy(want[(part + 1) * (want.rows / parts) - places.size() + row], added[row].begin());
     }
-    if (const Verdict verdict = compare(fmt::format("{}[{}]", name, part), values, added, tolerance::kHalfCache)) {
+    if (const Verdict verdict = compare(fmt::format("{}[{}]", name, part), values, added, tolerance_of(cache.format))) {
       return Fault{verdict->text};  // the index is not that of one of the case's rows
     }
   }

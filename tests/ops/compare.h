@@ -6,6 +6,7 @@
 #include <string>
 
 #include "reference.h"
+#include "reference_cache.h"
 #include "rig.h"
 
 namespace headway::op_test {
@@ -24,7 +25,7 @@ Verdict compare(const Output& got, const Table& want, double tolerance);
 
 /// `cache` and `want` are each made of `parts` equal runs. Compares the last rows of each of `want`'s with those
 /// at `places` in the cache's.
-Verdict compare_cache(const std::string& name, std::span<const ops::Half> cache, const Table& want, size_t parts,
+Verdict compare_cache(const std::string& name, const CacheCopy& cache, const Table& want, size_t parts,
                       std::span<const int> places);
 
 /// Compares `got` with the first rows of `want`, bit for bit.

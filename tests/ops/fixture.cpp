@@ -97,9 +97,9 @@ void expect_close(const std::string& name, Rig& rig, const ops::Op& op, const Sc
 Schedules OpTest::single_passes(int rows) {
   Schedules schedules;
   for (const int size : decoding() ? std::vector{1, 2, 3, 5} : std::vector{1, 17, 100}) {
-    if (size < rows) schedules.push_back(decoding() ? Schedule().decode(size) : Schedule().prefill(size));
+    if (size < rows) schedules.push_back(one_pass(size));
   }
-  schedules.push_back(decoding() ? Schedule().decode(rows) : Schedule().prefill(rows));
+  schedules.push_back(one_pass(rows));
   return schedules;
 }
 

@@ -46,6 +46,7 @@ class OpTest : public testing::TestWithParam<Path> {
  protected:
   /// Enough for the largest step, and for logs and histories to wrap round.
   static constexpr int kSequenceRows = 83;
+  static constexpr int kLongContext = 262'144;
 
   void SetUp() override { support::skip_unless_available(GetParam().backend); }
 
@@ -53,6 +54,7 @@ class OpTest : public testing::TestWithParam<Path> {
   static bool decoding() { return GetParam().phase == ops::Phase::decode; }
   static bool on_gpu() { return GetParam().backend == Backend::cuda; }
 
+  static Schedule one_pass(int rows) { return decoding() ? Schedule().decode(rows) : Schedule().prefill(rows); }
   /// For ops without state: single passes of many sizes, up to `rows`.
   static Schedules single_passes(int rows);
   /// For ops with state: ways through `rows` rows, of which there are more than kLogRows. In decode they differ in step

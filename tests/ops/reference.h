@@ -1,9 +1,10 @@
 #pragma once
 
-// What each op should give, in double precision and with no rounding but that of the half-precision caches.
+// What each op should give, in double precision and with no rounding but that of f16 caches.
 //
 // A reference reads what the op's arrays held at first, through `host`, and computes `rows` rows from position `origin`
-// on. Recurrent ops start at position 0. Earlier positions of the others are taken from their caches.
+// on. Recurrent ops start at position 0. Earlier positions of the others are taken from their caches: for Attention,
+// as they are at the time of the call.
 
 #include <cstddef>
 #include <span>
@@ -46,7 +47,7 @@ Expected compute(const Memory& host, const ops::InjectPle& op, int rows);
 
 struct Attended {
   Table out;     // [rows][heads × head_size]
-  Table keys;    // [kv_heads × positions][head_size], from the earliest position that a row sees
+  Table keys;    // [kv_heads × positions][head_size], in the cache's axes, from the earliest position that a row sees
   Table values;  // the same
 };
 

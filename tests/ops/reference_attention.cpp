@@ -3,6 +3,7 @@
 
 #include "quant/half.h"
 #include "reference.h"
+#include "reference_cache.h"
 #include "reference_math.h"
 #include "reference_pages.h"
 #include "tolerances.h"
@@ -31,25 +32,27 @@ void round_to_half(std::span<double> values) {
 
 /// What rows see of a cache once they are in it. `prepare(head, position)` is applied to those that are `added`.
 template <class Prepare>
-Table gather_cache(const Memory& host, const ops::Attention& op, const ops::Half* cache, const float* added, int rows,
+Table gather_cache(const Memory& host, const ops::Attention& op, const ops::Cache& cache, const float* added, int rows,
                    int origin, const Prepare& prepare) {
   const size_t size = op.head_size;
   const ops::Pages pages = on_host(host, op.pages);
   const int begin = earliest_seen(op.window, origin);
+  const CacheCopy stored(host, op, cache);
   Table all(static_cast<size_t>(op.kv_heads) * (origin + rows - begin), size);
   size_t next = 0;
   for (size_t head = 0; head < static_cast<size_t>(op.kv_heads); ++head) {
     for (int position = begin; position < origin + rows; ++position) {
       const auto entry = all[next++];
       if (position < origin || added == nullptr) {
-        const ops::Half* stored = host.initial(cache) + (head * pages.positions() + pages.place(0, position)) * size;
-        std::transform(stored, stored + size, entry.begin(), quant::half_to_float);
+        const size_t offset = (head * pages.positions() + pages.place(0, position)) * size;
+        for (size_t i = 0; i < size; ++i) entry[i] = stored[offset + i];
         continue;
       }
       const size_t row = position - origin;
       std::copy_n(host.initial(added) + (row * op.kv_heads + head) * size, size, entry.begin());
       prepare(entry, position);
-      round_to_half(entry);
+      change_axes(cache, entry);
+      if (cache.format == quant::Format::f16) round_to_half(entry);
     }
   }
   return all;
@@ -117,12 +120,14 @@ Attended compute(const Memory& host, const ops::Attention& op, int rows, int ori
       const int first = head / (op.heads / op.kv_heads) * (origin + rows - begin) - begin;
       normalize(host, op.query_norm, query);
       rotate(host, op.rope, origin + row, query);
+      change_axes(op.key_cache, query);
       double total = 0;
       for (const int position : visible) {
         const double weight = std::exp(op.scale * dot(query, result.keys[first + position]));
         add_scaled(out, weight, result.values[first + position]);
         total += weight;
       }
+      change_axes(op.value_cache, out);
       for (size_t i = 0; i < size; ++i) out[i] *= (op.gated ? sigmoid(gate[i]) : 1) / total;
     }
   }

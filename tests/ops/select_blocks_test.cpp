@@ -45,14 +45,17 @@ Verdict judge_list(std::span<const std::uint32_t> list, std::span<const Score> s
 }
 
 struct SelectBlocks : OpTest {
-  static void check(const SelectShape& shape, int rows, int origin = 0) {
+  static void check(const SelectShape& shape, int rows, int origin = 0) { check(shape, rows, origin, sequences(rows)); }
+
+  static void check(const SelectShape& shape, int rows, int origin, const Schedules& schedules) {
     Rig rig(device(), rows, origin);
     const ops::SelectBlocks op = build(rig, shape);
     const reference::Scored want = reference::compute(rig.memory, op, rows, origin);
     constexpr int kBlock = ops::kIndexerBlock;
     const std::vector<int> added = places(rig.memory, op.pages, origin / kBlock, (origin + rows) / kBlock, kBlock);
-    expect_each(describe(shape), rig, {op}, sequences(rows), [&](const Outputs& outputs) {
-      const auto stored = rig.memory.read(op.block_keys, op.pages.positions() / kBlock * want.block_keys.width);
+    expect_each(describe(shape), rig, {op}, schedules, [&](const Outputs& outputs) {
+      const CacheCopy stored(rig.memory, {.codes = reinterpret_cast<std::byte*>(op.block_keys)},
+                             op.pages.positions() / kBlock * want.block_keys.width);
       Verdict verdict = compare_cache("block_keys", stored, want.block_keys, 1, added);
       for (int row = 0; row < rows && !verdict; ++row) {
         const size_t keep = op.keep;
@@ -83,6 +86,11 @@ TEST_P(SelectBlocks, Deep) {
   check({.keep = 512}, 70, 2012);  // the blocks come to outnumber `keep`
   check({.keep = 512, .paging = Paging::shuffled}, 70, 6004);
   check({.keep = 16}, 37, 33'000);
+}
+
+TEST_P(SelectBlocks, EndOfALongContext) {
+  constexpr int kRows = 8;
+  check({.keep = 512, .paging = Paging::shuffled}, kRows, kLongContext - kRows, {one_pass(kRows)});
 }
 
 TEST_P(SelectBlocks, ShuffledPages) {

@@ -24,6 +24,11 @@ inline constexpr double kRecurrence = 5e-5;
 /// moves it by 0.004.
 inline constexpr double kHalfCache = 5e-4;
 
+/// Quantised caches of normal values. The largest of a group is about 2.4, so a step of 2.4 / 128 or 2.4 / 8 gives
+/// step / sqrt(12) = 0.0054 or 0.087.
+inline constexpr double kEightBitCache = 0.0062;
+inline constexpr double kFourBitCache = 0.1;
+
 /// Queries and softmax weights that may be rounded to halves, for scores whose deviation is 1. It grows with that.
 inline constexpr double kAttention = 1e-3;
 

@@ -10,12 +10,40 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 
 #include "cpu/simd/floats-inl.h"
+#include "quant/half.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::simd::HWY_NAMESPACE {
+
+/// The `size` values at `offset` in a quantised cache.
+inline void widen_codes(const ops::Cache& cache, size_t offset, int size, float* out) {
+  const std::uint8_t* codes = cache.codes_at(offset);
+  std::uint64_t unpacked[kMaxHeadSize / 8];
+  if (cache.format == quant::Format::q4_0) {
+    constexpr std::uint64_t kLowNibbles = 0x0f0f0f0f0f0f0f0f;
+    for (int i = 0; i < size / 8; i += 2, codes += sizeof kLowNibbles) {
+      std::uint64_t piece = 0;
+      std::memcpy(&piece, codes, sizeof piece);
+      unpacked[i] = piece & kLowNibbles;
+      unpacked[i + 1] = piece >> 4 & kLowNibbles;
+    }
+    codes = reinterpret_cast<const std::uint8_t*>(unpacked);
+  }
+  const hn::Rebind<std::uint8_t, FloatTag> bytes;
+  const auto zero = hn::Set(kInts, cache.zero());
+  const ops::Half* scales = cache.scales + offset / ops::kCacheGroup;
+  for (int group = 0; group < size; group += ops::kCacheGroup) {
+    const Floats scale = splat(quant::half_to_float(*scales++));
+    for (int i = group; i < group + ops::kCacheGroup; i += kLanes) {
+      const auto steps = hn::Sub(hn::PromoteTo(kInts, hn::LoadU(bytes, codes + i)), zero);
+      store(hn::Mul(hn::ConvertTo(kFloats, steps), scale), out + i);
+    }
+  }
+}
 
 /// A running softmax for up to kLanes queries of a tile.
 class Attender {
@@ -81,13 +109,25 @@ class Attender {
   }
 
   /// Widens some of the chunk's entries of a cache.
-  HWY_INLINE void fetch(const ops::Half* cache, int first, int count) {
+  HWY_INLINE void fetch(const ops::Cache& cache, int first, int count) {
+    if (cache.format == quant::Format::f16) return fetch_floats<hwy::float16_t>(cache.words_at(0), first, count);
+    if (cache.format == quant::Format::bf16) return fetch_floats<hwy::bfloat16_t>(cache.words_at(0), first, count);
+    for (int entry = 0; entry < count; ++entry) {
+      const size_t ahead = next_offsets_[first + entry];
+      for (int i = 0; i < tile_.head_size; i += 64) __builtin_prefetch(cache.codes_at(ahead + i), 0, 2);
+      __builtin_prefetch(cache.scales + ahead / ops::kCacheGroup, 0, 2);
+      widen_codes(cache, offsets_[first + entry], tile_.head_size, fetched_[entry]);
+    }
+  }
+
+  template <class Narrow>
+  HWY_INLINE void fetch_floats(const ops::Half* cache, int first, int count) {
     const int size = tile_.head_size;
     for (int entry = 0; entry < count; ++entry) {
       const ops::Half* row = cache + offsets_[first + entry];
       const ops::Half* ahead = cache + next_offsets_[first + entry];
       for (int i = 0; i < size; i += 32) __builtin_prefetch(ahead + i, 0, 2);
-      for (int i = 0; i < size; i += kLanes) store(widen<hwy::float16_t>(kFloats, row + i), fetched_[entry] + i);
+      for (int i = 0; i < size; i += kLanes) store(widen<Narrow>(kFloats, row + i), fetched_[entry] + i);
     }
   }
 

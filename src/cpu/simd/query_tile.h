@@ -44,8 +44,9 @@ inline constexpr int kMaxHeadSize = 512;
 
 /// Queries that share a sequence and a KV head. From query to query `begin` and `end` do not fall, and leave no gap.
 struct QueryTile {
-  const ops::Half* keys = nullptr;  // [pages.positions()][head_size]
-  const ops::Half* values = nullptr;
+  ops::Cache keys;
+  ops::Cache values;
+  size_t head_offset = 0;  // of the KV head in both
   int head_size = 0;
   ops::Pages pages;
   int sequence = 0;
@@ -55,7 +56,7 @@ struct QueryTile {
 
   /// Where an entry lies in `keys` and in `values`.
   [[nodiscard]] size_t offset(int entry) const {
-    return static_cast<size_t>(pages.place(sequence, visible.position(entry))) * head_size;
+    return head_offset + static_cast<size_t>(pages.place(sequence, visible.position(entry))) * head_size;
   }
 };
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <vector>
 
+#include "cpu/stages/cache_heads.h"
 #include "cpu/stages/operands.h"
 
 namespace headway::cpu {
@@ -64,8 +65,8 @@ class AttentionPass {
     return row_of(op_.queries, op_.gated ? 2 * head : head, op_.head_size);
   }
 
-  [[nodiscard]] ops::Half* cache_row(ops::Half* cache, int kv_head, int place) const {
-    return row_of(cache, static_cast<size_t>(kv_head) * op_.pages.positions() + place, op_.head_size);
+  [[nodiscard]] size_t cache_offset(int kv_head, int place) const {
+    return (static_cast<size_t>(kv_head) * op_.pages.positions() + place) * op_.head_size;
   }
 
   [[nodiscard]] simd::Visible visible(int row) const {
@@ -86,6 +87,7 @@ class AttentionPass {
       float* query = row_of(queries_, head, size);
       rotation.apply(op_.query_norm, raw_query(head), size, query);
       simd::kernels().scale(query, op_.scale, size, query);
+      change_axes(op_.key_cache, std::span(query, size));
     }
     if (op_.keys != nullptr) add_to_caches(row, rotation, own.take<float>(size));
   }
@@ -97,14 +99,15 @@ class AttentionPass {
     for (int kv_head = 0; kv_head < op_.kv_heads; ++kv_head) {
       const int input = row * op_.kv_heads + kv_head;
       rotation.apply(op_.key_norm, row_of(op_.keys, input, size), size, room);
-      kernels.to_halves(room, size, cache_row(op_.key_cache, kv_head, place));
+      store_head(op_.key_cache, cache_offset(kv_head, place), std::span(room, size));
       const float* value = row_of(op_.values, input, size);
       if (op_.norm_values) {
         const float mean = kernels.dot(value, value, size) / static_cast<float>(size);
         kernels.scale(value, 1 / std::sqrt(mean + op_.key_norm.epsilon), size, room);
-        value = room;
+      } else {
+        std::copy_n(value, size, room);
       }
-      kernels.to_halves(value, size, cache_row(op_.value_cache, kv_head, place));
+      store_head(op_.value_cache, cache_offset(kv_head, place), std::span(room, size));
     }
   }
 
@@ -126,13 +129,9 @@ class AttentionPass {
 
   void attend(const Task& task) const {
     const int first_row = task.first_query / sharing_;
-    simd::QueryTile tile{cache_row(op_.key_cache, task.kv_head, 0),
-                         cache_row(op_.value_cache, task.kv_head, 0),
-                         op_.head_size,
-                         op_.pages,
-                         context_.batch.part_of(first_row).sequence,
-                         visible(first_row),
-                         task.queries};
+    simd::QueryTile tile{op_.key_cache,      op_.value_cache, cache_offset(task.kv_head, 0),
+                         op_.head_size,      op_.pages,       context_.batch.part_of(first_row).sequence,
+                         visible(first_row), task.queries};
     for (int lane = 0; lane < task.queries; ++lane) {
       const int row = (task.first_query + lane) / sharing_;
       const int head = row * op_.heads + task.kv_head * sharing_ + (task.first_query + lane) % sharing_;
@@ -159,6 +158,7 @@ class AttentionPass {
       kernels.add_scaled(row_of(sums_, static_cast<size_t>(head) * max_splits_ + split, size), fade, size, out);
     }
     kernels.scale(out, 1 / mass, size, out);
+    change_axes(op_.value_cache, std::span(out, size));
     if (op_.gated) kernels.gate(out, raw_query(head) + size, ops::Activation::sigmoid, size, out);
   }
 

@@ -27,20 +27,26 @@ void take_partials(Launcher& launcher, Work& work, size_t count) {
   work.partial_weights = launcher.scratch<Weight>(count);
 }
 
+bool is_f16(const Work& work) {
+  return work.op.key_cache.format == quant::Format::f16 && work.op.value_cache.format == quant::Format::f16;
+}
+
 template <int Size>
 void queue_prepare(const Launcher& launcher, const Work& work) {
-  queue(launcher, prepare<Size>, {dim3(work.rows, work.op.kv_heads), dim3(prepare_threads(work.group))}, work);
+  const size_t shared_bytes = is_f16(work) ? 0 : (work.group + 1) * Size * sizeof(float);
+  queue(launcher, is_f16(work) ? prepare<Size, false> : prepare<Size, true>,
+        {dim3(work.rows, work.op.kv_heads), dim3(prepare_threads(work.group)), shared_bytes}, work);
 }
 
 template <int Size>
 void queue_by_row(const Launcher& launcher, const Work& work) {
-  queue(launcher, attend_by_row<Size>,
+  queue(launcher, is_f16(work) ? attend_by_row<Size, false> : attend_by_row<Size, true>,
         {dim3(work.rows, work.op.kv_heads, work.max_splits), kRowThreads, sizeof(RowTiles<Size>)}, work);
 }
 
 template <int Size>
 void queue_by_chunk(const Launcher& launcher, const Work& work) {
-  queue(launcher, attend_by_chunk<Size>,
+  queue(launcher, is_f16(work) ? attend_by_chunk<Size, false> : attend_by_chunk<Size, true>,
         {dim3(work.op.kv_heads, chunk_blocks<Size>(work), work.max_splits), kChunkThreads, sizeof(ChunkTiles<Size>)},
         work);
 }
@@ -104,6 +110,7 @@ void launch_sized(Launcher& launcher, const ops::Batch& batch, const ops::Attent
                   .group = op.heads / op.kv_heads,
                   .reach = op.window > 0 ? op.window : INT_MAX,
                   .binary_scale = op.scale * std::numbers::log2e_v<float>,
+                  .gates_sums = op.gated && !op.value_cache.is_quantised(),
                   .queries = launcher.scratch<ops::Half>(static_cast<size_t>(batch.rows) * op.heads * Size),
                   .shortest_split = prefill ? kShortestChunkSplit : kSplitUnit,
                   .rows_split_alike = prefill};
@@ -113,6 +120,9 @@ void launch_sized(Launcher& launcher, const ops::Batch& batch, const ops::Attent
     prefill_dense<Size>(launcher, work);
   } else {
     prefill_sparse<Size>(launcher, work);
+  }
+  if (op.value_cache.is_quantised()) {
+    queue(launcher, finish<Size>, {dim3(ceil_div(batch.rows * op.heads, kFinishWarps)), kFinishWarps * kWarp}, work);
   }
 }
 

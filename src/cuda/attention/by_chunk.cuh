@@ -3,6 +3,7 @@
 // Attention for prefill, where the queries of neighbouring rows share each tile of keys. A warp has one slice of 16
 // queries.
 
+#include "cuda/attention/cache_reads.cuh"
 #include "cuda/attention/tiles.cuh"
 
 namespace headway::cuda::attention {
@@ -38,7 +39,7 @@ __device__ __forceinline__ void join_slices(Scores<Keys>& scores, int warp) {
 }
 
 /// A block for each KV head, kChunkQueries of its queries, and split.
-template <int Size>
+template <int Size, bool AnyFormat>
 __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work) {
   extern __shared__ uint4 shared[];
   auto& tiles = *reinterpret_cast<ChunkTiles<Size>*>(shared);
@@ -70,13 +71,16 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
   const Queries<Size> queries(tiles.queries + warp_query, slice);
   __syncthreads();
 
+  using Share = TeamShare<kKeys, kChunkThreads, Size>;
   const auto request = [&](int tile) {
     if (tile >= end) return;
     auto& stage = tiles.stages[tile / kKeys % 2];
     const size_t offset = work.cache_offset<Size>(kv_head, first_row.sequence, tile);
     const Present present = Present{earliest_seen, end}.counted_from(tile);
-    copy_tile<kKeys, kChunkThreads>(stage.keys, work.op.key_cache + offset, present);
-    copy_tile<kKeys, kChunkThreads>(stage.values, work.op.value_cache + offset, present);
+    const size_t source = offset + Share::source(present);
+    const Present own = present.counted_from(Share::first());
+    request_heads<Share::kRows, AnyFormat>(stage.keys + Share::first(), work.op.key_cache, source, own);
+    request_heads<Share::kRows, AnyFormat>(stage.values + Share::first(), work.op.value_cache, source, own);
     commit_copies();
   };
 
@@ -89,6 +93,11 @@ __global__ void __launch_bounds__(kChunkThreads) attend_by_chunk(const Work work
   request(begin);
   for (int tile = begin; tile < end; tile += kKeys) {
     wait_for_copies<0>();
+    if constexpr (AnyFormat) {
+      auto& arrived = tiles.stages[tile / kKeys % 2];
+      widen_heads<Share::kRows>(arrived.keys + Share::first(), work.op.key_cache);
+      widen_heads<Share::kRows>(arrived.values + Share::first(), work.op.value_cache);
+    }
     __syncthreads();
     request(tile + kKeys);
     if (tile > latest || earliest - (tile + kKeys - 1) >= work.reach) continue;

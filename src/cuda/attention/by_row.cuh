@@ -3,6 +3,7 @@
 // Attention with a block for each row, KV head and split: for decode, and for sparse rows that share few keys.
 // Each warp scores 16 of a tile's keys over one slice, then sums a quarter of the columns of its values.
 
+#include "cuda/attention/cache_reads.cuh"
 #include "cuda/attention/tiles.cuh"
 
 namespace headway::cuda::attention {
@@ -41,8 +42,9 @@ struct KeyRun {
   Present present;
 };
 
-/// Follows `prepare`, so the lists of blocks and the keys of earlier steps may be read ahead of the wait.
-template <int Size>
+/// Follows `prepare`, so the lists of blocks and the keys of earlier steps may be read ahead of the wait. Scales
+/// may not: they would leave in L1 a line that `prepare` has yet to add to.
+template <int Size, bool AnyFormat>
 __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) attend_by_row(const Work work) {
   extern __shared__ uint4 shared[];
   auto& tiles = *reinterpret_cast<RowTiles<Size>*>(shared);
@@ -68,8 +70,8 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
     const int position = key < end ? visible.position(key) : 0;
     return KeyRun{position, work.cache_offset<Size>(kv_head, row.sequence, position), seen.counted_from(key)};
   };
-  const auto request = [&](TileRow<Size>* tile, const ops::Half* cache, KeyRun run) {
-    copy_heads<ops::kIndexerBlock>(tile + run_start, cache + run.offset, run.present);
+  const auto request = [&](TileRow<Size>* tile, const ops::Cache& cache, KeyRun run) {
+    request_heads<ops::kIndexerBlock, AnyFormat>(tile + run_start, cache, run.offset, run.present);
     commit_copies();
   };
   const KeyRun first_run = locate(begin);
@@ -78,7 +80,8 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
     request(tiles.values, work.op.value_cache, first_run);
   };
 
-  const bool cached = first_run.position + ops::kIndexerBlock <= row.first_position || work.op.keys == nullptr;
+  const bool cached =
+      !AnyFormat && (first_run.position + ops::kIndexerBlock <= row.first_position || work.op.keys == nullptr);
   if (cached) request_first();
   const auto destination = [&](int half) {
     const int head = static_cast<int>(threadIdx.x % kWarp / 4) + 8 * half;
@@ -101,10 +104,12 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
     const bool more = tile + kKeys < end;
     const KeyRun next = locate(tile + kKeys);
     wait_for_copies<1>();
+    if constexpr (AnyFormat) widen_heads<ops::kIndexerBlock>(tiles.keys + run_start, work.op.key_cache);
     __syncthreads();
     auto own = queries.template score<kRowWarpKeys>(tiles.keys + first_key);
     own.hide([&](int /*half*/, int key) { return !seen.has(tile + first_key + key); });
     wait_for_copies<0>();
+    if constexpr (AnyFormat) widen_heads<ops::kIndexerBlock>(tiles.values + run_start, work.op.value_cache);
     const Scores<kKeys> scores = tiles.share(own, slice, first_key);  // its barrier also swaps keys for values
     if (more) request(tiles.keys, work.op.key_cache, next);
     sum.add(scores, work.binary_scale, tiles.values);

@@ -1,9 +1,11 @@
 #pragma once
 
-// The last kernel of Attention: it joins the splits of each query in a fixed order, and applies the gate.
+// The last kernels of Attention. One joins the splits of each query in a fixed order, and applies the gate. For
+// quantised values another follows, since the gate works in the model's own axes.
 
 #include <cfloat>
 
+#include "cuda/attention/warp_head.cuh"
 #include "cuda/attention/work.cuh"
 #include "cuda/math.cuh"
 
@@ -50,7 +52,7 @@ __device__ __forceinline__ void combine_query(const Work& work, size_t slot, int
     bests[i] = split < count ? weights[split].best : -FLT_MAX;
   }
   const unsigned column = first_column + threadIdx.x % kCombineColumns;
-  const float gate = work.op.gated ? work.gate(slot)[column] : INFINITY;
+  const float gate = work.gates_sums ? work.gate(slot)[column] : INFINITY;
   const Weight joined = join_weights(weights, count);
 
   float4 sum = {};
@@ -83,6 +85,20 @@ __global__ void __launch_bounds__(kCombineThreads) combine(const Work work) {
     slot += static_cast<int>(gridDim.y);
     if (!work.rows_split_alike && slot < slots) count = splits_of(slot);
   }
+}
+
+inline constexpr int kFinishWarps = 4;
+
+/// A warp for each query takes its output back from the axes of the values' cache, and applies the gate.
+template <int Size>
+__global__ void __launch_bounds__(kFinishWarps* kWarp) finish(const Work work) {
+  const size_t slot = blockIdx.x * kFinishWarps + threadIdx.x / kWarp;
+  wait_for_inputs();
+  if (slot >= static_cast<size_t>(work.rows) * work.op.heads) return;
+  float* out = work.op.out + slot * Size;
+  WarpHead<Size> head(out);
+  head.change_axes(work.op.value_cache);
+  head.store_gated(work.op.gated ? work.gate(slot) : nullptr, out);
 }
 
 }  // namespace headway::cuda::attention

@@ -3,6 +3,7 @@
 // The first kernel of Attention: it norms and rotates queries and keys, and adds the keys and values to the cache.
 
 #include "cuda/attention/rotor.cuh"
+#include "cuda/attention/warp_head.cuh"
 #include "cuda/attention/work.cuh"
 #include "cuda/tensor_core.cuh"
 
@@ -40,8 +41,18 @@ __device__ __forceinline__ void store_value(const ops::Attention& op, const floa
   }
 }
 
-/// A block for each row and KV head, with a warp for each query, then one for the key and one for the value.
+/// The same for a cache of any format.
 template <int Size>
+__device__ __forceinline__ void store_any_value(const ops::Attention& op, const float* from, size_t offset) {
+  WarpHead<Size> head(from);
+  if (op.norm_values) head.normalize(op.key_norm.epsilon);
+  head.change_axes(op.value_cache);
+  head.store(op.value_cache, offset);
+}
+
+/// A block for each row and KV head, with a warp for each query, then one for the key and one for the value. With
+/// `AnyFormat`, each of the first two kinds has shared memory for a head of floats.
+template <int Size, bool AnyFormat>
 __global__ void __launch_bounds__(prepare_threads(ops::kMaxHeadsPerKvHead)) prepare(const Work work) {
   const ops::Attention& op = work.op;
   const Row row = work.row(static_cast<int>(blockIdx.x));
@@ -52,7 +63,13 @@ __global__ void __launch_bounds__(prepare_threads(ops::kMaxHeadsPerKvHead)) prep
   const bool is_key = task == work.group;
   if (task > work.group) {
     wait_for_inputs();
-    if (op.values != nullptr) store_value<Size>(op, op.values + input, op.value_cache + cached);
+    if (op.values != nullptr) {
+      if constexpr (AnyFormat) {
+        store_any_value<Size>(op, op.values + input, cached);
+      } else {
+        store_value<Size>(op, op.values + input, op.value_cache.words_at(cached));
+      }
+    }
     if (work.masks != nullptr && kv_head == 0 && row.position < kMaskedReach) write_mask(work, row);
     return;
   }
@@ -60,9 +77,21 @@ __global__ void __launch_bounds__(prepare_threads(ops::kMaxHeadsPerKvHead)) prep
 
   const Rotor<Size> rotor(is_key ? ops::Norm(op.key_norm) : ops::Norm(op.query_norm), op.rope, row.position);
   const float* from = is_key ? op.keys + input : work.raw_query(work.slot(kv_head, row.index, task));
-  ops::Half* to = is_key ? op.key_cache + cached : work.prepared_query(kv_head, row.index * work.group + task);
-  wait_for_inputs();
-  rotor.store(rotor.load(from), to);
+  ops::Half* query = work.prepared_query(kv_head, row.index * work.group + task);
+  if constexpr (AnyFormat) {
+    extern __shared__ uint4 shared[];
+    float* turned = reinterpret_cast<float*>(shared) + task * Size;
+    wait_for_inputs();
+    rotor.store(rotor.load(from), turned);
+    __syncwarp();
+    WarpHead<Size> head(turned);
+    head.change_axes(op.key_cache);
+    is_key ? head.store(op.key_cache, cached) : head.store(query);
+  } else {
+    ops::Half* to = is_key ? op.key_cache.words_at(cached) : query;
+    wait_for_inputs();
+    rotor.store(rotor.load(from), to);
+  }
 }
 
 }  // namespace headway::cuda::attention

@@ -69,18 +69,24 @@ class Rotor {
   }
 
   /// out = rope(norm(head))
-  __device__ __forceinline__ void store(const Head& head, ops::Half* out) const {
+  template <class T>
+  __device__ __forceinline__ void store(const Head& head, T* out) const {
     const float scale = norm_.weight != nullptr ? inverse_rms(sum_squares(head.pairs), Size, norm_.epsilon) : 1.0F;
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       const float u = head.pairs[i].x * scale * weights_.pairs[i].x;
       const float v = head.pairs[i].y * scale * weights_.pairs[i].y;
-      out[places_[i].x] = __half_as_ushort(__float2half_rn(fmaf(u, turns_[i].cosine, -v * turns_[i].sine)));
-      out[places_[i].y] = __half_as_ushort(__float2half_rn(fmaf(v, turns_[i].cosine, u * turns_[i].sine)));
+      put(fmaf(u, turns_[i].cosine, -v * turns_[i].sine), out[places_[i].x]);
+      put(fmaf(v, turns_[i].cosine, u * turns_[i].sine), out[places_[i].y]);
     }
   }
 
  private:
+  __device__ __forceinline__ static void put(float value, float& out) { out = value; }
+  __device__ __forceinline__ static void put(float value, ops::Half& out) {
+    out = __half_as_ushort(__float2half_rn(value));
+  }
+
   ops::Norm norm_;
   int2 places_[kPairs];
   Head weights_;

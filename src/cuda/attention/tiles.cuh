@@ -53,13 +53,23 @@ __device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* f
   }
 }
 
-/// A block of `Threads` starts to copy `Rows` heads, of which at least one is present.
+/// The heads that this thread helps to copy, when a block of `Threads` copies `Rows`.
+template <int Rows, int Threads, int Size>
+struct TeamShare {
+  static constexpr int kTeams = Threads / kCopyLanes<Size>;
+  static constexpr int kRows = Rows / kTeams;
+  static_assert(Rows % kTeams == 0);
+
+  __device__ __forceinline__ static int first() { return static_cast<int>(threadIdx.x / kCopyLanes<Size>) * kRows; }
+  /// Where they are read from, in values. At least one head of the tile is present.
+  __device__ __forceinline__ static int source(Present present) { return min(first(), present.end - 1) * Size; }
+};
+
+/// A block of `Threads` starts to copy `Rows` heads.
 template <int Rows, int Threads, int Size>
 __device__ __forceinline__ void copy_tile(TileRow<Size>* to, const ops::Half* from, Present present) {
-  constexpr int kTeams = Threads / kCopyLanes<Size>;
-  static_assert(Rows % kTeams == 0);
-  const int first = static_cast<int>(threadIdx.x / kCopyLanes<Size>) * (Rows / kTeams);
-  copy_heads<Rows / kTeams>(to + first, from + min(first, present.end - 1) * Size, present.counted_from(first));
+  using Share = TeamShare<Rows, Threads, Size>;
+  copy_heads<Share::kRows>(to + Share::first(), from + Share::source(present), present.counted_from(Share::first()));
 }
 
 /// Products of the queries with `Keys` keys, as a fragment of sums for each eight keys.
@@ -153,7 +163,7 @@ struct Destination {
   __device__ __forceinline__ static Destination of(const Work& work, size_t slot, int split, const Splits& splits) {
     const size_t partial = slot * work.max_splits + split;
     if (splits.count > 1) return {work.partial_sums + partial * work.op.head_size, work.partial_weights + partial};
-    return {.values = work.op.out + slot * work.op.head_size, .gate = work.op.gated ? work.gate(slot) : nullptr};
+    return {.values = work.op.out + slot * work.op.head_size, .gate = work.gates_sums ? work.gate(slot) : nullptr};
   }
 };
 

@@ -59,9 +59,10 @@ struct Work {
   const ops::Part* parts = nullptr;
   int rows = 0;
   int part_rows = 0;
-  int group = 0;           // query heads to a KV head
-  int reach = 0;           // the window, or more positions than any sequence has
-  float binary_scale = 0;  // turns a product of query and key into a power of two
+  int group = 0;            // query heads to a KV head
+  int reach = 0;            // the window, or more positions than any sequence has
+  float binary_scale = 0;   // turns a product of query and key into a power of two
+  bool gates_sums = false;  // not if the op has no gate, nor if `finish` applies it
 
   ops::Half* queries = nullptr;  // [kv_heads][rows × group][head_size], normed and rotated
 
@@ -108,7 +109,7 @@ struct Work {
   __device__ __forceinline__ const float* raw_query(size_t slot) const {
     return op.queries + slot * (op.gated ? 2 : 1) * op.head_size;
   }
-  __device__ __forceinline__ const float* gate(size_t slot) const { return raw_query(slot) + op.head_size; }
+  __device__ __forceinline__ const float* gate(size_t slot) const { return op.queries + (2 * slot + 1) * op.head_size; }
   __device__ __forceinline__ ops::Half* prepared_query(int kv_head, int query) const {
     return queries + (static_cast<size_t>(kv_head) * rows * group + query) * op.head_size;
   }

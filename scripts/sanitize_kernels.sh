@@ -16,7 +16,7 @@ check() {
 printf '%s\n' "prefill $(seq -s ' ' 300 340)" "decode 7" "decode 8 9 10" >"$folder/passes"
 for preset in tiny tiny-llama tiny-gemma4; do
   model=$("$build/headway" synth "$preset" --random -o "$folder/$preset")
-  for tool in memcheck racecheck synccheck; do check "$tool" "$preset" "$build/logits" "$model" cuda; done
+  for tool in memcheck racecheck synccheck; do check "$tool" "$preset" "$build/logits" "$model" cuda f16 f16; done
 done
 for tool in racecheck synccheck; do check "$tool" sampler "$build/ops_test" --gtest_filter='*SampleSequences*/cuda'; done
 for tool in memcheck racecheck synccheck; do

@@ -14,8 +14,8 @@ namespace {
 
 constexpr auto kBenchFlags = std::to_array<std::string_view>(
     {"--device", "--n-gpu-layers", "--ctx-size", "--ubatch-size", "--batch-size", "--threads", "--load-mode",
-     "--lazy-mode", "--kv-unified", "--vram-limit", "--moe-expert-cache-size", "--moe-expert-cache-mib",
-     "--moe-expert-cache-host-pinned-mb", "--moe-hybrid", "--moe-gpu-miss-fraction"});
+     "--lazy-mode", "--kv-unified", "--cache-type-k", "--cache-type-v", "--vram-limit", "--moe-expert-cache-size",
+     "--moe-expert-cache-mib", "--moe-expert-cache-host-pinned-mb", "--moe-hybrid", "--moe-gpu-miss-fraction"});
 
 /// The context, the ubatch and the sequences are always spelled out, so that they are the same in every run and the
 /// report has them.

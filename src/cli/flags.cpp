@@ -38,6 +38,11 @@ void set_lazy_mode(Settings& settings, Text text) {
       read_word<LazyMode>(text, {{"auto", LazyMode::automatic}, {"on", LazyMode::on}, {"off", LazyMode::off}});
 }
 
+quant::Format read_cache_format(Text text) {
+  using enum quant::Format;
+  return read_word<quant::Format>(text, {{"f16", f16}, {"bf16", bf16}, {"q8_0", q8_0}, {"q4_0", q4_0}});
+}
+
 void set_gpu_layers(Settings& settings, Text text) {
   settings.no_gpu_layers = !is_word(text, "all") && !is_word(text, "auto") && read_integer(text, -2) == 0;
   if (!settings.no_gpu_layers) settings.remarks.push_back({"--n-gpu-layers"});
@@ -179,6 +184,10 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.unified_cache = read_switch(t); }},
     {"-no-kvu,--no-kv-unified", "", "", "Give each request an equal share of the context",
      [](Settings& s, Text) { s.unified_cache = false; }},
+    {"-ctk,--cache-type-k", "CACHE_TYPE_K", "TYPE", "How keys are cached: f16, bf16, q8_0 or q4_0 (default: f16)",
+     [](Settings& s, Text t) { s.engine.cache_formats.keys = read_cache_format(t); }},
+    {"-ctv,--cache-type-v", "CACHE_TYPE_V", "TYPE", "The same for values",
+     [](Settings& s, Text t) { s.engine.cache_formats.values = read_cache_format(t); }},
     {"--vram-limit", "VRAM_LIMIT", "MIB", "The most to take of the card, the CUDA context included (default: all that is free)",
      [](Settings& s, Text t) { s.engine.vram_limit = read_mebibytes(t); }},
     {"--moe-expert-cache-size", "MOE_EXPERT_CACHE_SIZE", "N", "Experts of each layer to keep on the card (default: as many as fit)",

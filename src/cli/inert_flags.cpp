@@ -40,7 +40,6 @@ constexpr Lack kMargin{refused_on_gpu, "a margin of VRAM cannot be set; leave it
 constexpr Lack kSeveralCards{refused_on_gpu, "one card is used; leave it out, and choose the card with --device"};
 constexpr Lack kHostCache{refused_on_gpu, "the cache stays on the card; leave it out, and lower --ctx-size"};
 
-constexpr Lack kCacheType{refused, "the cache is f16 only, which takes more memory than a quantised one; use f16"};
 constexpr Lack kBudget{refused, "reasoning budgets are not supported; use --reasoning off or --reasoning-effort"};
 constexpr Lack kSampler{refused, "that sampler is not supported; leave it out"};
 constexpr Lack kGrammar{refused, "constrained output is not supported; leave it out"};
@@ -114,8 +113,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     lacking(kHostCache, "-kvo,--kv-offload", "KV_OFFLOAD", "", "on"),
     lacking(kHostCache, "-nkvo,--no-kv-offload", "NO_KV_OFFLOAD"),
 
-    lacking(kCacheType, "-ctk,--cache-type-k", "CACHE_TYPE_K", "TYPE", "f16"),
-    lacking(kCacheType, "-ctv,--cache-type-v", "CACHE_TYPE_V", "TYPE", "f16"),
     lacking(kBudget, "--reasoning-budget", "THINK_BUDGET", "N", "-1"),
     lacking(kSampler, "--mirostat", "", "N", "0"),
     lacking(kSampler, "--dynatemp-range", "", "X", "0"),

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/ascii.h"
 #include "base/log.h"
 #include "chat/translator.h"
 #include "cli/commands.h"
@@ -36,7 +37,9 @@ std::string_view name_of(models::LoadMode mode) {
 /// The engine and the translator log the settings that they decide.
 void log_settings(const Settings& settings) {
   if (!settings.serve_line.empty()) log::info("the same as: {}", settings.serve_line);
-  log::info("settings: ubatch {}, threads {}, load mode {}, API keys {}", settings.engine.ubatch,
+  const auto [keys, values] = settings.engine.cache_formats;
+  log::info("settings: ubatch {}, cache types {} and {}, threads {}, load mode {}, API keys {}", settings.engine.ubatch,
+            lower_case(quant::name(keys)), lower_case(quant::name(values)),
             settings.engine.threads.value_or(os::usable_cores()), name_of(settings.engine.load_mode),
             settings.server.api_keys.size());
   if (!settings.overruled.empty()) log::info("overruled: {}", fmt::join(settings.overruled, ", "));

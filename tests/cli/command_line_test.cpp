@@ -158,7 +158,7 @@ TEST(Serve, NamesWhatHasNoEffect) {
 
 TEST(Serve, LetsHarmlessValuesOfUnsupportedFlagsPass) {
   const Settings settings = serve(
-      "-ctk q8_0 -ctk F16 --dynatemp-range 0.0 --reasoning-budget -1 -cram 0 -sm layer -mg 0 --spec-type none "
+      "--mirostat 2 --mirostat 0 --dynatemp-range 0.0 --reasoning-budget -1 -cram 0 -sm layer -mg 0 --spec-type none "
       "--context-shift --no-context-shift",
       {{"LLAMA_ARG_EMBEDDINGS", "false"}, {"LLAMA_ARG_JINJA", "1"}});
   EXPECT_EQ(sources(settings, Verdict::idle).size(), 10);
@@ -181,7 +181,6 @@ TEST(Serve, RefusesWhatWouldChangeAnswersOrDropAProtection) {
                                  "--no-jinja",
                                  "--grammar a",
                                  "--json-schema {}",
-                                 "--cache-type-v q4_0",
                                  "--mmproj a",
                                  "--embeddings",
                                  "--rerank",
@@ -199,7 +198,22 @@ TEST(Serve, RefusesWhatWouldChangeAnswersOrDropAProtection) {
   expect_refusal("serve -m m --spec-type draft-mtp,draft-eagle3", "draft-eagle3 is not supported");
   expect_refusal("serve -m m", "LLAMA_ARG_SSL_CERT_FILE: TLS", {{"LLAMA_ARG_SSL_CERT_FILE", "a"}});
   expect_refusal("serve -m m", "LLAMA_ARG_JINJA: ", {{"LLAMA_ARG_JINJA", "off"}});
-  expect_refusal("serve -m m -ctk q8_0 -ctv q8_0", "--cache-type-k, --cache-type-v: the cache is f16 only");
+}
+
+TEST(Serve, TakesACacheTypeForKeysAndOneForValues) {
+  using enum quant::Format;
+  const auto types = [](const Settings& settings) {
+    return std::pair(settings.engine.cache_formats.keys, settings.engine.cache_formats.values);
+  };
+  EXPECT_EQ(types(serve("")), std::pair(f16, f16));
+  EXPECT_EQ(types(serve("-ctk q8_0 -ctv q4_0")), std::pair(q8_0, q4_0));
+  EXPECT_EQ(
+      types(serve("--cache-type-k f16", {{"LLAMA_ARG_CACHE_TYPE_K", "q4_0"}, {"LLAMA_ARG_CACHE_TYPE_V", "bf16"}})),
+      std::pair(f16, bf16));
+  for (const std::string type : {"f32", "q4_1", "q5_0", "q5_1", "iq4_nl"}) {
+    expect_refusal("serve -m m -ctv " + type, type);
+    expect_refusal("serve -m m -ctk " + type, "expected one of f16, bf16, q8_0, q4_0");
+  }
 }
 
 TEST(Serve, RefusesSomeFlagsOnlyOnAGpu) {
@@ -353,6 +367,12 @@ TEST(Bench, FixesTheContextAndTheUbatch) {
 TEST(Bench, GivesEachStreamASequenceAndItsContext) {
   EXPECT_EQ(bench_with("-p 10 -n 5 -np 3 -kvu").serve_flags,
             (Words{"--ctx-size=45", "--ubatch-size=512", "--parallel=3", "--kv-unified"}));
+}
+
+TEST(Bench, PassesOnTheCacheTypes) {
+  EXPECT_EQ(
+      bench_with("-p 10 -n 5 -ctk q8_0 -ctv q4_0").serve_flags,
+      (Words{"--ctx-size=15", "--ubatch-size=512", "--parallel=1", "--cache-type-k=q8_0", "--cache-type-v=q4_0"}));
 }
 
 TEST(Bench, KeepsTheVariablesOfServeFromItsServers) {

@@ -70,10 +70,12 @@ Options crowded(support::Backend backend, int sequences, int context = 200) {
 }
 
 /// Each client must have got what it gets alone with every speed-up off, or the start of that if it was cancelled.
-void expect_as_alone(const std::string& preset, support::Backend backend, int ubatch, std::deque<Client>& clients) {
+void expect_as_alone(const std::string& preset, support::Backend backend, int ubatch, std::deque<Client>& clients,
+                     ops::CacheFormats formats = {}) {
   Options options = options_for(backend);
   options.context = 1024;
   options.ubatch = ubatch;
+  options.cache_formats = formats;
   Engine engine(random_model(preset), options);
   for (Client& client : clients) {
     const Answer got = client.collector.wait();
@@ -199,6 +201,37 @@ TEST_P(Batching, AFullUnifiedCacheSendsARequestToRamAndBack) {
     EXPECT_GE(floor.counts().boundary_waits.shared_storage, 2);
     expect_as_alone(preset, backend(), ubatch, floor.clients);
   }
+}
+
+TEST_P(Batching, AQuantisedCacheGivesTheSameTokensWithEverySpeedUpAndAfterATripToRam) {
+  for (const char* preset : {"tiny", "tiny-gemma4"}) {
+    Options options = crowded(backend(), 2);
+    options.context = 3 * ops::kPagePositions;
+    options.unified_cache = true;
+    options.cache_formats = {quant::Format::q8_0, quant::Format::q4_0};
+    Floor floor(preset, options);
+    // Each fits in one page at first, and then needs a second.
+    const Client& older = floor.arrive(plain_request(235, 45, 1));
+    floor.run_until([&] { return older.tokens == 1; });
+    floor.arrive(plain_request(245, 30, 2));
+    floor.run_out();
+    EXPECT_GE(floor.counts().boundary_waits.shared_storage, 2) << preset;
+    expect_as_alone(preset, backend(), options.ubatch, floor.clients, options.cache_formats);
+  }
+}
+
+TEST_P(Batching, FourLongContextsAndTheLargestMicrobatchChangeNoToken) {
+  const int prompt = backend() == support::Backend::cpu ? 100 : kMaxUbatch + 100;
+  const auto bits = [&](int sequences, int context) {
+    Options options = crowded(backend(), sequences, context);
+    options.ubatch = backend() == support::Backend::cpu ? prompt : kMaxUbatch;
+    options.cache_formats = {quant::Format::q4_0, quant::Format::q4_0};
+    Engine engine(random_model("tiny"), options);
+    return ask(engine, plain_request(prompt, 4, 1)).bits;
+  };
+  const std::vector<std::uint32_t> roomy = bits(4, 262'144);
+  EXPECT_FALSE(roomy.empty());
+  EXPECT_EQ(roomy, bits(1, prompt + 4));
 }
 
 TEST_P(Batching, NeitherALongPromptNorAShortOneStarves) {

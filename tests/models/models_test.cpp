@@ -168,6 +168,23 @@ TEST(Refusals, NameTheTensor) {
   EXPECT_FAILS_WITH(model.logits(), "lacks the tensor token_embd.weight");
 }
 
+TEST(Caches, TakeAsManyBitsAsTheirFormatsDoInAFile) {
+  using enum quant::Format;
+  const auto bytes_per_page = [](ops::CacheFormats formats) {
+    const auto bytes = [&](int pages) {
+      const Limits limits{.context = pages * ops::kPagePositions, .rows = ops::kMaxStepRows, .cache_formats = formats};
+      return survey(engine::random_model("tiny-llama"), limits).model.lasting_bytes;
+    };
+    return bytes(1024) - bytes(1023) - ops::kPagePositions * sizeof(Token);
+  };
+  const size_t values = bytes_per_page({}) / 2 / sizeof(ops::Half);
+  ASSERT_GT(values, 0);
+  for (const ops::CacheFormats formats : {ops::CacheFormats{bf16, q8_0}, {q8_0, q4_0}, {q4_0, f16}}) {
+    EXPECT_EQ(bytes_per_page(formats),
+              quant::bytes_for(formats.keys, values) + quant::bytes_for(formats.values, values));
+  }
+}
+
 TEST(Refusals, NameTheArchitectureOrTheKey) {
   EditedModel model("tiny-llama");
   model.metadata.set("llama.rope.scaling.type", std::string("yarn"));

@@ -35,10 +35,10 @@ def passes(tokens, schedule):
         start += rows
 
 
-def logits(model, tokens, device="cpu", schedule="prefill"):
+def logits(model, tokens, device="cpu", schedule="prefill", keys="f16", values="f16"):
     """[positions][vocabulary]. Skips the test if the device is not there."""
     request = "\n".join(passes(tokens, schedule)).encode()
-    result = subprocess.run([PROGRAM, model, device], input=request, capture_output=True, timeout=600)
+    result = subprocess.run([PROGRAM, model, device, keys, values], input=request, capture_output=True, timeout=600)
     if result.returncode == NO_SUCH_DEVICE:
         pytest.skip(result.stderr.decode().strip())
     assert result.returncode == 0, result.stderr.decode()

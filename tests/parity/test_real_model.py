@@ -9,7 +9,13 @@ import pytest
 
 from scripts.convert.writer import convert
 from tests.parity import backends, oracle
-from tests.parity.tolerances import TRAINED_BLOCK_WEIGHTS, TRAINED_FLOAT_WEIGHTS, assert_close
+from tests.parity.tolerances import (
+    TRAINED_BLOCK_WEIGHTS,
+    TRAINED_CACHE_DIVERGENCE,
+    TRAINED_FLOAT_WEIGHTS,
+    assert_close,
+    mean_divergence,
+)
 
 TEXT = """The first train of the morning leaves the harbour before the shops are open. It follows the river for an
 hour, stops at every village, and reaches the city as the schools begin. The drivers know that a train which runs late
@@ -57,6 +63,15 @@ def test_cuda_matches_cpu(real_model, schedule):
 def test_decode_matches_prefill(real_model, device):
     decoded = backends.logits(*real_model, device, "decode")
     assert_close(decoded, backends.logits(*real_model, device, "prefill"), TRAINED_BLOCK_WEIGHTS)
+
+
+@pytest.mark.parametrize("device", backends.DEVICES)
+def test_other_cache_types_stay_near_f16(real_model, device):
+    expected = backends.logits(*real_model, device, "mixed")
+    for types, limit in TRAINED_CACHE_DIVERGENCE.items():
+        divergence = mean_divergence(backends.logits(*real_model, device, "mixed", *types), expected)
+        print(f"{types}: divergence {divergence:.4f}; limit {limit}")
+        assert 0 < divergence <= limit, types
 
 
 @pytest.mark.parametrize("device", backends.DEVICES)

@@ -11,6 +11,14 @@ BLOCK_WEIGHTS = 0.06
 TRAINED_FLOAT_WEIGHTS = 0.02
 TRAINED_BLOCK_WEIGHTS = 0.15
 
+# The mean divergence from an f16 cache, in nats, by the types of keys and values.
+TRAINED_CACHE_DIVERGENCE = {
+    ("bf16", "bf16"): 0.008,
+    ("q8_0", "q8_0"): 0.008,
+    ("q8_0", "q4_0"): 0.02,
+    ("q4_0", "q4_0"): 0.06,
+}
+
 
 def tolerance_for(format_name):
     return FLOAT_WEIGHTS if format_name in ("f32", "f16") else BLOCK_WEIGHTS
@@ -24,6 +32,12 @@ def position_errors(actual, expected):
     assert actual.shape == expected.shape
     expected = expected.astype(np.float64)
     return (actual - expected).std(axis=1) / expected.std(axis=1)
+
+
+def mean_divergence(actual, expected):
+    """Kullback and Leibler's, of the actual probabilities from the expected ones, over all positions."""
+    actual, expected = (x - np.logaddexp.reduce(x.astype(np.float64), axis=1)[:, None] for x in (actual, expected))
+    return (np.exp(expected) * (expected - actual)).sum(axis=1).mean()
 
 
 def assert_close(actual, expected, tolerance):

@@ -24,7 +24,6 @@ OLD_SPELLINGS = """-md MTP-shared.gguf --n-gpu-layers all --fit off --ctx-size 1
     --spec-type draft-mtp --spec-draft-n-max 2 --reasoning on --jinja"""
 
 MTP = {"--spec-draft-model", "--spec-type", "--spec-draft-n-max"}
-CACHE_TYPES = "--cache-type-k, --cache-type-v"
 
 
 def flags_after(words, log):
@@ -32,20 +31,12 @@ def flags_after(words, log):
 
 
 @pytest.mark.parametrize(
-    ("line", "refused", "ignored", "context"),
-    [
-        (FORK, None, MTP, 65536),
-        (FORK_ON_A_SMALL_CARD, CACHE_TYPES, MTP, 81920),
-        (UPSTREAM, CACHE_TYPES, set(), 200000),
-        (OLD_SPELLINGS, None, MTP, 150000),
-    ],
+    ("line", "ignored", "context"),
+    [(FORK, MTP, 65536), (FORK_ON_A_SMALL_CARD, MTP, 81920), (UPSTREAM, set(), 200000), (OLD_SPELLINGS, MTP, 150000)],
     ids=["fork", "small card", "upstream", "old spellings"],
 )
-def test_real_lines_trip_only_on_what_is_not_built(model, line, refused, ignored, context):
+def test_real_lines_start_and_name_what_is_not_built(model, line, ignored, context):
     arguments = ["-m", model, *line.split()]
-    if refused:
-        assert_fails(headway(*arguments, "-dev", "none", "--port", "0"), f"headway: {refused}: ")
-        arguments += ["-ctk", "f16", "-ctv", "f16"]
     with Server(*arguments, "-dev", "none") as server:
         assert server.complete(n_predict=2)["tokens_predicted"] == 2
         assert server.get("/slots").json[0]["n_ctx"] == context
@@ -55,8 +46,9 @@ def test_real_lines_trip_only_on_what_is_not_built(model, line, refused, ignored
 
 
 def test_the_log_gives_the_settings_in_effect(model):
-    with Server("serve", "-m", model, "-ub", "999", "-b", "64", "-t", "1", "--mlock", "--no-mmap") as server:
-        assert "settings: ubatch 64, threads 1, load mode none, API keys 0\n" in server.log
+    flags = ["-ub", "999", "-b", "64", "-ctv", "q4_0", "-t", "1", "--mlock", "--no-mmap"]
+    with Server("serve", "-m", model, *flags) as server:
+        assert "settings: ubatch 64, cache types f16 and q4_0, threads 1, load mode none, API keys 0\n" in server.log
         assert "overruled: --mlock by --no-mmap\n" in server.log
 
 

@@ -1,6 +1,6 @@
 // Runs a model and writes its logits at every position, for the parity tests.
 //
-//   logits MODEL cpu|cuda < passes > logits
+//   logits MODEL cpu|cuda KEY_TYPE VALUE_TYPE < passes > logits
 //
 // Each line of input is one pass: "prefill" or "decode", then its token ids. The output is floats,
 // [tokens][vocabulary].
@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cuda/device.h"
@@ -41,7 +42,14 @@ std::vector<Pass> read_passes(std::istream& input) {
   return passes;
 }
 
-engine::Options options_for(const std::vector<Pass>& passes, bool on_gpu) {
+quant::Format read_format(const std::string& name) {
+  for (const quant::Format format : quant::all_formats()) {
+    if (lower_case(quant::name(format)) == name) return format;
+  }
+  fail("not a cache type: {}", name);
+}
+
+engine::Options options_for(const std::vector<Pass>& passes, bool on_gpu, ops::CacheFormats formats) {
   using Kind = engine::DeviceChoice::Kind;
   int context = 0;
   int rows = ops::kMaxStepRows;
@@ -49,11 +57,16 @@ engine::Options options_for(const std::vector<Pass>& passes, bool on_gpu) {
     context += static_cast<int>(pass.tokens.size());
     rows = std::max(rows, static_cast<int>(pass.tokens.size()));
   }
-  return {.device = {.kind = on_gpu ? Kind::cuda : Kind::cpu}, .context = context, .ubatch = rows};
+  return {.device = {.kind = on_gpu ? Kind::cuda : Kind::cpu},
+          .context = context,
+          .ubatch = rows,
+          .cache_formats = formats};
 }
 
 int run(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 2 || (arguments[1] != "cpu" && arguments[1] != "cuda")) fail("usage: logits MODEL cpu|cuda");
+  if (arguments.size() != 4 || (arguments[1] != "cpu" && arguments[1] != "cuda")) {
+    fail("usage: logits MODEL cpu|cuda KEY_TYPE VALUE_TYPE");
+  }
   const bool on_gpu = arguments[1] == "cuda";
   if (const auto reason = on_gpu ? cuda::why_unavailable(0) : std::nullopt) {
     std::cerr << *reason << '\n';
@@ -63,7 +76,8 @@ int run(const std::vector<std::string>& arguments) {
 
   const std::vector<Pass> passes = read_passes(std::cin);
   const gguf::ModelFile file(arguments[0]);
-  const engine::LoadedModel model(file, options_for(passes, on_gpu));
+  const ops::CacheFormats formats{read_format(arguments[2]), read_format(arguments[3])};
+  const engine::LoadedModel model(file, options_for(passes, on_gpu, formats));
   std::vector<Token> text;
   for (const Pass& pass : passes) text.insert(text.end(), pass.tokens.begin(), pass.tokens.end());
   support::Evaluator evaluator(model, text);

@@ -26,7 +26,7 @@ int largest(int most, const Fits& fits) {
 }
 
 size_t needed(const Budget& budget, size_t held, int context) {
-  return held + budget.model_bytes(context) + kHeadroomBytes;
+  return budget.overhead_bytes + held + budget.model_bytes(context) + kHeadroomBytes;
 }
 
 void require_ram(const Budget& budget, size_t bytes, std::string_view what, std::string_view advice) {

@@ -36,7 +36,8 @@ struct CacheOffer {
 };
 
 struct Budget {
-  size_t free_bytes = 0;  // on the device
+  size_t free_bytes = 0;      // on the device, before it was opened
+  size_t overhead_bytes = 0;  // what opening it took
   size_t free_ram_bytes = 0;
   size_t weight_bytes = 0;  // that the device must hold if there is no cache
   size_t table_bytes = 0;   // that RAM must hold

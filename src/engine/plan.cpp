@@ -68,7 +68,8 @@ class Planner {
 
   [[nodiscard]] Budget budget() const {
     const models::WeightSizes all = sizes(whole());
-    Budget made{.free_bytes = machine_.free_bytes,
+    Budget made{.free_bytes = machine_.free_bytes + machine_.overhead_bytes,
+                .overhead_bytes = machine_.overhead_bytes,
                 .free_ram_bytes = machine_.free_ram_bytes,
                 .weight_bytes = all.on_device + (options_.load_mode == models::LoadMode::mlock ? all.mapped : 0),
                 .table_bytes = table_ ? table_->held_bytes() : 0,
@@ -80,9 +81,7 @@ class Planner {
                   const models::Model model = models::survey(file_, limits).model;
                   return model.lasting_bytes + pass_bytes(model, limits.rows);
                 }};
-    if (const auto limit = options_.vram_limit; limit && !machine_.on_host) {
-      made.free_bytes = std::min(made.free_bytes, *limit - std::min(*limit, machine_.overhead_bytes));
-    }
+    if (options_.vram_limit && !machine_.on_host) made.free_bytes = std::min(made.free_bytes, *options_.vram_limit);
     if (layers_.empty() || (machine_.on_host && !options_.caches_experts_on_cpu)) return made;
     made.cache = {.experts = layers_.front().count,
                   .expert_bytes = all.experts,

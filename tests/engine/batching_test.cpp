@@ -7,6 +7,7 @@
 #include <random>
 
 #include "engine/asking.h"
+#include "engine/memory_plan.h"
 #include "engine/scheduler.h"
 #include "engine/stand_ins.h"
 

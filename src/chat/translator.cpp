@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/log.h"
+#include "chat/marks.h"
 #include "chat/recommended_sampling.h"
 #include "chat/sampler_order.h"
 #include "chat/sampling_tokens.h"
@@ -73,6 +74,7 @@ Job Translator::translate(const Request& request, int context) const {
   Prompt prompt = prompt_for(request.input, context);
   std::vector<ops::Scored> biases = biases_of(choice, codec_);
   if (prompt.banned) biases.push_back({*prompt.banned, -INFINITY});
+  std::vector<int> marks = likely_forks(prompt.tokens, codec_);
   return {
       .request = {.prompt = std::move(prompt.tokens),
                   .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
@@ -80,7 +82,8 @@ Job Translator::translate(const Request& request, int context) const {
                   .reuse_prefix = request.reuse_prefix.value_or(reuse_prefix_),
                   .biases = std::move(biases),
                   .likeliest = request.likeliest,
-                  .host_chain = std::move(host_chain)},
+                  .host_chain = std::move(host_chain),
+                  .marks = std::move(marks)},
       .decoder = OutputDecoder(codec_, request.stops, std::move(prompt.answer)),
   };
 }

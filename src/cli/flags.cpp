@@ -60,6 +60,11 @@ void set_gpu_miss_fraction(Settings& settings, Text text) {
   settings.engine.cpu_miss_share = 1 - fraction;
 }
 
+void set_cache_ram(Settings& settings, Text text) {
+  const int mebibytes = read_integer(text, -1);
+  settings.engine.cache_ram_bytes = mebibytes < 0 ? SIZE_MAX : static_cast<size_t>(mebibytes) << 20;
+}
+
 void set_max_tokens(Settings& settings, Text text) {
   const int count = read_integer(text, -2);  // -2 is "until the context is full", and so is -1 here
   settings.chat.max_tokens = count < 0 ? std::nullopt : std::optional(count);
@@ -188,9 +193,11 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.engine.cache_formats.keys = read_cache_format(t); }},
     {"-ctv,--cache-type-v", "CACHE_TYPE_V", "TYPE", "The same for values",
      [](Settings& s, Text t) { s.engine.cache_formats.values = read_cache_format(t); }},
-    {"--vram-limit", "VRAM_LIMIT", "MIB", "The most to take of the card, the CUDA context included (default: all that is free)",
+    {"--vram-limit", "VRAM_LIMIT", "MIB",
+     "The most to take of the card, the CUDA context included (default: all that is free)",
      [](Settings& s, Text t) { s.engine.vram_limit = read_mebibytes(t); }},
-    {"--moe-expert-cache-size", "MOE_EXPERT_CACHE_SIZE", "N", "Experts of each layer to keep on the card (default: as many as fit)",
+    {"--moe-expert-cache-size", "MOE_EXPERT_CACHE_SIZE", "N",
+     "Experts of each layer to keep on the card (default: as many as fit)",
      [](Settings& s, Text t) { s.engine.expert_cache_per_layer = read_count(t); }},
     {"--moe-expert-cache-mib", "MOE_EXPERT_CACHE_MIB", "MIB", "The same as a size",
      [](Settings& s, Text t) { s.engine.expert_cache_bytes = read_mebibytes(t); }},
@@ -262,6 +269,13 @@ constexpr auto kFlags = std::to_array<Flag>({
      [](Settings& s, Text t) { s.chat.reuse_prefix = read_switch(t); }},
     {"--no-cache-prompt", "", "", "The opposite",
      [](Settings& s, Text) { s.chat.reuse_prefix = false; }},
+    {"-cram,--cache-ram", "CACHE_RAM", "MIB", "RAM for idle conversations and checkpoints, or -1 for any (default: 8192)",
+     set_cache_ram},
+    {"-ctxcp,--swa-checkpoints,--ctx-checkpoints", "CTX_CHECKPOINTS", "N", "Checkpoints of a request (default: 32)",
+     [](Settings& s, Text t) { s.engine.checkpoints = read_integer(t, 0); }},
+    {"-cms,--checkpoint-min-step", "CHECKPOINT_MIN_SPACING_NT", "N",
+     "Tokens between checkpoints within a long prompt (default: 8192)",
+     [](Settings& s, Text t) { s.engine.checkpoint_step = read_integer(t, 0); }},
     {"--chat-template-file", "CHAT_TEMPLATE_FILE", "FILE", "A Jinja template to use in place of the model's",
      [](Settings& s, Text t) { s.chat.template_file = t; }},
     {"--chat-template-kwargs", "CHAT_TEMPLATE_KWARGS", "JSON", "Variables for the chat template",

@@ -32,7 +32,6 @@ void check_speculation(Settings& /*settings*/, Text text) {
 
 // clang-format off
 constexpr Lack kSpeculation{missing, "speculative decoding is not supported, so no draft is loaded; only speed is lost"};
-constexpr Lack kSavedPrompts{missing, "only a slot's latest state is kept, so some prompts are computed again"};
 constexpr Lack kSleep{missing, "the model stays loaded"};
 constexpr Lack kSlotFiles{missing, "slots cannot be saved"};
 
@@ -100,9 +99,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     lacking(kSpeculation, "--spec-draft-n-max", "SPEC_DRAFT_N_MAX", "N", "0"),
     lacking(kSpeculation, "--spec-draft-n-min", "SPEC_DRAFT_N_MIN", "N", "0"),
     lacking(kSpeculation, "--spec-draft-p-min", "SPEC_DRAFT_P_MIN", "X", "0"),
-    lacking(kSavedPrompts, "-cram,--cache-ram", "CACHE_RAM", "N", "0"),
-    lacking(kSavedPrompts, "-ctxcp,--swa-checkpoints,--ctx-checkpoints", "CTX_CHECKPOINTS", "N", "0"),
-    lacking(kSavedPrompts, "-cms,--checkpoint-min-step", "CHECKPOINT_MIN_SPACING_NT", "N"),
     lacking(kSleep, "--sleep-idle-seconds", "", "N", "-1"),
     lacking(kSlotFiles, "--slot-save-path", "SLOT_SAVE_PATH", "DIR"),
 

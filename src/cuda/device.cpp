@@ -15,7 +15,7 @@
 namespace headway::cuda {
 namespace {
 
-constexpr size_t kUploadBytes = size_t{8} << 20;
+constexpr size_t kPassingBytes = size_t{8} << 20;
 
 void launch_stage(Launcher& launcher, const ops::Stage& stage) {
   const ops::Batch& batch = stage.batch;
@@ -71,20 +71,19 @@ class CudaDevice final : public ops::Device {
   ops::Buffer allocate_shared(size_t bytes) override { return allocate_pinned(bytes); }
   ops::Buffer pin(std::span<std::byte> memory) override { return pin_host_memory(memory); }
 
-  // Each calling thread copies through a pinned buffer of its own, since the runtime's one would make them take turns.
   void upload(void* to, std::span<const std::byte> from) override {
-    make_current();
-    ops::Buffer pinned = borrow_upload_buffer();
-    for (size_t at = 0; at < from.size(); at += kUploadBytes) {
-      const size_t bytes = std::min(kUploadBytes, from.size() - at);
-      std::memcpy(pinned.get(), from.data() + at, bytes);
-      copy(static_cast<std::byte*>(to) + at, pinned.get(), bytes);
-    }
-    const std::lock_guard lock(upload_mutex_);
-    upload_buffers_.push_back(std::move(pinned));
+    pass_through(from.size(), [&](std::byte* pinned, size_t at, size_t bytes) {
+      std::memcpy(pinned, from.data() + at, bytes);
+      copy(static_cast<std::byte*>(to) + at, pinned, bytes);
+    });
   }
 
-  void download(std::span<std::byte> to, const void* from) override { copy(to.data(), from, to.size()); }
+  void download(std::span<std::byte> to, const void* from) override {
+    pass_through(to.size(), [&](std::byte* pinned, size_t at, size_t bytes) {
+      copy(pinned, static_cast<const std::byte*>(from) + at, bytes);
+      std::memcpy(to.data() + at, pinned, bytes);
+    });
+  }
 
   void reserve(const ops::Program& program) override {
     const size_t bytes = working_bytes(program);
@@ -156,11 +155,21 @@ class CudaDevice final : public ops::Device {
     copy({{{to, {static_cast<const std::byte*>(from), bytes}}}});
   }
 
-  ops::Buffer borrow_upload_buffer() {
-    const std::lock_guard lock(upload_mutex_);
-    if (upload_buffers_.empty()) return allocate_pinned(kUploadBytes);
-    ops::Buffer buffer = std::move(upload_buffers_.back());
-    upload_buffers_.pop_back();
+  /// Each calling thread copies through a pinned buffer of its own, since the runtime's one would make them take turns.
+  template <class Move>
+  void pass_through(size_t total, const Move& move) {
+    make_current();
+    ops::Buffer pinned = borrow_passing_buffer();
+    for (size_t at = 0; at < total; at += kPassingBytes) move(pinned.get(), at, std::min(kPassingBytes, total - at));
+    const std::lock_guard lock(passing_mutex_);
+    passing_buffers_.push_back(std::move(pinned));
+  }
+
+  ops::Buffer borrow_passing_buffer() {
+    const std::lock_guard lock(passing_mutex_);
+    if (passing_buffers_.empty()) return allocate_pinned(kPassingBytes);
+    ops::Buffer buffer = std::move(passing_buffers_.back());
+    passing_buffers_.pop_back();
     return buffer;
   }
 
@@ -176,8 +185,8 @@ class CudaDevice final : public ops::Device {
   size_t overhead_bytes_ = std::min(card_memory().used, kLargestContextBytes);
   ops::Buffer scratch_;
   size_t scratch_bytes_ = 0;
-  std::mutex upload_mutex_;
-  std::vector<ops::Buffer> upload_buffers_;
+  std::mutex passing_mutex_;
+  std::vector<ops::Buffer> passing_buffers_;
 };
 
 }  // namespace

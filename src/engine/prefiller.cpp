@@ -24,15 +24,16 @@ Prefiller::Prefiller(const LoadedModel& loaded, int ubatch)
   for (int i = 0; i < 2; ++i) lanes_.emplace_back(device_, model_, loaded.limits().rows, sampler_bytes);
 }
 
-int Prefiller::chunk_rows(int left) const {
-  if (left > ubatch_) return ubatch_;
+int Prefiller::chunk_rows(const Stream& stream) const {
+  const int left = stream.stretch_left();
+  if (left > ubatch_ || left < stream.prompt_left()) return std::min(left, ubatch_);
   // Layers without state are needed for the last token alone, which then gets a pass of its own.
   return model_.stateful_layers < model_.layers && left > ops::kMaxStepRows ? left - 1 : left;
 }
 
 void Prefiller::read(std::shared_ptr<Stream> stream) {
   const Sequence& sequence = stream->sequence();
-  const int rows = chunk_rows(stream->prompt_left());
+  const int rows = chunk_rows(*stream);
   // For a few rows, streaming the weights is quicker than tiling them.
   const ops::Phase phase = rows <= ops::kMaxStepRows ? ops::Phase::decode : ops::Phase::prefill;
   Lane& lane = lanes_[current_ && current_->lane == &lanes_.front() ? 1 : 0];

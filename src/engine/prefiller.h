@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "engine/loaded_model.h"
 #include "engine/ple_rows.h"
@@ -45,8 +46,8 @@ class Prefiller {
   [[nodiscard]] bool is_long() const { return current_ && current_->batch.phase == ops::Phase::prefill; }
   /// Queues the rest of the current chunk, or just a few layers of it if it `yields` to decode steps.
   std::optional<Queued> queue(bool yields);
-  /// The device has ended the chunk that was queued.
-  void land() { current_.reset(); }
+  /// The device has ended the chunk that was queued. Returns its stream.
+  std::shared_ptr<Stream> land() { return std::exchange(current_, std::nullopt).value().stream; }
 
   /// Forgets both chunks, once the device is idle.
   void clear();
@@ -63,7 +64,7 @@ class Prefiller {
     int queued_layers = 0;
   };
 
-  [[nodiscard]] int chunk_rows(int left) const;
+  [[nodiscard]] int chunk_rows(const Stream& stream) const;
   void fill_lane(Chunk& chunk) const;
 
   ops::Device& device_;

@@ -21,6 +21,11 @@ struct Request {
   std::vector<ops::Scored> biases;      // those of one token add up; −∞ bans it
   std::optional<int> likeliest;         // asks for probabilities, with so many of the likeliest tokens
   std::optional<HostChain> host_chain;  // samplers that the device lacks; the request's steps then do not overlap
+
+  /// Where later prompts are likely to leave this one, in ascending order. If it may be reused and the model cannot be
+  /// cut back, a chunk ends there, unless one began less than kLeastMarkGap tokens before.
+  std::vector<int> marks;
+  static constexpr int kLeastMarkGap = 16;
 };
 
 /// A generated token. The rest is there if the request asks for it, and is by the softmax of the raw logits.

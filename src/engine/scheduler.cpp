@@ -21,7 +21,7 @@ Scheduler::Scheduler(const LoadedModel& loaded, const Options& options, JobQueue
     : loaded_(loaded),
       device_(loaded.device()),
       jobs_(jobs),
-      pool_(loaded),
+      pool_(loaded, options, [this] { drain(&BoundaryWaits::shared_storage); }),
       prefiller_(loaded, options.ubatch),
       stepper_(loaded, options, tally_) {}
 
@@ -58,8 +58,8 @@ void Scheduler::retire() {
 
 void Scheduler::admit() {
   while (Job* job = jobs_.take([&](const Request& request) { return pool_.can_take(request.prompt.size()); })) {
-    Sequence& sequence = pool_.take(job->request.prompt, job->request.reuse_prefix);
-    const auto stream = std::make_shared<Stream>(*job, sequence, loaded_.limits().context, loaded_.model().vocabulary);
+    Sequence& sequence = pool_.take(job->request);
+    const auto stream = std::make_shared<Stream>(*job, sequence, loaded_.limits().context, loaded_.model());
     streams_.push_back(stream);
     if (!job->request.host_chain) continue;
     if (pool_.host_logits(sequence) == nullptr) {
@@ -180,10 +180,15 @@ void Scheduler::receive() {
 
   const Flight flight = std::move(flights_.front());
   flights_.pop_front();
-  flight.is_step ? note_usage(flight) : prefiller_.land();
+  flight.is_step ? note_usage(flight) : land_chunk();
   for (int row = 0; row < std::ssize(flight.riders); ++row) {
     if (!flight.riders[row]->has_ended()) deliver(*flight.riders[row], mailbox, row);
   }
+}
+
+void Scheduler::land_chunk() {
+  const std::shared_ptr<Stream> stream = prefiller_.land();
+  if (stream->prompt_left() > 0) pool_.note_chunk(stream->sequence(), stream->is_at_mark());
 }
 
 void Scheduler::note_usage(const Flight& flight) {
@@ -222,6 +227,10 @@ void Scheduler::end(Stream& stream, Ending ending, std::string error) {
 
 void Scheduler::settle(std::uint64_t BoundaryWaits::* cause) {
   while (!flights_.empty()) receive();
+  drain(cause);
+}
+
+void Scheduler::drain(std::uint64_t BoundaryWaits::* cause) {
   device_.synchronize();
   tally_.update([&](StepCounts& counts) { ++(counts.boundary_waits.*cause); });
 }

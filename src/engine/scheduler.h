@@ -60,10 +60,13 @@ class Scheduler {
   void queue_slice(bool yields);
 
   void receive();
+  void land_chunk();
   void note_usage(const Flight& flight);
   void deliver(Stream& stream, const ops::Mailbox& mailbox, int row);
   void end(Stream& stream, Ending ending, std::string error = {});
   /// Lets the device run dry, for the reason that `cause` counts.
+  void drain(std::uint64_t BoundaryWaits::* cause);
+  /// The same, and delivers what it has done meanwhile.
   void settle(std::uint64_t BoundaryWaits::* cause);
 
   const LoadedModel& loaded_;

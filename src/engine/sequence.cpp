@@ -1,6 +1,7 @@
 #include "engine/sequence.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace headway::engine {
 
@@ -8,10 +9,15 @@ std::vector<Token> Sequence::with_lead(int first, int end) const {
   return {tokens_.begin() + std::max(0, first - models::kMaxNgram), tokens_.begin() + end};
 }
 
-int Sequence::reusable(const models::Model& model, std::span<const Token> prompt) const {
-  const std::span computed = tokens().first(length_);
-  const auto common = static_cast<int>(std::ranges::mismatch(computed, prompt).in1 - computed.begin());
-  return (model.recurrent && common < length_) || std::max(furthest_, length_) - common > model.rewind ? 0 : common;
+bool Sequence::can_return_to(const models::Model& model, int position) const {
+  if (position == 0 || position == length_) return true;
+  return !model.recurrent && position >= floor_ && std::max(furthest_, length_) - position <= model.rewind;
+}
+
+int Sequence::reusable(const models::Model& model, int common) const {
+  if (can_return_to(model, common)) return common;
+  const Checkpoint* checkpoint = last_within(checkpoints, common);
+  return checkpoint != nullptr ? checkpoint->position : 0;
 }
 
 void Sequence::restart(int kept, std::span<const Token> prompt) {
@@ -20,6 +26,15 @@ void Sequence::restart(int kept, std::span<const Token> prompt) {
   furthest_ = kept == 0 ? 0 : std::max(furthest_, length_);
   length_ = posted_tokens = kept;
   committed_ = std::min(committed_, kept);
+  floor_ = std::min(floor_, kept);
+  std::erase_if(checkpoints, [&](const Checkpoint& each) { return each.position > kept; });
+  saved_pages.resize(std::min<size_t>(saved_pages.size(), kept / ops::kPagePositions));
+}
+
+void Sequence::resume_at(std::vector<Checkpoint> earlier) {
+  checkpoints = std::move(earlier);
+  committed_ = checkpoints.back().committed;
+  furthest_ = floor_ = checkpoints.back().position;
 }
 
 ops::Part Sequence::advance(int rows, ops::Phase phase) {

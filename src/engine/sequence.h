@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/saved.h"
 #include "models/model.h"
 
 namespace headway::engine {
@@ -22,12 +23,21 @@ class Sequence {
   /// The tokens from `first` up to `end`, after the few that n-grams need before them.
   [[nodiscard]] std::vector<Token> with_lead(int first, int end) const;
 
-  /// How much of `prompt` need not be computed again.
-  [[nodiscard]] int reusable(const models::Model& model, std::span<const Token> prompt) const;
+  [[nodiscard]] int committed() const { return committed_; }
+  [[nodiscard]] int common_with(std::span<const Token> prompt) const {
+    return common_length(tokens().first(length_), prompt);
+  }
+  /// Whether the device still has what it takes to go on from this position.
+  [[nodiscard]] bool can_return_to(const models::Model& model, int position) const;
+  /// How many of its first `common` positions need not be computed again, if need be by way of a checkpoint.
+  [[nodiscard]] int reusable(const models::Model& model, int common) const;
+
   /// Whether cutting back to `kept` loses little. What was generated is often not sent again, so that does not count.
   [[nodiscard]] bool is_continued_by(int kept) const { return 2 * kept >= std::min(length_, prompt_length_); }
   /// Cuts the sequence back to `kept` positions, with which `prompt` begins.
   void restart(int kept, std::span<const Token> prompt);
+  /// Takes these as its checkpoints, and goes on from the last, whose rings are about to be restored.
+  void resume_at(std::vector<Checkpoint> earlier);
 
   /// Counts `rows` more positions as computed, which acknowledges those before them.
   ops::Part advance(int rows, ops::Phase phase);
@@ -36,6 +46,8 @@ class Sequence {
   void append(Token token) { tokens_.push_back(token); }
 
   std::vector<std::int32_t> pages;  // if they are shared
+  std::vector<Checkpoint> checkpoints;
+  std::vector<std::weak_ptr<const os::HugeMemory>> saved_pages;  // copies of its first pages, while anyone keeps them
 
   // How many of the tokens and the pages the device has, or will have when the queue reaches the next pass.
   int posted_tokens = 0;
@@ -48,6 +60,7 @@ class Sequence {
   int committed_ = 0;
   int prompt_length_ = 0;
   int furthest_ = 0;  // the greatest length that it has been cut back from
+  int floor_ = 0;     // the rings lack what positions before this one need
 };
 
 }  // namespace headway::engine

@@ -17,20 +17,35 @@ std::vector<ops::Scored> sum_by_token(std::span<const ops::Scored> biases) {
   return summed;
 }
 
+std::vector<int> marks_after(int reused, const Request& request) {
+  std::vector<int> marks;
+  for (const int mark : request.marks) {
+    const int before = marks.empty() ? reused : marks.back();
+    if (mark - before >= Request::kLeastMarkGap && mark < std::ssize(request.prompt)) marks.push_back(mark);
+  }
+  return marks;
+}
+
 }  // namespace
 
-Stream::Stream(Job& job, Sequence& sequence, int context, int vocabulary)
+Stream::Stream(Job& job, Sequence& sequence, int context, const models::Model& model)
     : job_(&job),
       sequence_(sequence),
       biases_(sum_by_token(job.request.biases)),
-      vocabulary_(vocabulary),
+      vocabulary_(model.vocabulary),
       limit_(std::min(job.request.max_tokens.value_or(context), context - static_cast<int>(job.request.prompt.size()))),
       outcome_{.reused_tokens = sequence.length()} {
+  if (job.request.reuse_prefix && !model.rings.empty()) marks_ = marks_after(sequence.length(), job.request);
   post_standing();
 }
 
 int Stream::prompt_left() const {
   return has_ended() ? 0 : std::max(0, static_cast<int>(job_->request.prompt.size()) - sequence_.length());
+}
+
+int Stream::stretch_left() const {
+  const auto next = std::ranges::upper_bound(marks_, sequence_.length());
+  return next == marks_.end() ? prompt_left() : *next - sequence_.length();
 }
 
 bool Stream::can_step() const {

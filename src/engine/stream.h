@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -26,12 +27,15 @@ struct Job {
 class Stream {
  public:
   /// `sequence` has been cut back to what the request reuses, and has room for `context` positions.
-  Stream(Job& job, Sequence& sequence, int context, int vocabulary);
+  Stream(Job& job, Sequence& sequence, int context, const models::Model& model);
 
   [[nodiscard]] Job& job() const { return *job_; }
   [[nodiscard]] Sequence& sequence() const { return sequence_; }
   [[nodiscard]] bool has_ended() const { return job_ == nullptr; }
   [[nodiscard]] int prompt_left() const;
+  /// The tokens up to the next mark, or else to the prompt's end.
+  [[nodiscard]] int stretch_left() const;
+  [[nodiscard]] bool is_at_mark() const { return std::ranges::binary_search(marks_, sequence_.length()); }
   [[nodiscard]] bool wants_tokens() const { return limit_ > 0; }
   /// Whether it is past its first token.
   [[nodiscard]] bool is_decoding() const { return !has_ended() && outcome_.generated_tokens > 0; }
@@ -66,6 +70,7 @@ class Stream {
   Job* job_;
   Sequence& sequence_;
   std::vector<ops::Scored> biases_;
+  std::vector<int> marks_;
   Clock::time_point start_ = Clock::now();
   int vocabulary_;
   int limit_;

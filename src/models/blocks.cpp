@@ -175,8 +175,8 @@ void delta_net(Builder& builder, const Ends& ends, ops::Activation output_gate) 
   op.decay = builder.bare_floats("ssm_a", {op.value_heads});
   op.alpha_bias = builder.bare_floats("ssm_dt.bias", {op.value_heads});
   op.history = builder.history(ops::kConvTaps - 1, op.channels());
-  op.state = builder.state(op.state_size());
-  op.log = builder.state(static_cast<size_t>(ops::kLogRows) * op.log_width());
+  op.state = builder.summary(op.state_size());
+  op.log = builder.log(op.log_width());
   op.out = builder.temporary(inner);
   builder.add(op);
 

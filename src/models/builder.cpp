@@ -103,13 +103,20 @@ ops::Norm Builder::head_norm(std::string_view name, int head_size) {
 ops::History Builder::history(int reach, int values) {
   model_.recurrent = true;
   ops::History made{.reach = reach, .width = values};
-  made.values = state(static_cast<size_t>(made.slots()) * values);
+  made.values = ring(values, made.slots(), reach);
   return made;
+}
+
+float* Builder::ring(int values, int slots, std::optional<int> reach) {
+  auto* place = state<float>(static_cast<size_t>(slots) * values);
+  model_.rings.push_back({reinterpret_cast<std::byte*>(place), values * sizeof(float), slots, reach});
+  return place;
 }
 
 ops::Pages Builder::pages(int window) {
   const int ring = ceil_div(window + limits_.rows + ops::kLogRows, ops::kPagePositions);
   if (window == 0 || ring * limits_.sequences >= model_.pages.count) return model_.pages;
+  window_ = window;
   model_.rewind = std::min(model_.rewind, ring * ops::kPagePositions - window - ops::kLogRows);
   return {nullptr, ring, ring * limits_.sequences};
 }
@@ -190,8 +197,14 @@ std::byte* Builder::take_lasting(size_t bytes) {
 
 std::byte* Builder::take_paged(const ops::Pages& pages, int heads, size_t page_bytes) {
   std::byte* place = take_lasting(page_bytes * pages.count * heads);
-  for (int head = 0; pages.table != nullptr && head < heads; ++head) {
-    model_.paged.push_back({place + page_bytes * pages.count * head, page_bytes});
+  for (int head = 0; head < heads; ++head) {
+    std::byte* first = place + page_bytes * pages.count * head;
+    if (pages.count == model_.pages.count) {
+      model_.paged.push_back({first, page_bytes});
+    } else {
+      model_.rings.push_back(
+          {first, page_bytes / ops::kPagePositions, pages.per_sequence * ops::kPagePositions, window_});
+    }
   }
   return place;
 }

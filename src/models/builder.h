@@ -85,13 +85,13 @@ class Builder {
   }
   /// `values` for each row of a pass, until its end.
   float* carried(int values);
-  /// `count` values for each sequence.
-  template <class T = float>
-  T* state(size_t count) {
-    return reinterpret_cast<T*>(take_lasting(count * limits_.sequences * sizeof(T)));
-  }
+  /// `values` that sum up each sequence.
+  float* summary(int values) { return ring(values, 1, 1); }
+  /// `values` for each of a sequence's positions that are not committed.
+  float* log(int values) { return ring(values, ops::kLogRows, std::nullopt); }
   ops::History history(int reach, int values);
-  /// The pages of a cache that holds a whole sequence or, with a `window`, what that and a pass need.
+  /// The pages of a cache that holds a whole sequence or, with a `window`, what that and a pass need. Its
+  /// arrays come next.
   ops::Pages pages(int window = 0);
   /// `heads` arrays of `page_values` for each page.
   ops::Half* paged_halves(const ops::Pages& pages, int heads, int page_values);
@@ -108,6 +108,12 @@ class Builder {
  private:
   TensorSource::Stored get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use);
   [[nodiscard]] std::string weight_name(std::string_view name) const;
+  /// `count` values for each sequence.
+  template <class T>
+  T* state(size_t count) {
+    return reinterpret_cast<T*>(take_lasting(count * limits_.sequences * sizeof(T)));
+  }
+  float* ring(int values, int slots, std::optional<int> reach);
   std::byte* take_temporary(size_t bytes);
   std::byte* take_lasting(size_t bytes);
   std::byte* take_paged(const ops::Pages& pages, int heads, size_t page_bytes);
@@ -121,6 +127,7 @@ class Builder {
   std::string prefix_;
   bool in_head_ = false;
   int cached_layers_ = 0;
+  int window_ = 0;  // of the pages that were asked for last
   size_t temporary_used_ = 0;
 };
 

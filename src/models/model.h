@@ -44,6 +44,14 @@ struct PagedArray {
   size_t page_bytes = 0;
 };
 
+/// Something that each sequence keeps of its latest positions. Position p lies in slot p mod `slots`.
+struct Ring {
+  std::byte* first = nullptr;  // [sequences][slots][slot_bytes]
+  size_t slot_bytes = 0;
+  int slots = 0;
+  std::optional<int> reach;  // the positions that later ones need; without it, those that are not committed
+};
+
 /// A forward pass, as ops that are bound to their weights and memory. The same ops serve any number of rows, prefill
 /// and decode, and both backends.
 struct Model {
@@ -63,6 +71,7 @@ struct Model {
   std::int32_t* page_table = nullptr;  // that of `pages`, if they are shared
   ops::Pages pages;
   std::vector<PagedArray> paged;  // all that lies in `pages`
+  std::vector<Ring> rings;        // all else that passes leave for later ones
 
   int layers = 0;
   int stateful_layers = 0;  // a pass whose logits are not wanted may end after these

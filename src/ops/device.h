@@ -34,7 +34,7 @@ struct Transfer {
 enum class Wait : std::uint8_t { raised, aborted, timed_out };
 
 /// A processor with its memory and one queue of work, which runs in order while the caller goes on.
-/// One thread drives it; only `upload`, `copy_aside`, `raise` and `await` may be called from others.
+/// One thread drives it; only `upload`, `download`, `copy_aside`, `raise` and `await` may be called from others.
 class Device {
  public:
   virtual ~Device() = default;
@@ -58,8 +58,6 @@ class Device {
   virtual Buffer allocate_shared(size_t bytes) = 0;
   /// Lets the device read host memory, at the address that this returns, for as long as the result lives.
   virtual Buffer pin(std::span<std::byte> memory) = 0;
-  virtual void upload(void* to, std::span<const std::byte> from) = 0;
-  virtual void download(std::span<std::byte> to, const void* from) = 0;
   /// Makes room for the working memory of `program`, and of the same stages with fewer rows. Every program must be
   /// covered before the first is recorded.
   virtual void reserve(const Program& program) = 0;
@@ -72,8 +70,11 @@ class Device {
   /// Throws if queued work has failed.
   virtual void check() = 0;
 
-  /// Copies while the queue runs, and returns when that is done. It may have to wait for the queue all the same, so
-  /// nothing there may wait for it.
+  // These copy while the queue runs, and return when that is done. They may have to wait for the queue all the same, so
+  // nothing there may wait for them.
+  virtual void upload(void* to, std::span<const std::byte> from) = 0;
+  virtual void download(std::span<std::byte> to, const void* from) = 0;
+  /// Quickest from pinned memory.
   virtual void copy_aside(std::span<const Transfer> transfers) = 0;
 
   /// Sets a flag that a Fetch may be waiting on. What was written before is visible to the Fetch.

@@ -170,12 +170,15 @@ Settings serve_settings(std::span<const Choice> choices, const Environment& envi
 Settings run_settings(const std::string& model, std::span<const Choice> choices, const Environment& environment) {
   std::vector<Choice> all;
   if (!model.empty()) all.push_back({&flag_named(is_repo(model) ? "--hf-repo" : "--model"), model});
-  for (const std::string_view name : kSpeedUps) {
+  const auto suggest = [&](std::string_view name, const char* value) {
     const Flag& flag = flag_named(name);
     const bool decided =
         look_up(environment, variable_of(flag)) || std::ranges::count(choices, &flag, &Choice::flag) > 0;
-    if (!decided) all.push_back({&flag, "1"});
-  }
+    if (!decided) all.push_back({&flag, value});
+  };
+  for (const std::string_view name : kSpeedUps) suggest(name, "1");
+  // Long chunks are much faster, above all with an expert cache. The flag would set aside that variable.
+  if (!look_up(environment, variable_of(flag_named("--batch-size")))) suggest("--ubatch-size", "2048");
   all.insert(all.end(), choices.begin(), choices.end());
   Settings settings = serve_settings(all, environment);
   settings.serve_line = serve_line(all);

@@ -35,7 +35,6 @@ constexpr Lack kSpeculation{missing, "speculative decoding is not supported, so 
 constexpr Lack kSleep{missing, "the model stays loaded"};
 constexpr Lack kSlotFiles{missing, "slots cannot be saved"};
 
-constexpr Lack kMargin{refused_on_gpu, "a margin of VRAM cannot be set; leave it out, and use --vram-limit"};
 constexpr Lack kSeveralCards{refused_on_gpu, "one card is used; leave it out, and choose the card with --device"};
 constexpr Lack kHostCache{refused_on_gpu, "the cache stays on the card; leave it out, and lower --ctx-size"};
 
@@ -102,7 +101,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     lacking(kSleep, "--sleep-idle-seconds", "", "N", "-1"),
     lacking(kSlotFiles, "--slot-save-path", "SLOT_SAVE_PATH", "DIR"),
 
-    lacking(kMargin, "-fitt,--fit-target", "FIT_TARGET", "N", "0"),
     lacking(kSeveralCards, "-sm,--split-mode", "SPLIT_MODE", "MODE", "none,layer"),
     lacking(kSeveralCards, "-ts,--tensor-split", "TENSOR_SPLIT", "SHARES", "1"),
     lacking(kSeveralCards, "-mg,--main-gpu", "MAIN_GPU", "N", "0"),

@@ -1,6 +1,7 @@
 #include "cpu/device.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -80,8 +81,9 @@ class Device final : public ops::Device {
   void synchronize() override { queue_.synchronize(); }
   void check() override { queue_.check(); }
 
-  void copy_aside(std::span<const ops::Transfer> transfers) override {
+  void copy_aside(std::span<const ops::Transfer> transfers, std::uint64_t* word, std::uint64_t value) override {
     for (const auto& [to, from] : transfers) upload(to, from);
+    std::atomic_ref(*word).store(value);
   }
 
   void raise(ops::Flag& flag, std::uint32_t value) override { queue_.flags().raise(flag, value); }

@@ -111,9 +111,10 @@ class CudaDevice final : public ops::Device {
     if (status != cudaErrorNotReady) require(status, "running a step");
   }
 
-  void copy_aside(std::span<const ops::Transfer> transfers) override {
+  void copy_aside(std::span<const ops::Transfer> transfers, std::uint64_t* word, std::uint64_t value) override {
     make_current();
-    copy(transfers);
+    for (const auto& [to, from] : transfers) start_copy(to, from.data(), from.size());
+    copy(word, &value, sizeof value);
   }
 
   void raise(ops::Flag& flag, std::uint32_t value) override {
@@ -145,14 +146,12 @@ class CudaDevice final : public ops::Device {
     }
   }
 
-  static void copy(std::span<const ops::Transfer> transfers) {
-    for (const auto& [to, from] : transfers) {
-      require(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDefault, cudaStreamPerThread), "copying memory");
-    }
-    require(cudaStreamSynchronize(cudaStreamPerThread), "copying memory");
+  static void start_copy(void* to, const void* from, size_t bytes) {
+    require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "copying memory");
   }
-  static void copy(std::byte* to, const void* from, size_t bytes) {
-    copy({{{to, {static_cast<const std::byte*>(from), bytes}}}});
+  static void copy(void* to, const void* from, size_t bytes) {
+    start_copy(to, from, bytes);
+    require(cudaStreamSynchronize(cudaStreamPerThread), "copying memory");
   }
 
   /// Each calling thread copies through a pinned buffer of its own, since the runtime's one would make them take turns.

@@ -16,10 +16,12 @@ namespace {
 
 int thread_count(const Options& options) { return options.threads.value_or(os::usable_cores()); }
 
-/// The engine, the stager and the filler each keep a core busy too.
+/// The device waits for any worker that loses its core, so some are left for the engine, the stager, the filler and
+/// HTTP.
 int crew_size(const Options& options) {
-  constexpr int kOtherThreads = 3;
-  return std::clamp(os::usable_cores() - kOtherThreads, 1, thread_count(options));
+  constexpr int kOtherThreads = 4;
+  constexpr int kEnoughForRam = 16;
+  return std::clamp(os::usable_cores() - kOtherThreads, 1, options.threads.value_or(kEnoughForRam));
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ struct Options {
   models::LoadMode load_mode = models::LoadMode::mmap;
   models::LazyMode lazy_mode = models::LazyMode::automatic;
   std::optional<size_t> vram_limit;  // bytes, with the CUDA context
+  size_t vram_margin = 0;            // that stays free
   // With neither of these, experts that do not fit get a cache in the memory that is left.
   std::optional<int> expert_cache_per_layer;
   std::optional<size_t> expert_cache_bytes;

@@ -74,7 +74,7 @@ Path expert_cache(const Options& options, const LoadedModel& loaded) {
             options.ubatch >= kLargeChunk
                 ? ""
                 : fmt::format("each chunk of a prompt copies the experts that are not cached; --ubatch-size {} makes "
-                              "long prompts several times faster",
+                              "long prompts faster",
                               kLargeChunk)};
   }
   std::string_view reason =
@@ -93,6 +93,15 @@ Path pinned_experts(const LoadedModel& loaded, const Path& cache) {
           fmt::format("the experts of {} layers are not pinned, so the CPU copies each miss once more", staged)};
 }
 
+Path expert_streaming(const Options& options, const LoadedModel& loaded, const Path& pinning) {
+  constexpr std::string_view kName = "expert_streaming";
+  if (!pinning.active) return {kName, false, pinning.reason};
+  const bool has_room = loaded.expert_cache()->layout().has_two_rooms();
+  if (has_room && options.ubatch >= ops::kStreamedRows) return {kName, true};
+  const std::string_view reason = has_room ? "--ubatch-size is too small" : "the cache cannot hold two whole layers";
+  return {kName, false, reason, fmt::format("a prompt's experts are not copied ahead: {}", reason)};
+}
+
 Path cpu_miss_share(const Options& options, const LoadedModel& loaded, const Path& cache) {
   constexpr std::string_view kName = "cpu_miss_share";
   if (!cache.active) return {kName, false, cache.reason};
@@ -109,6 +118,7 @@ std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, 
   const Path overlap = decode_overlap(stepper);
   const Path staging = staged_inputs(stepper, loaded, overlap);
   const Path cache = expert_cache(options, loaded);
+  const Path pinning = pinned_experts(loaded, cache);
   return {lazy_table(options, table),
           prefetch,
           overlap,
@@ -116,7 +126,8 @@ std::vector<Path> list_paths(const Options& options, const LoadedModel& loaded, 
           staging,
           staged_prefetch(staging, prefetch),
           cache,
-          pinned_experts(loaded, cache),
+          pinning,
+          expert_streaming(options, loaded, pinning),
           cpu_miss_share(options, loaded, cache)};
 }
 

@@ -18,6 +18,9 @@ using enum Plan::Memory;
 /// For a backend that takes its working memory as it goes, or that this build lacks.
 size_t allowance_for(const models::Model& model) { return 2 * model.temporary_bytes; }
 
+/// An allowance for the card's tables of pinned pages: 8 bytes for each 4 KiB.
+size_t page_table_bytes(const models::WeightSizes& weights) { return weights.pinned / 512; }
+
 std::string describe(const models::Limits& limits) {
   if (limits.sequences == 1) return fmt::format("a context of {}", limits.context);
   return fmt::format(fmt::runtime(limits.shared_pages ? "{} sequences that share a context of {}"
@@ -68,7 +71,8 @@ class Planner {
 
   [[nodiscard]] Budget budget() const {
     const models::WeightSizes all = sizes(whole());
-    Budget made{.free_bytes = machine_.free_bytes + machine_.overhead_bytes,
+    const size_t margin = machine_.on_host ? 0 : std::min(options_.vram_margin, machine_.free_bytes);
+    Budget made{.free_bytes = machine_.free_bytes - margin + machine_.overhead_bytes,
                 .overhead_bytes = machine_.overhead_bytes,
                 .free_ram_bytes = machine_.free_ram_bytes,
                 .weight_bytes = all.on_device + (options_.load_mode == models::LoadMode::mlock ? all.mapped : 0),
@@ -85,7 +89,11 @@ class Planner {
     if (layers_.empty() || (machine_.on_host && !options_.caches_experts_on_cpu)) return made;
     made.cache = {.experts = layers_.front().count,
                   .expert_bytes = all.experts,
-                  .dense_bytes = [this](bool exceed_ram) { return sizes(split(exceed_ram)).on_device; },
+                  .dense_bytes =
+                      [this](bool exceed_ram) {
+                        const models::WeightSizes weights = sizes(split(exceed_ram));
+                        return weights.on_device + page_table_bytes(weights);
+                      },
                   .can_map = options_.load_mode == models::LoadMode::mmap,
                   .pinned_limit = options_.pinned_expert_bytes,
                   .bytes = [this](int per_layer) { return experts::Layout(layers_, per_layer).bytes(); },
@@ -116,7 +124,8 @@ class Planner {
       add(ram, "experts, not pinned", loose);
       add(ram, "token embeddings, pinned", weights.in_ram - weights.pinned - loose);
     }
-    if (!machine_.on_host) add(vram, "CUDA context and graphs", machine_.overhead_bytes + kHeadroomBytes);
+    if (!machine_.on_host)
+      add(vram, "CUDA context and graphs", machine_.overhead_bytes + kHeadroomBytes + page_table_bytes(weights));
     add(mapped, plan.expert_cache ? "experts, mapped" : "weights, mapped", weights.mapped);
     if (table_)
       add(table_->held_bytes() > 0 ? ram : file, table_->is_lazy() ? "PLE table, lazy" : "PLE table", table_->bytes());
@@ -140,7 +149,8 @@ Machine Machine::with(const ops::Device& device) {
 }
 
 Machine Machine::with_imagined_card(size_t vram_bytes) {
-  return {false, vram_bytes, cuda::kLargestContextBytes, os::available_memory(), cuda::imagined_working_bytes};
+  return {false, vram_bytes - std::min(vram_bytes, cuda::kLargestContextBytes), cuda::kLargestContextBytes,
+          os::available_memory(), cuda::imagined_working_bytes};
 }
 
 size_t Plan::bytes_in(Memory memory) const {

@@ -18,6 +18,7 @@ Prefiller::Prefiller(const LoadedModel& loaded, int ubatch)
     : device_(loaded.device()),
       model_(loaded.model()),
       ubatch_(ubatch),
+      copies_experts_(loaded.expert_cache() != nullptr),
       ple_(PleReader::of(loaded)),
       device_step_(device_.allocate(sizeof(ops::Step))) {
   const size_t sampler_bytes = sizeof(ops::Sampler) + model_.vocabulary * sizeof(ops::Scored);
@@ -29,6 +30,12 @@ int Prefiller::chunk_rows(const Stream& stream) const {
   if (left > ubatch_ || left < stream.prompt_left()) return std::min(left, ubatch_);
   // Layers without state are needed for the last token alone, which then gets a pass of its own.
   return model_.stateful_layers < model_.layers && left > ops::kMaxStepRows ? left - 1 : left;
+}
+
+int Prefiller::slice_layers(const ops::Batch& batch) const {
+  const int layers = std::max(1, model_.layers * kRowsBetweenSteps / batch.rows);
+  // Copying a layer's experts takes long however few the rows, and hides only behind another layer of the same slice.
+  return copies_experts_ && batch.phase == ops::Phase::prefill ? std::clamp(layers, 2, 4) : layers;
 }
 
 void Prefiller::read(std::shared_ptr<Stream> stream) {
@@ -88,7 +95,7 @@ std::optional<Prefiller::Queued> Prefiller::queue(bool yields) {
   Chunk& chunk = *current_;
   const Pass pass{model_, chunk.lane->slot(), chunk.batch};
   const int first = chunk.queued_layers;
-  const int layers = yields ? std::max(1, model_.layers * kRowsBetweenSteps / chunk.batch.rows) : model_.layers;
+  const int layers = yields ? slice_layers(chunk.batch) : model_.layers;
   chunk.queued_layers = std::min(chunk.layers, first + layers);
 
   ops::Program program = first == 0 ? chunk.lane->posts() : ops::Program{};

@@ -65,11 +65,13 @@ class Prefiller {
   };
 
   [[nodiscard]] int chunk_rows(const Stream& stream) const;
+  [[nodiscard]] int slice_layers(const ops::Batch& batch) const;
   void fill_lane(Chunk& chunk) const;
 
   ops::Device& device_;
   const models::Model& model_;
   int ubatch_;
+  bool copies_experts_;
   std::optional<PleReader> ple_;
   ops::Buffer device_step_;
   std::deque<Lane> lanes_;

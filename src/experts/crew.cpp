@@ -21,7 +21,7 @@ Crew::Crew(ops::Device& device, std::span<const ops::LoadExperts> loads, int thr
       desk_(loads.front().desk),
       may_be_on_disk_(may_be_on_disk),
       pool_(threads, device.is_host() ? cpu::Pool::kUsualSpin : kSpin),
-      filler_(device, desk_.call->filled),
+      filler_(device, &loads.front().ledger->filled),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Crew::set_on_duty(bool on_duty) {
@@ -45,6 +45,7 @@ void Crew::run(const std::stop_token& stop) {
       verdict += ops::kAborted;
     }
     device_.raise(desk_.call->answered[serial % 2], verdict);
+    if (!fills_.empty()) filler_.wake();
     serial = ops::call_after(serial);
   }
 }

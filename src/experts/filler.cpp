@@ -1,20 +1,18 @@
 #include "experts/filler.h"
 
-#include <atomic>
 #include <utility>
 
 #include "base/log.h"
 
 namespace headway::experts {
 
-Filler::Filler(ops::Device& device, std::uint64_t& filled)
+Filler::Filler(ops::Device& device, std::uint64_t* filled)
     : device_(device), filled_(filled), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Filler::submit(std::span<const ops::Transfer> transfers, int slots) {
   const std::lock_guard lock(mutex_);
   due_.insert(due_.end(), transfers.begin(), transfers.end());
   submitted_ += slots;
-  changed_.notify_all();
 }
 
 void Filler::drain() {
@@ -30,10 +28,7 @@ void Filler::run(const std::stop_token& stop) {
     const std::uint64_t ticket = submitted_;
     lock.unlock();
     try {
-      if (!has_failed) {
-        device_.copy_aside(transfers);
-        std::atomic_ref(filled_).store(ticket);
-      }
+      if (!has_failed) device_.copy_aside(transfers, filled_, ticket);
     } catch (const std::exception& error) {
       log::error("the CPU no longer shares in missed experts: {}", error.what());
       has_failed = true;

@@ -13,11 +13,12 @@ namespace headway::experts {
 /// since a copy may have to wait for the device, and the device waits for the crew.
 class Filler {
  public:
-  /// Raises `filled`, in shared memory, as the slots are done.
-  Filler(ops::Device& device, std::uint64_t& filled);
+  /// Raises `filled`, in the device's memory, as the slots are done.
+  Filler(ops::Device& device, std::uint64_t* filled);
 
-  /// The transfers for the next `slots` tickets.
+  /// The transfers for the next `slots` tickets. They may wait until `wake`, which takes a system call.
   void submit(std::span<const ops::Transfer> transfers, int slots);
+  void wake() { changed_.notify_all(); }
 
   /// Waits until no copy is due or under way.
   void drain();
@@ -26,7 +27,7 @@ class Filler {
   void run(const std::stop_token& stop);
 
   ops::Device& device_;
-  std::uint64_t& filled_;
+  std::uint64_t* filled_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::vector<ops::Transfer> due_;

@@ -57,7 +57,7 @@ size_t Layout::pool_of(const ops::Experts& layer) const {
 }
 
 ops::SpareRoom Layout::spare(int layer, bool streams) const {
-  const int rooms = streams && cached_bytes_ >= 2 * room_bytes_ ? 2 : 1;
+  const int rooms = streams && has_two_rooms() ? 2 : 1;
   ops::SpareRoom room{.first_place = places(layer % rooms * room_bytes_)};
   for (const Pool& pool : pools_) {
     const int covered = std::max(0, places(rooms * room_bytes_) - pool.slots.first_place);

@@ -40,6 +40,8 @@ class Layout {
   [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
   /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
   [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
+  /// Whether one layer's experts can be streamed while another's are in use.
+  [[nodiscard]] bool has_two_rooms() const { return cached_bytes_ >= 2 * room_bytes_; }
   [[nodiscard]] const Offsets& offsets() const { return offsets_; }
 
   [[nodiscard]] size_t largest_slot_bytes() const { return largest_slot_bytes_; }

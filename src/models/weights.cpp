@@ -75,7 +75,10 @@ void Weights::load(ops::Device& device, int threads, LoadMeter& meter) {
   on_device_ = device.allocate(sizes_.on_device);
   if (ram_used_ > 0) in_ram_.emplace(ram_used_);
   // Reading ahead what does not fit would only push out what was read before.
-  const bool read_ahead = sizes_.mapped + sizes_.in_ram < os::available_memory();
+  const size_t free_ram = os::available_memory();
+  const bool read_ahead = sizes_.mapped + sizes_.in_ram < free_ram;
+  // With room for a second copy, the file's cache makes the next start quick.
+  const bool is_ram_short = sizes_.in_file + sizes_.in_ram + (placement_.on_host ? sizes_.on_device : 0) > free_ram;
   for (auto& [name, place] : places_) {
     make_room(device, place);
     const size_t bytes = place.tensor->bytes;
@@ -92,6 +95,7 @@ void Weights::load(ops::Device& device, int threads, LoadMeter& meter) {
     const auto& [place, first, bytes] = parts[index];
     if (place->home != Home::file) {
       copy(device, *place, first, bytes);
+      if (is_ram_short && is_in_ram(*place)) place->tensor->file->drop_from_cache(place->tensor->offset + first, bytes);
     } else if (read_ahead) {
       os::advise_needed({place->data + first, bytes});
     }
@@ -121,9 +125,8 @@ void Weights::copy(ops::Device& device, const Place& place, size_t first, size_t
   if (place.decoded) {
     const std::vector<float> values = decode(tensor);
     device.upload(to, std::as_bytes(std::span(values)));
-  } else if (placement_.on_host || place.home != Home::device) {
+  } else if (is_in_ram(place)) {
     tensor.file->read(tensor.offset + first, {to, bytes});
-    tensor.file->drop_from_cache(tensor.offset + first, bytes);  // or RAM would hold the weights twice
   } else {
     const auto passing = std::make_unique_for_overwrite<std::byte[]>(bytes);
     tensor.file->read(tensor.offset + first, {passing.get(), bytes});

@@ -68,6 +68,7 @@ class Weights final : public TensorSource {
   };
 
   [[nodiscard]] Home home_for(const TensorSpec& spec, const gguf::TensorInfo& tensor) const;
+  [[nodiscard]] bool is_in_ram(const Place& place) const { return placement_.on_host || place.home != Home::device; }
   void make_room(ops::Device& device, Place& place);
   void copy(ops::Device& device, const Place& place, size_t first, size_t bytes) const;
   void pin(ops::Device& device);

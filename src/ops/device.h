@@ -74,8 +74,8 @@ class Device {
   // nothing there may wait for them.
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const void* from) = 0;
-  /// Quickest from pinned memory.
-  virtual void copy_aside(std::span<const Transfer> transfers) = 0;
+  /// Quickest from pinned memory. Then it sets a word of the device's, which running ops may watch.
+  virtual void copy_aside(std::span<const Transfer> transfers, std::uint64_t* word, std::uint64_t value) = 0;
 
   /// Sets a flag that a Fetch may be waiting on. What was written before is visible to the Fetch.
   virtual void raise(Flag& flag, std::uint32_t value) = 0;

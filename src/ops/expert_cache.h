@@ -20,7 +20,7 @@ struct ExpertBooks {
   std::int32_t* homes = nullptr;       // [layers][experts]: 1 + the expert's slot, or 0 if it has none
   std::int32_t* owners = nullptr;      // [slots]: 1 + an index into `homes`, or 0 if the slot is free
   std::uint64_t* last_used = nullptr;  // [slots]: the clock
-  std::uint64_t* tickets = nullptr;    // [slots]: the slot is whole once the desk's `filled` has reached this
+  std::uint64_t* tickets = nullptr;    // [slots]: the slot is whole once the ledger's `filled` has reached this
 
   HEADWAY_PORTABLE void release(int slot) const {
     if (const int owner = owners[slot]; owner != 0) homes[owner - 1] = 0;
@@ -51,6 +51,7 @@ struct ExpertLedger {
 
   std::uint64_t clock = 0;    // counts the loads of decode steps
   std::uint64_t tickets = 0;  // counts the slots that the host was asked to fill
+  std::uint64_t filled = 0;   // of those, the ones that it has made whole; it raises this at any time
   std::uint32_t calls = 0;    // the serial number of the last call to the host
   std::uint32_t broken = 0;   // the host failed to answer, so the books cannot be trusted
 

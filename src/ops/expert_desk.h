@@ -29,9 +29,8 @@ struct ExpertMisses {
 
 /// The device makes the next call only when it has the answer to the last.
 struct ExpertCall {
-  Flag called;                           // raised to the call's serial number
-  Flag answered[2];                      // likewise, in turns, so that the next answer does not hide this one
-  alignas(64) std::uint64_t filled = 0;  // tickets whose slots the host has made whole
+  Flag called;       // raised to the call's serial number
+  Flag answered[2];  // likewise, in turns, so that the next answer does not hide this one
   alignas(64) std::int32_t layer = 0;
   std::int32_t rows = 0;
   std::int32_t first = 0;  // the first miss that this call is about

@@ -158,7 +158,7 @@ TEST(Serve, NamesWhatHasNoEffect) {
 
 TEST(Serve, LetsHarmlessValuesOfUnsupportedFlagsPass) {
   const Settings settings = serve(
-      "--mirostat 2 --mirostat 0 --dynatemp-range 0.0 --reasoning-budget -1 -cram 0 -sm layer -mg 0 --spec-type none "
+      "--mirostat 2 --mirostat 0 --dynatemp-range 0.0 --reasoning-budget -1 -ts 1 -sm layer -mg 0 --spec-type none "
       "--context-shift --no-context-shift",
       {{"LLAMA_ARG_EMBEDDINGS", "false"}, {"LLAMA_ARG_JINJA", "1"}});
   EXPECT_EQ(sources(settings, Verdict::idle).size(), 10);
@@ -166,9 +166,8 @@ TEST(Serve, LetsHarmlessValuesOfUnsupportedFlagsPass) {
 }
 
 TEST(Serve, WarnsWhereOnlyAnEffectIsMissing) {
-  EXPECT_EQ(
-      sources(serve("-cram -1 -ctxcp 32 --spec-type draft-mtp,ngram-mod --sleep-idle-seconds 9"), Verdict::missing),
-      (Words{"--cache-ram", "--ctx-checkpoints", "--spec-type", "--sleep-idle-seconds"}));
+  EXPECT_EQ(sources(serve("--spec-type draft-mtp,ngram-mod --sleep-idle-seconds 9"), Verdict::missing),
+            (Words{"--spec-type", "--sleep-idle-seconds"}));
 }
 
 TEST(Serve, RefusesWhatWouldChangeAnswersOrDropAProtection) {
@@ -217,8 +216,7 @@ TEST(Serve, TakesACacheTypeForKeysAndOneForValues) {
 }
 
 TEST(Serve, RefusesSomeFlagsOnlyOnAGpu) {
-  for (const std::string flag :
-       {"--fit-target 2048", "--split-mode row", "--tensor-split 3,1", "--main-gpu 1", "--no-kv-offload"}) {
+  for (const std::string flag : {"--split-mode row", "--tensor-split 3,1", "--main-gpu 1", "--no-kv-offload"}) {
     const Settings settings = serve(flag);
     EXPECT_EQ(sources(settings, Verdict::refused_on_gpu), Words{flag.substr(0, flag.find(' '))});
     EXPECT_THROW(refuse_unsupported(settings.remarks, /*on_gpu=*/true), Error) << flag;
@@ -302,12 +300,38 @@ TEST(Run, TurnsOnEachSpeedUpUnlessItsVariableIsZero) {
   const auto all = std::get<Settings>(parse("run m.gguf -c 99 --decode-overlap"));
   EXPECT_TRUE(all.engine.ple_prefetch && all.engine.decode_overlap && all.engine.boundary_overlap);
   EXPECT_EQ(all.serve_line,
-            "headway serve --model m.gguf --ple-prefetch --decode-boundary-overlap --ctx-size 99 --decode-overlap");
+            "headway serve --model m.gguf --ple-prefetch --decode-boundary-overlap --ubatch-size 2048 "
+            "--ctx-size 99 --decode-overlap");
 
   const auto one = std::get<Settings>(
       parse("run m.gguf", {{"LLAMA_ARG_PLE_PREFETCH", "0"}, {"LLAMA_ARG_DECODE_BOUNDARY_OVERLAP", "0"}}));
   EXPECT_FALSE(one.engine.ple_prefetch || one.engine.boundary_overlap);
-  EXPECT_EQ(one.serve_line, "headway serve --model m.gguf --decode-overlap");
+  EXPECT_EQ(one.serve_line, "headway serve --model m.gguf --decode-overlap --ubatch-size 2048");
+}
+
+TEST(Run, ChoosesLongChunksUnlessTheUserHasChosen) {
+  const auto ubatch = [](const char* line, const Environment& environment = {}) {
+    return std::get<Settings>(parse(line, environment)).engine.ubatch;
+  };
+  EXPECT_EQ(ubatch("run m.gguf"), 2048);
+  EXPECT_EQ(ubatch("run m.gguf -ub 100"), 100);
+  EXPECT_EQ(ubatch("run m.gguf -b 100"), 100);
+  EXPECT_EQ(ubatch("run m.gguf", {{"LLAMA_ARG_UBATCH", "100"}}), 100);
+  EXPECT_EQ(ubatch("run m.gguf", {{"LLAMA_ARG_BATCH", "100"}}), 100);
+}
+
+TEST(Serve, TakesSizesInMebibytesAndLeavesZeroToUs) {
+  const engine::Options given =
+      serve("--vram-limit 16384 --moe-expert-cache-mib 3 --moe-expert-cache-host-pinned-mb 5 -cram -1").engine;
+  EXPECT_EQ(given.vram_limit, size_t{16} << 30);
+  EXPECT_EQ(given.expert_cache_bytes, 3 << 20);
+  EXPECT_EQ(given.pinned_expert_bytes, 5 << 20);
+  EXPECT_EQ(given.cache_ram_bytes, SIZE_MAX);
+  const engine::Options open = serve("--moe-expert-cache-size 0 --moe-expert-cache-host-pinned-mb 0").engine;
+  EXPECT_FALSE(open.expert_cache_per_layer || open.pinned_expert_bytes || open.cpu_miss_share);
+  EXPECT_EQ(serve("--moe-gpu-miss-fraction 0.75").engine.cpu_miss_share, 0.25);
+  EXPECT_EQ(serve("--moe-hybrid off --moe-gpu-miss-fraction 0.75").engine.cpu_miss_share, 0);
+  expect_refusal("serve -m m --moe-gpu-miss-fraction 2", "from 0 to 1");
 }
 
 TEST(Run, TakesItsModelFromAnArgumentAFlagOrAVariable) {
@@ -321,7 +345,7 @@ TEST(Run, TakesItsModelFromAnArgumentAFlagOrAVariable) {
 TEST(Run, QuotesItsServeLine) {
   const auto settings = std::get<Settings>(parse_command_line({"run", "it's $HOME.gguf", "--alias=-x"}, {}));
   EXPECT_EQ(settings.serve_line, R"(headway serve --model 'it'\''s $HOME.gguf' --ple-prefetch --decode-overlap )"
-                                 "--decode-boundary-overlap --alias=-x");
+                                 "--decode-boundary-overlap --ubatch-size 2048 --alias=-x");
 }
 
 TEST(Synth, ReadsItsOptions) {
@@ -356,8 +380,8 @@ bench::Options bench_with(const std::string& flags, const Environment& environme
 }
 
 TEST(Bench, FixesTheContextAndTheUbatch) {
-  EXPECT_EQ(bench_with("").serve_flags, (Words{"--ctx-size=4608", "--ubatch-size=512", "--parallel=1"}));
-  EXPECT_EQ(bench_with("-p 10 -n 5 -c 0").serve_flags, (Words{"--ctx-size=15", "--ubatch-size=512", "--parallel=1"}));
+  EXPECT_EQ(bench_with("").serve_flags, (Words{"--ctx-size=4608", "--ubatch-size=2048", "--parallel=1"}));
+  EXPECT_EQ(bench_with("-p 10 -n 5 -c 0").serve_flags, (Words{"--ctx-size=15", "--ubatch-size=2048", "--parallel=1"}));
   const bench::Options options = bench_with("-c 9000 -ub 64 -lzm on -dev none");
   EXPECT_EQ(options.serve_flags,
             (Words{"--ctx-size=9000", "--ubatch-size=64", "--parallel=1", "--lazy-mode=on", "--device=none"}));
@@ -366,13 +390,13 @@ TEST(Bench, FixesTheContextAndTheUbatch) {
 
 TEST(Bench, GivesEachStreamASequenceAndItsContext) {
   EXPECT_EQ(bench_with("-p 10 -n 5 -np 3 -kvu").serve_flags,
-            (Words{"--ctx-size=45", "--ubatch-size=512", "--parallel=3", "--kv-unified"}));
+            (Words{"--ctx-size=45", "--ubatch-size=2048", "--parallel=3", "--kv-unified"}));
 }
 
 TEST(Bench, PassesOnTheCacheTypes) {
   EXPECT_EQ(
       bench_with("-p 10 -n 5 -ctk q8_0 -ctv q4_0").serve_flags,
-      (Words{"--ctx-size=15", "--ubatch-size=512", "--parallel=1", "--cache-type-k=q8_0", "--cache-type-v=q4_0"}));
+      (Words{"--ctx-size=15", "--ubatch-size=2048", "--parallel=1", "--cache-type-k=q8_0", "--cache-type-v=q4_0"}));
 }
 
 TEST(Bench, KeepsTheVariablesOfServeFromItsServers) {

@@ -30,6 +30,8 @@ def test_the_cache_takes_what_a_limit_leaves(plan):
     assert limit - 5 <= split["VRAM"] <= limit
     assert split["weights other than experts"] + split["RAM"] == pytest.approx(whole["weights"], abs=2)
 
+    assert sizes(plan("--vram-limit", limit + 500, "--fit-target", 500)) == split
+
     capped = sizes(plan("--vram-limit", limit, "--moe-expert-cache-host-pinned-mb", 10))
     assert capped["experts, pinned"] == 10
     assert capped["experts, mapped"] == pytest.approx(split["experts, pinned"] - 10, abs=1)

@@ -7,7 +7,7 @@ from tests.server.conftest import synthesize
 from tests.server.harness import Server
 
 PATHS = ["lazy_table", "ple_prefetch", "decode_overlap", "boundary_overlap", "staged_inputs", "staged_prefetch"]
-EXPERT_PATHS = ["expert_cache", "pinned_experts", "cpu_miss_share"]
+EXPERT_PATHS = ["expert_cache", "pinned_experts", "expert_streaming", "cpu_miss_share"]
 NO_TABLE = "the model has no PLE table"
 NOT_LAZY = "the table is not lazy"
 NO_PREFETCH = "--ple-prefetch is off"
@@ -115,6 +115,7 @@ def test_metrics_add_up_the_requests(model, overlap):
         "headway:graph_updates_total": 0,
         "headway:graphs_recorded_total": 8,
         "headway:host_sampled_tokens_total": 0,
+        **{f"headway:expert_{name}_total": 0 for name in ("uses", "misses", "cpu_bytes")},
         **{f'headway:boundary_waits_total{{cause="{cause}"}}': 0 for cause in CAUSES},
         "headway:ple_rows_read_total": (3 * len(PROMPT) + steps) * (ngram - 1) * heads,
     }

@@ -18,7 +18,7 @@ class Load {
         context_(context),
         ledger_(*op.ledger),
         misses_(ledger_.misses),
-        filled_(op.desk.call != nullptr ? std::atomic_ref(op.desk.call->filled).load() : 0) {}
+        filled_(std::atomic_ref(ledger_.filled).load()) {}
 
   void run() {
     context_.is_decode() ? assign_slots() : assign_spare_room();

@@ -69,7 +69,7 @@ struct Census {
 };
 
 __device__ __forceinline__ void begin_census(const ops::LoadExperts& op, Census& census) {
-  if (threadIdx.x == 0) census = {.filled = op.desk.call != nullptr ? acquire(op.desk.call->filled) : 0};
+  if (threadIdx.x == 0) census = {.filled = __ldcv(&op.ledger->filled)};
 }
 
 /// Calls `visit(expert, slot)` for each wanted expert, with -1 if it has no whole slot.
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(kThreads) assign_slots(const __grid_constant__
   __shared__ int absent[kMostMisses];
   __shared__ int victims[kMostMisses];
   ops::ExpertLedger& ledger = *op.ledger;
-  begin_census(op, census);  // an old value of `filled` is safe, so the trip across the bus need not wait
+  begin_census(op, census);  // an old value of `filled` is safe, so this need not wait
   wait_for_inputs();
   const std::uint64_t now = ledger.clock + 1;
   if (!mark_row(op, /*lists_choices=*/true)) return;

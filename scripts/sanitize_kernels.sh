@@ -20,12 +20,12 @@ for preset in tiny tiny-llama tiny-gemma4; do
 done
 for tool in racecheck synccheck; do check "$tool" sampler "$build/ops_test" --gtest_filter='*SampleSequences*/cuda'; done
 for tool in memcheck racecheck synccheck; do
-  check "$tool" cache "$build/engine_test" --gtest_filter='*WhereverTheExpertsLie/cuda'
+  check "$tool" cache "$build/experts_test" --gtest_filter='*APrompt*/cuda:*ASilentHost*/cuda'
 done
 
-export GTEST_TOTAL_SHARDS=8
+export GTEST_TOTAL_SHARDS=12
 for ((shard = 0; shard < GTEST_TOTAL_SHARDS; ++shard)); do
-  GTEST_SHARD_INDEX=$shard check memcheck "ops-$shard" "$build/ops_test" --gtest_filter='*/cuda' --gtest_brief=1
+  GTEST_SHARD_INDEX=$shard check memcheck "ops-$shard" "$build/ops_test" --gtest_filter='*/cuda'
 done
 wait
 

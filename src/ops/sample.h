@@ -2,6 +2,8 @@
 
 // The op that ends a step.
 
+#include <chrono>
+
 #include "ops/operands.h"
 #include "ops/sampling.h"
 
@@ -14,6 +16,15 @@ struct Sampler {
   std::int32_t bias_count = 0;
   std::int32_t likeliest = -1;   // if not negative, the row gets a Report that lists so many tokens
   float* host_logits = nullptr;  // shared memory, in whole fours; if not null, it gets the last row's raw logits
+  bool is_masked = false;        // whether its rows wait for `Masks`
+};
+
+/// The tokens that rows may take, in shared memory. The host may write them while the step runs. Only a masked row
+/// waits for the flag to reach step.serial; if it is aborted or `patience` runs out, the step is poisoned.
+struct Masks {
+  const std::uint32_t* bits = nullptr;  // [rows][mask_words(vocabulary)]; see base/token_mask.h
+  const Flag* flag = nullptr;
+  std::chrono::nanoseconds patience = std::chrono::seconds(30);
 };
 
 /// Of a row's raw logits, with NaN as −∞.
@@ -32,8 +43,9 @@ struct Mailbox {
   Report reports[kMaxStepRows];
 };
 
-/// Picks a token for each row, as its sequence's sampler says. A logit, with NaN as −∞, first gains its bias and then
-/// suffers the penalties. Tokens are ranked by the result, again with NaN as −∞, the lower id first among equals.
+/// Picks a token for each row, as its sequence's sampler says. A logit, with NaN as −∞, first gains its bias, which is
+/// −∞ for a token that the row's mask lacks, and then suffers the penalties.
+/// Tokens are ranked by the result, again with NaN as −∞, the lower id first among equals.
 /// At temperature 0 or below the first wins. Otherwise:
 ///   top_k, if above 0, keeps that many;
 ///   top_p, if below 1, keeps the fewest of those whose softmax (over those, at temperature 1) reaches it;
@@ -47,6 +59,7 @@ struct Sample {
   Texts texts;
   const Sampler* samplers = nullptr;  // [sequences]
   Mailbox* mailbox = nullptr;         // shared memory
+  Masks masks;
 };
 
 /// The position of the token that `Sample` picks for `row`.

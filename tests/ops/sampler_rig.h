@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <span>
 
 #include "fixture.h"
@@ -23,6 +24,7 @@ struct Ask {
   int likeliest = -1;
   float* host_logits = nullptr;
   std::vector<Token> text;
+  bool is_masked = false;
 };
 
 /// Rows of logits on a device.
@@ -53,10 +55,11 @@ class Sampler {
   /// A token for each ask, from a row of its own. The sequences are in the reverse order of the rows.
   std::vector<Token> draw_each(const std::vector<Ask>& asks) {
     std::vector<ops::Part> parts;
-    for (const auto& [sampling, biases, likeliest, host_logits, text] : asks) {
+    for (const auto& [sampling, biases, likeliest, host_logits, text, is_masked] : asks) {
       const auto sequence = static_cast<int>(asks.size() - 1 - parts.size());
       const ops::Scored* placed = biases.empty() ? nullptr : memory_.place(biases);
-      memory_.write(samplers_ + sequence, {sampling, placed, static_cast<int>(biases.size()), likeliest, host_logits});
+      memory_.write(samplers_ + sequence,
+                    {sampling, placed, static_cast<int>(biases.size()), likeliest, host_logits, is_masked});
       device_.upload(op_.texts.of(sequence), std::as_bytes(std::span(text)));
       parts.push_back({.sequence = sequence, .position = static_cast<int>(text.size()) - 1, .rows = 1});
     }
@@ -64,6 +67,13 @@ class Sampler {
   }
 
   [[nodiscard]] const ops::Report& report(int row) const { return op_.mailbox->reports[row]; }
+
+  /// From now on steps get their masks from `masks`. `meanwhile` is called with each one's serial once it is queued,
+  /// and returns whether it is to be poisoned.
+  void use_masks(const ops::Masks& masks, std::function<bool(std::uint32_t)> meanwhile) {
+    op_.masks = masks;
+    meanwhile_ = std::move(meanwhile);
+  }
 
   /// Reports the first draw that the reference does not allow.
   void expect_right(const std::string& name, const Sampling& sampling) {
@@ -104,9 +114,10 @@ class Sampler {
     device_.reserve(program);
     const auto graph = recorded ? device_.record(program) : nullptr;
     recorded ? graph->launch() : device_.run(program);
+    const bool is_poisoned = meanwhile_ && meanwhile_(serial_);
     device_.synchronize();
 
-    EXPECT_EQ(op.mailbox->flag.value, serial_);
+    EXPECT_EQ(op.mailbox->flag.value, serial_ + (is_poisoned ? ops::kAborted : 0));
     int last = -1;
     for (const ops::Part& part : parts) {
       last += batch.part_rows();
@@ -130,6 +141,7 @@ class Sampler {
   ops::Step* step_;
   ops::Sampler* samplers_;
   ops::Sample op_;
+  std::function<bool(std::uint32_t)> meanwhile_;
   std::uint32_t serial_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/token_mask.h"
 #include "cpu/clock.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/stages/ranking.h"
@@ -109,14 +110,15 @@ class Race {
   Ranked winner_{};  // with its noise
 };
 
-/// The logits after bias and penalties: in `own`, unless those change nothing.
+/// The logits after bias, mask and penalties: in `own`, unless those change nothing. The mask may be empty.
 std::span<const float> adjust(std::span<const float> raw, const ops::Sampler& sampler, std::span<const Token> text,
-                              Scratch& own) {
+                              std::span<const std::uint32_t> mask, Scratch& own) {
   const ops::Penalties& penalties = sampler.sampling.penalties;
-  if (sampler.bias_count == 0 && penalties.are_neutral()) return raw;
+  if (sampler.bias_count == 0 && mask.empty() && penalties.are_neutral()) return raw;
   const std::span logits(own.take<float>(raw.size()), raw.size());
   std::ranges::copy(raw, logits.begin());
   for (const auto& [token, bias] : std::span(sampler.biases, sampler.bias_count)) logits[token] += bias;
+  if (!mask.empty()) apply_mask(mask, logits);
   if (penalties.are_neutral()) return logits;
 
   const auto window = text.last(std::min<size_t>(text.size(), penalties.window));
@@ -132,6 +134,17 @@ void write_report(std::span<const float> logits, Token chosen, int likeliest, op
   report.chosen = std::fmax(logits[chosen], -INFINITY);
   report.log_total = best[0].score + static_cast<float>(std::log(whole_mass(logits, best[0].score)));
   std::ranges::transform(best, report.likeliest, [](Ranked token) { return ops::Scored{token.index, token.score}; });
+}
+
+/// Waits for the masks if any row needs one, and returns whether they are there.
+bool await_masks(const ops::Sample& op, const Context& context) {
+  ops::Step& step = *context.batch.step;
+  const auto is_masked = [&](const ops::Part& part) { return op.samplers[part.sequence].is_masked; };
+  if (std::none_of(step.parts, step.parts + context.batch.parts, is_masked)) return false;
+  const auto patience = std::chrono::ceil<std::chrono::milliseconds>(op.masks.patience);
+  if (context.flags.await(*op.masks.flag, step.serial, patience) == ops::Wait::raised) return true;
+  step.poisoned = 1;
+  return false;
 }
 
 }  // namespace
@@ -152,14 +165,19 @@ Token pick_token(const ops::Sampling& settings, std::span<const float> logits, i
 void execute(const ops::Sample& op, const Context& context) {
   const ops::Batch& batch = context.batch;
   ops::Mailbox& mailbox = *op.mailbox;
+  const bool has_masks = await_masks(op, context);
+  const size_t words = mask_words(op.vocabulary);
   context.pool.for_each(batch.rows, [&](int row, Scratch& own) {
     const int sequence = batch.part_of(row).sequence;
     const ops::Sampler& sampler = op.samplers[sequence];
     const int position = ops::sampled_position(batch, row);
     const std::span raw(row_of(op.logits, row, op.vocabulary), op.vocabulary);
     Token* text = op.texts.of(sequence);
+    std::span<const std::uint32_t> mask;
+    if (has_masks && sampler.is_masked) mask = {row_of(op.masks.bits, row, words), words};
 
-    const Token token = Race(sampler.sampling, adjust(raw, sampler, {text, text + position}, own), position).pick();
+    const Token token =
+        pick_token(sampler.sampling, adjust(raw, sampler, {text, text + position}, mask, own), position);
     mailbox.tokens[row] = token;
     if (sampler.likeliest >= 0) write_report(raw, token, sampler.likeliest, mailbox.reports[row]);
     if (!batch.ends_part(row)) return;

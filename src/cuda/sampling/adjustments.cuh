@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/flags.cuh"
 #include "cuda/sampling/ranking.cuh"
 
 namespace headway::cuda {
@@ -17,7 +18,7 @@ class Adjustments {
   __device__ __forceinline__ void gather(const ops::Sampler& sampler, const Token* text, int length, int quads) {
     penalties_ = sampler.sampling.penalties;
     const int window = penalties_.are_neutral() ? 0 : min(penalties_.window, length);
-    any_ = window > 0 || sampler.bias_count > 0;
+    any_ = window > 0 || sampler.bias_count > 0 || sampler.is_masked;
     if (!any_) return;
     for (int i = threadIdx.x; i < entries(quads); i += kThreads) table()[i] = {};
     __syncthreads();
@@ -31,6 +32,24 @@ class Adjustments {
       if (is_own(token)) atomicAdd(&entry(token).count, 1);
     }
     __syncthreads();
+  }
+
+  /// Bans the tokens that the mask of `row` lacks, and returns whether it came. The whole block calls this, after
+  /// `gather` for a masked sampler.
+  __device__ __forceinline__ static bool ban(const ops::Masks& masks, int row, int vocabulary, std::uint32_t serial) {
+    static_assert(kRun == 32, "a run is one word of the mask");
+    if (__syncthreads_or(threadIdx.x == 0 && !await(*masks.flag, serial, masks.patience))) return false;
+    const unsigned words = ceil_div<unsigned>(vocabulary, kRun);
+    const std::uint32_t* mask = masks.bits + static_cast<size_t>(row) * words;
+    constexpr unsigned kRoundWords = kRound / kRun;
+    for (unsigned word = threadIdx.x * kRoundWords + blockIdx.x; word < words; word += kThreads * kRoundWords) {
+      const std::uint32_t bits = __ldcv(mask + word);
+      for (unsigned bit = 0; bit < kRun; ++bit) {
+        if ((bits >> bit & 1) == 0) entry(word * kRun + bit).bias = -INFINITY;
+      }
+    }
+    __syncthreads();
+    return true;
   }
 
   [[nodiscard]] __device__ __forceinline__ float apply(float logit, Token token) const {

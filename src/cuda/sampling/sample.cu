@@ -82,7 +82,10 @@ __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) 
     adjustments.gather(sampler, work.op.texts.of(work.batch.part_of(row).sequence),
                        ops::sampled_position(work.batch, row), work.quads);
   }
+  const bool lacks_mask =
+      !raw && sampler.is_masked && !Adjustments::ban(work.op.masks, row, work.op.vocabulary, work.batch.step->serial);
   wait_for_inputs();
+  if (lacks_mask) work.batch.step->poisoned = 1;
   if (raw && sampler.likeliest < 0 && host_logits == nullptr) return;
 
   const float* logits = work.given_logits(row);

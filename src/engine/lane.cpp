@@ -12,10 +12,14 @@ T* Lane::make_shared_memory(ops::Device& device, size_t count) {
 }
 
 Lane::Lane(ops::Device& device, const models::Model& model, int rows, size_t extra_bytes) : model_(model) {
+  const size_t words = mask_words(model.vocabulary);
   slot_ = {.step = make_shared_memory<ops::Step>(device, 1),
            .ple_rows = model.ple ? make_shared_memory<std::byte>(device, rows * model.ple->token_bytes) : nullptr,
            .ple_ready = make_shared_memory<ops::Flag>(device, 1),
-           .mailbox = make_shared_memory<ops::Mailbox>(device, 1)};
+           .mailbox = make_shared_memory<ops::Mailbox>(device, 1),
+           .masks = make_shared_memory<std::uint32_t>(device, std::min(rows, ops::kMaxStepRows) * words),
+           .masks_ready = make_shared_memory<ops::Flag>(device, 1),
+           .mask_words = words};
   const size_t parcel_bytes = rows * sizeof(Token) + model.pages.per_sequence * sizeof(std::int32_t) + extra_bytes;
   parcel_ = {make_shared_memory<std::byte>(device, parcel_bytes), parcel_bytes};
 }

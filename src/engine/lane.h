@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/token_mask.h"
 #include "engine/sequence.h"
 #include "ops/device.h"
 
@@ -17,6 +18,11 @@ struct Slot {
   std::byte* ple_rows = nullptr;  // [rows][PleInput::token_bytes]
   ops::Flag* ple_ready = nullptr;
   ops::Mailbox* mailbox = nullptr;
+  std::uint32_t* masks = nullptr;  // [parts][mask_words]
+  ops::Flag* masks_ready = nullptr;
+  size_t mask_words = 0;
+
+  [[nodiscard]] TokenMask mask(size_t part) const { return {masks + part * mask_words, mask_words}; }
 };
 
 /// How the host hands one pass after another to the device. Two lanes take turns, so that the host fills one while the

@@ -88,6 +88,9 @@ void Prefiller::fill_lane(Chunk& chunk) const {
   ops::Scored* biases = model_.biases + index * model_.vocabulary;
   lane.post(biases, stream.biases());
   lane.post<ops::Sampler>(model_.samplers + index, std::array{stream.sampler(biases)});
+  if (!stream.guidance()) return;
+  stream.guidance()->write_mask(std::nullopt, lane.slot().mask(0));
+  device_.raise(*lane.slot().masks_ready, lane.serial());
 }
 
 std::optional<Prefiller::Queued> Prefiller::queue(bool yields) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "engine/lane.h"
 #include "engine/loaded_model.h"
 #include "engine/ple_rows.h"
 #include "engine/stream.h"

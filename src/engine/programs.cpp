@@ -41,8 +41,10 @@ void Pass::append_head(ops::Program& program, int first, int count) const {
 
 void Pass::append_sampling(ops::Program& program) const {
   append_head(program, batch.part_rows() - 1, batch.parts);
-  program.push_back({{batch.step, batch.parts, ops::Phase::decode, batch.parts},
-                     ops::Sample{model.logits, model.vocabulary, model.texts, model.samplers, slot.mailbox}});
+  program.push_back(
+      {{batch.step, batch.parts, ops::Phase::decode, batch.parts},
+       ops::Sample{
+           model.logits, model.vocabulary, model.texts, model.samplers, slot.mailbox, {slot.masks, slot.masks_ready}}});
 }
 
 ops::Program Pass::whole() const {

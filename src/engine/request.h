@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/token.h"
+#include "engine/guide.h"
 #include "engine/host_sampler.h"
 #include "ops/sampling.h"
 
@@ -21,6 +22,7 @@ struct Request {
   std::vector<ops::Scored> biases;      // those of one token add up; −∞ bans it
   std::optional<int> likeliest;         // asks for probabilities, with so many of the likeliest tokens
   std::optional<HostChain> host_chain;  // samplers that the device lacks; the request's steps then do not overlap
+  MakeGuide make_guide;                 // if the tokens are constrained
 
   /// Where later prompts are likely to leave this one, in ascending order. If it may be reused and the model cannot be
   /// cut back, a chunk ends there, unless one began less than kLeastMarkGap tokens before.

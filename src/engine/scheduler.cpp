@@ -127,9 +127,9 @@ Scheduler::Streams Scheduler::choose_riders() const {
 }
 
 void Scheduler::queue_step(Streams riders) {
-  std::vector<Sequence*> sequences;
-  for (const auto& stream : riders) sequences.push_back(&stream->sequence());
-  const Lane& lane = stepper_.queue(sequences);
+  std::vector<Stepper::Rider> rows;
+  for (const auto& stream : riders) rows.push_back({&stream->sequence(), stream->guidance()});
+  const Lane& lane = stepper_.queue(rows);
   ++steps_;
   for (const auto& stream : riders) {
     stream->add_step();

@@ -8,7 +8,7 @@
 
 #include "engine/graph_cache.h"
 #include "engine/loaded_model.h"
-#include "engine/ple_rows.h"
+#include "engine/stager.h"
 
 namespace headway::engine {
 
@@ -22,21 +22,26 @@ class Stepper {
   /// Whether a step may be queued while the one before it is in flight.
   [[nodiscard]] bool overlaps() const { return overlap_; }
   [[nodiscard]] bool overlaps_boundaries() const { return boundary_overlap_; }
-  [[nodiscard]] bool stages_inputs() const { return stager_ != nullptr; }
+  [[nodiscard]] bool stages_inputs() const { return ple_ && overlap_; }
   /// Whether the next step would find its graph ready.
   [[nodiscard]] bool has_graph(size_t sequences) const { return graphs_[next_].has(static_cast<int>(sequences)); }
 
+  struct Rider {
+    Sequence* sequence;
+    std::shared_ptr<Guidance> guidance;  // null unless its sampler is masked
+  };
+
   /// Returns the lane whose mailbox will get the tokens. A sequence whose newest token the host does not know must have
   /// been in the step before; all earlier steps must have ended.
-  const Lane& queue(std::span<Sequence* const> sequences);
+  const Lane& queue(std::span<const Rider> riders);
 
-  /// Why a step did not get its PLE rows.
+  /// Why a step did not get its staged inputs.
   [[nodiscard]] std::string why_aborted();
   /// Starts afresh after a failure, once the device is idle.
   void recover();
 
  private:
-  [[nodiscard]] Stager::Order order_rows(std::span<Sequence* const> sequences) const;
+  [[nodiscard]] Stager::Order order_inputs(std::span<const Rider> riders) const;
 
   ops::Device& device_;
   int width_;

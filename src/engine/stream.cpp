@@ -32,6 +32,7 @@ Stream::Stream(Job& job, Sequence& sequence, int context, const models::Model& m
     : job_(&job),
       sequence_(sequence),
       biases_(sum_by_token(job.request.biases)),
+      guidance_(job.request.make_guide ? std::make_shared<Guidance>(job.request.make_guide) : nullptr),
       vocabulary_(model.vocabulary),
       limit_(std::min(job.request.max_tokens.value_or(context), context - static_cast<int>(job.request.prompt.size()))),
       outcome_{.reused_tokens = sequence.length()} {
@@ -58,7 +59,8 @@ ops::Sampler Stream::sampler(const ops::Scored* biases) const {
           .biases = biases,
           .bias_count = static_cast<int>(biases_.size()),
           .likeliest = job_->request.likeliest.value_or(-1),
-          .host_logits = host_logits};
+          .host_logits = host_logits,
+          .is_masked = guidance_ != nullptr};
 }
 
 void Stream::add_chunk(int rows) {
@@ -93,6 +95,7 @@ std::optional<Ending> Stream::deliver(const ops::Mailbox& mailbox, int row) {
     const Pick picked = pick(mailbox, row);
     --undelivered_;
     sequence_.append(picked.token);
+    if (guidance_) guidance_->check(outcome_.generated_tokens);
     ++outcome_.generated_tokens;
     post_standing();
     outcome_.generation_time = elapsed - outcome_.prompt_time;
@@ -108,7 +111,8 @@ Pick Stream::pick(const ops::Mailbox& mailbox, int row) const {
   const ops::Report& report = mailbox.reports[row];
   Pick picked{mailbox.tokens[row]};
   if (request.host_chain) {
-    const std::span<const float> logits(host_logits, vocabulary_);
+    std::vector<float> logits(host_logits, host_logits + vocabulary_);
+    if (guidance_) apply_mask(guidance_->newest_mask(), logits);
     picked.token = sample_on_host(*request.host_chain, request.sampling, biases_, sequence_.tokens(), logits);
   }
   if (!request.likeliest) return picked;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/guidance.h"
 #include "engine/request.h"
 #include "engine/sequence.h"
 #include "engine/status.h"
@@ -45,6 +46,8 @@ class Stream {
   /// What the device's sampler is to do. It reads the biases at `biases`.
   [[nodiscard]] ops::Sampler sampler(const ops::Scored* biases) const;
   [[nodiscard]] std::span<const ops::Scored> biases() const { return biases_; }
+  /// Null unless the request has a guide.
+  [[nodiscard]] const std::shared_ptr<Guidance>& guidance() const { return guidance_; }
 
   /// Counts a pass that has been queued. One that completes the prompt is answered by `deliver`, and so is each step.
   void add_chunk(int rows);
@@ -71,6 +74,7 @@ class Stream {
   Sequence& sequence_;
   std::vector<ops::Scored> biases_;
   std::vector<int> marks_;
+  std::shared_ptr<Guidance> guidance_;
   Clock::time_point start_ = Clock::now();
   int vocabulary_;
   int limit_;

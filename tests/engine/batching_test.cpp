@@ -99,6 +99,33 @@ Request plain_request(size_t prompt, int tokens, unsigned seed) {
           .likeliest = 2};
 }
 
+/// Allows a few tokens that depend on all so far, so a mask that comes a step early or late changes the text.
+class HashGuide final : public Guide {
+ public:
+  HashGuide(unsigned seed, int good_masks) : state_(seed), masks_left_(good_masks) {}
+
+  static MakeGuide maker(unsigned seed, int good_masks = 1000) {
+    return [=] { return std::make_unique<HashGuide>(seed, good_masks); };
+  }
+
+  void fill(TokenMask mask) override {
+    if (masks_left_-- == 0) fail("the guide is lost");
+    std::ranges::fill(mask, 0);
+    for (const Token token : choices()) allow(mask, token);
+  }
+
+  void accept(Token token) override {
+    EXPECT_GT(std::ranges::count(choices(), token), 0);
+    state_ = state_ * 31 + token + 1;
+  }
+
+ private:
+  [[nodiscard]] std::vector<Token> choices() const { return random_tokens(state_ % 3 == 0 ? 1 : 50, state_); }
+
+  unsigned state_;
+  int masks_left_;
+};
+
 Request random_request(std::mt19937& random) {
   const auto below = [&](int end) { return static_cast<int>(random() % end); };
   Request request = plain_request(1 + below(below(3) == 0 ? 70 : 12), below(24), random());
@@ -110,6 +137,10 @@ Request random_request(std::mt19937& random) {
     request.biases.push_back({below(1000), below(2) == 0 ? 2 : -INFINITY});
   if (below(2) == 0) request.likeliest.reset();
   if (below(5) == 0) request.host_chain = kTypical;
+  if (below(3) == 0) {
+    request.make_guide = HashGuide::maker(random(), below(4) == 0 ? below(12) : 1000);
+    std::erase_if(request.biases, [](ops::Scored bias) { return std::isinf(bias.value); });
+  }
   return request;
 }
 
@@ -136,6 +167,24 @@ TEST_P(Batching, EveryRequestGetsTheTokensThatItGetsAlone) {
     }
     floor.run_out();
     expect_as_alone(preset, backend(), options.ubatch, floor.clients);
+  }
+}
+
+TEST_P(Batching, GuidedStepsOverlapAndAGuideThatFailsEndsOnlyItsOwnRequest) {
+  for (const std::string& preset : {std::string("tiny"), kWithoutTable}) {
+    Floor floor(preset, crowded(backend(), 4));
+    for (const int good_masks : {1000, 0, 9}) {
+      Request request = plain_request(20, 30, good_masks);
+      request.make_guide = HashGuide::maker(5, good_masks);
+      floor.arrive(std::move(request), 25);
+    }
+    floor.arrive(plain_request(5, 30, 1));
+    floor.run_out();
+    std::vector<size_t> lengths;
+    for (const Client& client : floor.clients) lengths.push_back(client.tokens);
+    EXPECT_EQ(lengths, (std::vector<size_t>{25, 0, 9, 30}));
+    EXPECT_EQ(floor.counts().discarded, 2) << "a step ran ahead of the stop, and one of the failure";
+    expect_as_alone(preset, backend(), 32, floor.clients);
   }
 }
 

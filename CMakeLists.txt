@@ -7,6 +7,7 @@ include(cmake/layer.cmake)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/httplib.cmake)
+include(cmake/xgrammar.cmake)
 
 # Lowest layer first; docs/architecture.md says what each one owns.
 set(HEADWAY_LAYERS base os quant gguf text ops cpu cuda tables experts models engine synth chat server bench hub cli)

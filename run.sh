@@ -17,7 +17,7 @@ names_a_model() {
   [[ -n ${LLAMA_ARG_MODEL:-}${LLAMA_ARG_HF_REPO:-} ]]
 }
 
-install_environment environment.yml .deps
+install_libraries
 [[ -f $root/build/build.ninja ]] || in_build_environment cmake --preset default >&2
 in_build_environment cmake --build build --target headway >&2
 

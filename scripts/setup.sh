@@ -7,12 +7,14 @@ python=$root/.venv/bin/python
 
 say() { echo "==> $*" >&2; }
 
+create_venv() { [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv" >&2; }
+
 # install_python_packages REQUIREMENTS: installs into .venv.
 install_python_packages() {
   local stamp=$root/.venv/installed/${1//\//-}
   cmp -s "$root/$1" "$stamp" && return
   say "Installing the Python packages of $1"
-  [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv" >&2
+  create_venv
   "$python" -m pip install --quiet --disable-pip-version-check --requirement "$root/$1" >&2
   install -D -m 644 "$root/$1" "$stamp"
 }
@@ -33,6 +35,24 @@ install_environment() {
   cp "$file" "$prefix/environment.yml"
 }
 
+# install_xgrammar: unpacks its source archive into .deps, since no package has it as a C++ library.
+install_xgrammar() {
+  local pin=$root/scripts/requirements-xgrammar.txt fixes=$root/scripts/xgrammar.sed folder=$root/.deps/xgrammar
+  cat "$pin" "$fixes" | cmp -s - "$folder/stamp" && return
+  say "Unpacking XGrammar into .deps"
+  rm -rf "$folder"
+  create_venv
+  "$python" -m pip download --quiet --disable-pip-version-check --no-deps --requirement "$pin" --dest "$folder" >&2
+  tar --extract --touch --strip-components 1 --directory "$folder" --file "$folder"/xgrammar-*.tar.gz
+  sed --in-place --file "$fixes" "$folder/cpp/json_schema_converter.cc"
+  cat "$pin" "$fixes" >"$folder/stamp"
+}
+
+install_libraries() {
+  install_environment environment.yml .deps
+  install_xgrammar
+}
+
 # in_build_environment COMMAND...: runs in the repository, with our CMake and Ninja and any CUDA toolkit on the path.
 in_build_environment() {
   (cd "$root" && PATH=$root/.deps/bin:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin "$@")
@@ -40,7 +60,7 @@ in_build_environment() {
 
 # configure_with_tests PRESET [CMAKE ARGUMENTS...]
 configure_with_tests() {
-  install_environment environment.yml .deps
+  install_libraries
   install_environment tests/environment.yml .deps-tests
   in_build_environment cmake --log-level WARNING --preset "$@" \
     -DHEADWAY_TESTS=ON -DGTest_DIR="$root/.deps-tests/lib/cmake/GTest"

@@ -1,1 +1,1 @@
-headway_layer(chat PUBLIC headway_engine headway_gguf headway_text)
+headway_layer(chat PUBLIC headway_engine headway_gguf headway_text PRIVATE xgrammar)

@@ -34,12 +34,6 @@ std::optional<ThinkTags> tags_in(std::string_view source) {
   return source.find(kUsualTags.open) != std::string_view::npos ? std::optional(kUsualTags) : std::nullopt;
 }
 
-Section section_after(std::string_view prompt, const ThinkTags& tags) {
-  prompt = without_trailing(kSpace, prompt);
-  if (prompt.ends_with(tags.open)) return Section::reasoning;
-  return prompt.ends_with(tags.close) ? Section::content : Section::undecided;
-}
-
 /// Gemma 4's template closes a turn that has both text and results, and then opens none for the answer.
 void reopen_gemma_turn(std::string& prompt) {
   if (prompt.ends_with("<turn|>\n")) prompt += "<|turn>model\n";
@@ -72,7 +66,7 @@ std::string ChatTemplate::text(const Conversation& conversation) const {
 
 ChatTemplate::Draft ChatTemplate::draft(const Conversation& conversation) const {
   check_tool_use(conversation);
-  Draft draft{render(conversation), {.tags = tags_.value_or(kUsualTags)}};
+  Draft draft{render(conversation), {.tags = tags()}};
   if (conversation.is_continued()) {
     const size_t cut = draft.shielded.rfind(kCutHere);
     if (cut == std::string::npos) fail<InvalidRequest>("the chat template cannot continue an assistant's message");

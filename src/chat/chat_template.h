@@ -30,6 +30,7 @@ class ChatTemplate {
   [[nodiscard]] std::string text(const Conversation& conversation) const;
 
   [[nodiscard]] std::string_view source() const { return source_; }
+  [[nodiscard]] ThinkTags tags() const { return tags_.value_or(kUsualTags); }
 
  private:
   struct Draft {

@@ -6,6 +6,12 @@
 
 namespace headway::chat {
 
+Section section_after(std::string_view prompt, const ThinkTags& tags) {
+  prompt = without_trailing(kSpace, prompt);
+  if (prompt.ends_with(tags.open)) return Section::reasoning;
+  return prompt.ends_with(tags.close) ? Section::content : Section::undecided;
+}
+
 void ReasoningSplitter::push(std::string_view text, Delta& delta) {
   switch (section_) {
     case Section::undecided: return push_undecided(text, delta);

@@ -13,9 +13,10 @@ namespace headway::chat {
 struct ThinkTags {
   std::string_view open;
   std::string_view close;
+  std::string_view gap;  // between the block and the content
 };
 
-inline constexpr ThinkTags kUsualTags{"<think>", "</think>"};
+inline constexpr ThinkTags kUsualTags{"<think>", "</think>", "\n\n"};
 inline constexpr ThinkTags kGemmaTags{"<|channel>thought", "<channel|>"};
 
 /// Where in an answer the model is.
@@ -24,6 +25,9 @@ enum class Section : std::uint8_t {
   reasoning,
   content,
 };
+
+/// Where the answer to a prompt with this ending starts.
+Section section_after(std::string_view prompt, const ThinkTags& tags);
 
 /// Splits output into reasoning and content. Only a think block at the very start counts; later tags are content. The
 /// white space round the reasoning and the line ends after the block are dropped, as templates put them back.

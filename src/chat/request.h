@@ -2,6 +2,7 @@
 
 // What a client asks for, whatever the API it came through. All text is valid UTF-8.
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -43,6 +44,7 @@ struct Tool {
   std::string name;
   std::optional<std::string> description;
   std::string parameters;  // a JSON schema
+  bool strict = false;
 };
 
 struct ToolChoice {
@@ -75,6 +77,30 @@ using RawPrompt = std::vector<Piece>;
 
 using Input = std::variant<RawPrompt, Conversation>;
 
+inline constexpr size_t kMaxConstraintBytes = size_t{256} << 10;
+inline constexpr size_t kMaxBudgetMessageBytes = 4096;
+
+/// The form that an answer's content must have.
+struct Constraint {
+  enum class Kind : std::uint8_t { json_schema, grammar, calls };
+
+  Kind kind = Kind::json_schema;
+  std::string text;
+
+  auto operator<=>(const Constraint&) const = default;
+};
+
+inline constexpr std::string_view kAnyObject = R"({"type": "object", "additionalProperties": true})";
+
+inline constexpr int kNoBudget = -1;
+
+/// What an answer is held to. Where a request says nothing, the server's flags apply.
+struct GuideChoice {
+  std::optional<Constraint> constraint;
+  std::optional<int> reasoning_budget;  // in tokens, or kNoBudget
+  std::optional<std::string> budget_message;
+};
+
 struct Request {
   Input input;
   std::optional<int> max_tokens;
@@ -82,6 +108,7 @@ struct Request {
   std::vector<std::string> stops;
   std::optional<bool> reuse_prefix;
   std::optional<int> likeliest;  // asks for probabilities, with so many of the likeliest tokens
+  GuideChoice guide;
 };
 
 }  // namespace headway::chat

@@ -55,6 +55,7 @@ void log_defaults(const Sampling& sampling) {
 Translator::Translator(const gguf::Metadata& metadata, const Defaults& defaults)
     : codec_(metadata),
       template_(load_template(metadata, defaults, codec_)),
+      guides_(codec_, defaults.guide),
       sampling_(defaults.sampling.over(recommended_sampling(metadata))),
       max_tokens_(defaults.max_tokens),
       split_reasoning_(defaults.split_reasoning),
@@ -74,18 +75,16 @@ Job Translator::translate(const Request& request, int context) const {
   Prompt prompt = prompt_for(request.input, context);
   std::vector<ops::Scored> biases = biases_of(choice, codec_);
   if (prompt.banned) biases.push_back({*prompt.banned, -INFINITY});
-  std::vector<int> marks = likely_forks(prompt.tokens, codec_);
-  return {
-      .request = {.prompt = std::move(prompt.tokens),
-                  .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
-                  .sampling = values,
-                  .reuse_prefix = request.reuse_prefix.value_or(reuse_prefix_),
-                  .biases = std::move(biases),
-                  .likeliest = request.likeliest,
-                  .host_chain = std::move(host_chain),
-                  .marks = std::move(marks)},
-      .decoder = OutputDecoder(codec_, request.stops, std::move(prompt.answer)),
-  };
+  engine::Request translated{.prompt = std::move(prompt.tokens),
+                             .max_tokens = request.max_tokens ? request.max_tokens : max_tokens_,
+                             .sampling = values,
+                             .reuse_prefix = request.reuse_prefix.value_or(reuse_prefix_),
+                             .biases = std::move(biases),
+                             .likeliest = request.likeliest,
+                             .host_chain = std::move(host_chain)};
+  translated.marks = likely_forks(translated.prompt, codec_);
+  guides_.attach(request, prompt.answer, translated);
+  return {std::move(translated), OutputDecoder(codec_, request.stops, std::move(prompt.answer))};
 }
 
 const ChatTemplate& Translator::chat_template() const {
@@ -97,7 +96,9 @@ Prompt Translator::prompt_for(const Input& input, int context) const {
   // Counting on past the context tells a client that is a little over just how much to cut.
   const size_t limit = 2 * static_cast<size_t>(context);
   try {
-    if (const auto* raw = std::get_if<RawPrompt>(&input)) return {codec_.encode(*raw, limit)};
+    if (const auto* raw = std::get_if<RawPrompt>(&input)) {
+      return {codec_.encode(*raw, limit), {.tags = template_ ? template_->tags() : kUsualTags}};
+    }
     const auto& conversation = std::get<Conversation>(input);
     Prompt prompt = chat_template().prompt(conversation, limit);
     prompt.answer.split_reasoning = conversation.split_reasoning.value_or(split_reasoning_);

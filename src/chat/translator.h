@@ -7,6 +7,7 @@
 #include "chat/chat_template.h"
 #include "chat/codec.h"
 #include "chat/defaults.h"
+#include "chat/guide/guides.h"
 #include "chat/output_decoder.h"
 #include "chat/request.h"
 #include "engine/request.h"
@@ -41,6 +42,7 @@ class Translator {
 
   Codec codec_;
   std::optional<ChatTemplate> template_;
+  Guides guides_;
   SamplingChoice sampling_;
   std::optional<int> max_tokens_;
   bool split_reasoning_;

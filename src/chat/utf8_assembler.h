@@ -13,6 +13,9 @@ class Utf8Assembler {
   /// Ends the text, giving up on a character that was cut off.
   std::string finish();
 
+  /// Whether a character has begun and is not yet whole.
+  [[nodiscard]] bool is_midway() const { return !held_.empty(); }
+
  private:
   std::string release(bool more_to_come);
 

@@ -8,6 +8,7 @@
 #include "cli/keys.h"
 #include "cli/values.h"
 #include "hub/names.h"
+#include "os/file.h"
 
 namespace headway::cli {
 namespace {
@@ -131,6 +132,21 @@ void set_reasoning_format(Settings& settings, Text text) {
 void set_effort(Settings& settings, Text text) {
   if (!is_visible_ascii(text)) fail("expected a word, such as low");
   settings.template_choice.effort = is_word(text, "default") ? std::nullopt : std::optional(lower_case(text));
+}
+
+template <chat::Constraint::Kind kKind>
+void set_constraint(Settings& settings, Text text) {
+  auto& constraint = settings.chat.guide.constraint;
+  if (text.empty()) return;
+  if (constraint && constraint->kind != kKind) fail("a grammar and a JSON schema cannot both apply");
+  constraint = {kKind, std::string(text)};
+}
+
+template <chat::Constraint::Kind kKind>
+void set_constraint_file(Settings& settings, Text path) {
+  const std::string text = os::read_text(path, chat::kMaxConstraintBytes);
+  if (text.empty()) fail("the file is empty");
+  set_constraint<kKind>(settings, text);
 }
 
 // clang-format off
@@ -287,10 +303,21 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"--reasoning-effort", "REASONING_EFFORT", "LEVEL", "A level that the template knows, or none", set_effort},
     {"--reasoning-format", "THINK", "FORMAT", "deepseek, or none to leave the reasoning in the content (default: auto)",
      set_reasoning_format},
+    {"--reasoning-budget", "THINK_BUDGET", "N", "Close the reasoning by force after N tokens (default: -1, never)",
+     [](Settings& s, Text t) { s.chat.guide.reasoning_budget = read_integer(t, chat::kNoBudget); }},
+    {"--reasoning-budget-message", "THINK_BUDGET_MESSAGE", "TEXT", "Ends a reasoning that is closed by force",
+     [](Settings& s, Text t) { s.chat.guide.budget_message = t; }},
     {"--reasoning-preserve", "REASONING_PRESERVE", "", "Keep earlier turns' reasoning (default: the template's choice)",
      [](Settings& s, Text t) { s.template_choice.preserve_thinking = read_switch(t); }},
     {"--no-reasoning-preserve", "", "", "The opposite",
      [](Settings& s, Text) { s.template_choice.preserve_thinking = false; }},
+    {"--grammar", "", "TEXT", "A GBNF grammar for every answer whose request has no constraint",
+     set_constraint<chat::Constraint::Kind::grammar>},
+    {"--grammar-file", "", "FILE", "The same, from a file", set_constraint_file<chat::Constraint::Kind::grammar>},
+    {"-j,--json-schema", "", "JSON", "A JSON schema for every answer whose request has no constraint",
+     set_constraint<chat::Constraint::Kind::json_schema>},
+    {"-jf,--json-schema-file", "", "FILE", "The same, from a file",
+     set_constraint_file<chat::Constraint::Kind::json_schema>},
 
     {"-v,--log-verbose,--verbose", "", "", "Log more",
      [](Settings& s, Text) { s.log_level = log::Level::debug; }},

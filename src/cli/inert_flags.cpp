@@ -38,9 +38,7 @@ constexpr Lack kSlotFiles{missing, "slots cannot be saved"};
 constexpr Lack kSeveralCards{refused_on_gpu, "one card is used; leave it out, and choose the card with --device"};
 constexpr Lack kHostCache{refused_on_gpu, "the cache stays on the card; leave it out, and lower --ctx-size"};
 
-constexpr Lack kBudget{refused, "reasoning budgets are not supported; use --reasoning off or --reasoning-effort"};
 constexpr Lack kSampler{refused, "that sampler is not supported; leave it out"};
-constexpr Lack kGrammar{refused, "constrained output is not supported; leave it out"};
 constexpr Lack kAdapter{refused, "adapters and control vectors are not supported; merge them into the model file"};
 constexpr Lack kOverride{refused, "the model file's own settings cannot be overridden; leave it out, or change the file"};
 constexpr Lack kShift{refused, "context shift is not supported; leave it out, and a full context ends the answer"};
@@ -81,7 +79,6 @@ constexpr auto kFlags = std::to_array<Flag>({
     idle_flag("--mirostat-ent", "", "X"),
     idle_flag("--dynatemp-exp", "", "X"),
     idle_flag("--adaptive-decay", "", "X"),
-    idle_flag("--reasoning-budget-message", "THINK_BUDGET_MESSAGE", "TEXT"),
     idle_flag("-ngld,--spec-draft-ngl", "", "N"),
     idle_flag("-ctkd,--spec-draft-type-k,--cache-type-k-draft", "SPEC_DRAFT_CACHE_TYPE_K", "TYPE"),
     idle_flag("-ctvd,--spec-draft-type-v,--cache-type-v-draft", "SPEC_DRAFT_CACHE_TYPE_V", "TYPE"),
@@ -107,14 +104,9 @@ constexpr auto kFlags = std::to_array<Flag>({
     lacking(kHostCache, "-kvo,--kv-offload", "KV_OFFLOAD", "", "on"),
     lacking(kHostCache, "-nkvo,--no-kv-offload", "NO_KV_OFFLOAD"),
 
-    lacking(kBudget, "--reasoning-budget", "THINK_BUDGET", "N", "-1"),
     lacking(kSampler, "--mirostat", "", "N", "0"),
     lacking(kSampler, "--dynatemp-range", "", "X", "0"),
     lacking(kSampler, "--adaptive-target", "", "X", "-1"),
-    lacking(kGrammar, "--grammar", "", "TEXT"),
-    lacking(kGrammar, "--grammar-file", "", "FILE"),
-    lacking(kGrammar, "-j,--json-schema", "", "JSON"),
-    lacking(kGrammar, "-jf,--json-schema-file", "", "FILE"),
     lacking(kAdapter, "--lora", "", "FILE"),
     lacking(kAdapter, "--lora-scaled", "", "FILE"),
     lacking(kAdapter, "--control-vector", "", "FILE"),

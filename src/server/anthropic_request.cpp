@@ -1,6 +1,7 @@
 // The body of Anthropic's /v1/messages.
 
 #include "server/dialect.h"
+#include "server/guide_fields.h"
 #include "server/message_fields.h"
 #include "server/request_fields.h"
 #include "server/tool_fields.h"
@@ -88,9 +89,7 @@ chat::Request read_anthropic_request(const Field& body) {
 
   const Field budget = body["thinking"]["budget_tokens"];
   const bool thinks = std::get<chat::Conversation>(request.input).thinking.value_or(false);
-  if (thinks && budget && (!request.max_tokens || budget.integer() < *request.max_tokens - 1)) {
-    budget.refuse(R"(cannot be enforced; set it to 'max_tokens' - 1, or 'thinking' to {"type": "adaptive"})");
-  }
+  if (thinks && budget) request.guide.reasoning_budget = read_budget(budget);
   return request;
 }
 

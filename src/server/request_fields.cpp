@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "server/guide_fields.h"
 #include "server/request_limits.h"
 #include "server/sampling_fields.h"
 #include "server/unsupported_fields.h"
@@ -68,6 +69,7 @@ chat::Request read_request(chat::Input input, const Field& body) {
       .stops = read_stops(body.first_of({"stop_sequences", "stop"})),
       .reuse_prefix = body["cache_prompt"] ? std::optional(body["cache_prompt"].boolean_or(true)) : std::nullopt,
       .likeliest = read_likeliest(body),
+      .guide = read_guide(body),
   };
 }
 

@@ -24,7 +24,7 @@ chat::Tool read_tool(const Field& function, std::string_view schema_key) {
   const Field description = function["description"];
   const Field schema = function[schema_key];
   return {read_tool_name(function["name"]), description ? std::optional(description.text()) : std::nullopt,
-          schema ? schema.object_text() : R"({"type":"object","properties":{}})"};
+          schema ? schema.object_text() : R"({"type":"object","properties":{}})", function["strict"].boolean_or(false)};
 }
 
 }  // namespace

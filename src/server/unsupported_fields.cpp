@@ -24,16 +24,18 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"dynatemp_range", {"0"}},
     {"adaptive_target", {"-1"}},
     {"min_keep", {"0", "1"}},
-    // Older tools, and constraints
+    // Older tools, and other kinds of constraint
     {"functions", {"[]"}},
     {"function_call", {R"("none")", R"("auto")"}},
     {"web_search_options", {}},
-    {"response_format", {R"({"type": "text"})", "{}"}},
-    {"json_schema", {}},
-    {"grammar", {R"("")"}},
+    {"grammar_lazy", {"false"}},
+    {"grammar_triggers", {"[]"}},
+    {"guided_json", {}},
+    {"guided_regex", {}},
+    {"guided_choice", {}},
+    {"guided_grammar", {}},
+    {"structured_outputs", {}},
     // Other endings
-    {"reasoning_budget_tokens", {"-1"}},
-    {"thinking_budget_tokens", {"-1"}},
     {"stop_token_ids", {"[]"}},
     {"n_indent", {"0"}},
     {"t_max_predict_ms", {"-1", "0"}},
@@ -76,8 +78,6 @@ void refuse_tool_fields(const Field& body) {
 }
 
 void refuse_unsupported_anthropic_fields(const Field& body) {
-  refuse_unless_neutral(body["output_config"]["format"], {});
-  refuse_unless_neutral(body["output_format"], {});
   refuse_unless_neutral(body["mcp_servers"], {"[]"});
   refuse_unless_neutral(body["container"], {});
 }
@@ -86,7 +86,6 @@ void refuse_unsupported_responses_fields(const Field& body) {
   for (const std::string_view name : {"previous_response_id", "conversation", "prompt"}) {
     if (const Field stored = body[name]) stored.refuse("is not supported, as nothing is stored; send all in 'input'");
   }
-  refuse_unless_neutral(body["text"]["format"], {R"({"type": "text"})"});
   refuse_unless_neutral(body["background"], {"false"});
   refuse_unless_neutral(body["top_logprobs"], {"0"});
   const Field include = body["include"];

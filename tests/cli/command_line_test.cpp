@@ -171,27 +171,10 @@ TEST(Serve, WarnsWhereOnlyAnEffectIsMissing) {
 }
 
 TEST(Serve, RefusesWhatWouldChangeAnswersOrDropAProtection) {
-  for (const std::string flag : {"--lora a",
-                                 "--control-vector a",
-                                 "--rope-scale 2",
-                                 "--yarn-orig-ctx 4096",
-                                 "--override-kv a=int:1",
-                                 "--context-shift",
-                                 "--no-jinja",
-                                 "--grammar a",
-                                 "--json-schema {}",
-                                 "--mmproj a",
-                                 "--embeddings",
-                                 "--rerank",
-                                 "--models-dir a",
-                                 "--tools all",
-                                 "--agent",
-                                 "--mcp-servers-json {}",
-                                 "--model-url a",
-                                 "--rpc a",
-                                 "--ssl-key-file a",
-                                 "--draft-max 8",
-                                 "--reasoning-budget 0"}) {
+  for (const std::string flag :
+       {"--lora a", "--control-vector a", "--rope-scale 2", "--yarn-orig-ctx 4096", "--override-kv a=int:1",
+        "--context-shift", "--no-jinja", "--mmproj a", "--embeddings", "--rerank", "--models-dir a", "--tools all",
+        "--agent", "--mcp-servers-json {}", "--model-url a", "--rpc a", "--ssl-key-file a", "--draft-max 8"}) {
     expect_refusal("serve -m m " + flag, flag.substr(0, flag.find(' ')) + ": ");
   }
   expect_refusal("serve -m m --spec-type draft-mtp,draft-eagle3", "draft-eagle3 is not supported");

@@ -145,14 +145,14 @@ IMAGE = [{"role": "user", "content": [{"type": "tool_result", "content": [{"type
 @pytest.mark.parametrize(
     ("path", "fields", "cause"),
     [
-        ("/v1/messages", {"thinking": {"type": "enabled", "budget_tokens": 1024}}, "'thinking.budget_tokens'"),
-        ("/v1/messages", {"output_config": {"format": {"type": "json_schema"}}}, "'output_config.format'"),
+        ("/v1/messages", {"thinking": {"type": "enabled", "budget_tokens": -2}}, "'thinking.budget_tokens'"),
+        ("/v1/messages", {"output_config": {"format": {"type": "json_schema"}}}, "'output_config.format.schema'"),
         ("/v1/messages", {"tool_choice": {"type": "tool", "name": "g"}}, "names 'g'"),
         ("/v1/messages", {"mcp_servers": [{}]}, "'mcp_servers'"),
         ("/v1/messages", {"n_probs": 1}, "'n_probs'"),
         ("/v1/messages", {"messages": IMAGE}, "'messages[0].content[0].content[0].type' is image"),
         ("/v1/responses", {"previous_response_id": "resp_1"}, "'previous_response_id'"),
-        ("/v1/responses", {"text": {"format": {"type": "json_object"}}}, "'text.format'"),
+        ("/v1/responses", {"text": {"format": {"type": "yaml"}}}, "'text.format.type'"),
         ("/v1/responses", {"include": ["message.output_text.logprobs"]}, "'include'"),
         ("/v1/responses", {"input": [{"type": "item_reference"}]}, "'input[0].type' is item_reference"),
         ("/v1/responses", {"input": [{"type": "function_call", "name": "f" * 257}]}, "'input[0].name' is over 256"),

@@ -16,14 +16,20 @@ struct ToolSyntax {
   std::string_view after_name;
   std::unique_ptr<CallReader> (*reader)(const ArgumentTypes&);
 
+  // For the grammar of a call.
+  std::string_view before_arguments;
+  std::string_view after_arguments;  // up to the closing tag
+  std::string_view schema_style;     // XGrammar's name for how arguments are written, if it has one
+
   /// The start of a call of the tool `name`, or of any if that is empty. It ends where a token would.
   [[nodiscard]] std::string opening(std::string_view name) const;
 };
 
-inline constexpr ToolSyntax kTaggedCalls{"<tool_call>", "</tool_call>", "\n<function=", ">\n", tagged_call_reader};
-inline constexpr ToolSyntax kJsonCalls{"<tool_call>", "</tool_call>", "\n{\"name\": \"",
-                                       "\", \"arguments\":", json_call_reader};
-inline constexpr ToolSyntax kGemmaCalls{"<|tool_call>", "<tool_call|>", "call:", "{", gemma_call_reader};
+inline constexpr ToolSyntax kTaggedCalls{"<tool_call>",   "</tool_call>", "\n<function=", ">\n", tagged_call_reader, "",
+                                         "</function>\n", "qwen_xml"};
+inline constexpr ToolSyntax kJsonCalls{
+    "<tool_call>", "</tool_call>", "\n{\"name\": \"", "\", \"arguments\":", json_call_reader, " ", "}\n", "json"};
+inline constexpr ToolSyntax kGemmaCalls{"<|tool_call>", "<tool_call|>", "call:", "{", gemma_call_reader, "", "}"};
 
 /// The syntax that a template teaches its model; null if it is none that we know.
 const ToolSyntax* tool_syntax_in(std::string_view template_source);

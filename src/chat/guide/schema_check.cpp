@@ -1,0 +1,123 @@
+#include "chat/guide/schema_check.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "base/error.h"
+
+namespace headway::chat {
+namespace {
+
+using Json = nlohmann::json;
+using Place = Json::json_pointer;
+using Text = std::string_view;
+
+constexpr int kMaxDepth = 64;
+
+constexpr auto kNeverEnforced = std::to_array<Text>(
+    {"not", "if", "contains", "dependencies", "dependentRequired", "dependentSchemas", "$dynamicRef", "$recursiveRef"});
+
+/// The first of these that a schema has is all that is read of it.
+constexpr auto kExclusive = std::to_array<Text>({"$ref", "const", "enum", "anyOf", "oneOf", "allOf"});
+
+/// These are read only where the type is known.
+constexpr auto kAssertions = std::to_array<Text>({"properties",
+                                                  "required",
+                                                  "additionalProperties",
+                                                  "unevaluatedProperties",
+                                                  "patternProperties",
+                                                  "propertyNames",
+                                                  "minProperties",
+                                                  "maxProperties",
+                                                  "items",
+                                                  "prefixItems",
+                                                  "unevaluatedItems",
+                                                  "minItems",
+                                                  "maxItems",
+                                                  "pattern",
+                                                  "minLength",
+                                                  "maxLength",
+                                                  "minimum",
+                                                  "maximum",
+                                                  "exclusiveMinimum",
+                                                  "exclusiveMaximum",
+                                                  "multipleOf"});
+constexpr auto kImplyType = std::to_array<Text>({"type", "properties", "additionalProperties", "unevaluatedProperties",
+                                                 "items", "prefixItems", "unevaluatedItems"});
+
+constexpr auto kHoldOne = std::to_array<Text>(
+    {"additionalProperties", "unevaluatedProperties", "propertyNames", "items", "unevaluatedItems"});
+constexpr auto kHoldMany =
+    std::to_array<Text>({"properties", "patternProperties", "prefixItems", "anyOf", "oneOf", "allOf"});
+
+std::vector<Text> present(const Json& schema, std::span<const Text> keywords) {
+  std::vector<Text> found;
+  std::ranges::copy_if(keywords, std::back_inserter(found), [&](Text keyword) { return schema.contains(keyword); });
+  return found;
+}
+
+void check_keywords(const Json& schema, const Place& place) {
+  const auto refuse = [&](Text keyword, Text why) { fail("'{}' at #{} {}", keyword, place.to_string(), why); };
+  for (const Text keyword : present(schema, kNeverEnforced)) refuse(keyword, "cannot be enforced");
+  if (schema.value("uniqueItems", Json()) == true) refuse("uniqueItems", "cannot be enforced");
+
+  const std::vector<Text> exclusive = present(schema, kExclusive);
+  const std::vector<Text> assertions = present(schema, kAssertions);
+  if (!exclusive.empty()) {
+    // The values of these two speak for themselves.
+    if (exclusive[0] == "const" || exclusive[0] == "enum") return;
+    const std::string why = fmt::format("cannot be enforced beside '{}'", exclusive[0]);
+    if (exclusive.size() > 1) refuse(exclusive[1], why);
+    if (!assertions.empty()) refuse(assertions[0], why);
+    if (exclusive[0] == "allOf" && schema["allOf"].size() > 1) refuse("allOf", "can hold only one schema");
+  } else if (!assertions.empty() && present(schema, kImplyType).empty() &&
+             (place.empty() || place.back() != "propertyNames")) {
+    refuse(assertions[0], "needs a 'type' beside it");
+  }
+  const Json required = schema.value("required", Json::array());
+  for (const Json& name : required) {
+    if (!name.is_string()) refuse("required", "must be an array of strings");
+    if (!schema.contains("properties") || !schema["properties"].contains(name)) {
+      refuse("required", fmt::format("names {:.80}, which 'properties' lacks", name.dump()));
+    }
+  }
+}
+
+std::vector<Place> schemas_in(const Json& schema, const Place& place) {
+  std::vector<Place> found;
+  for (const Text keyword : present(schema, kHoldOne)) found.push_back(place / std::string(keyword));
+  for (const Text keyword : present(schema, kHoldMany)) {
+    if (!schema[keyword].is_structured()) continue;
+    for (const auto& item : schema[keyword].items()) found.push_back(place / std::string(keyword) / item.key());
+  }
+  if (const Json target = schema.value("$ref", Json()); target.is_string()) {
+    const auto& address = target.get_ref<const std::string&>();
+    if (address != "#" && !address.starts_with("#/")) fail("'$ref' at #{} must start with #/", place.to_string());
+    found.emplace_back(address.substr(1));
+  }
+  return found;
+}
+
+}  // namespace
+
+void check_schema(std::string_view text) {
+  const Json root = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
+    if (depth > kMaxDepth) fail("it is nested over {} deep", kMaxDepth);
+    return true;
+  });
+  std::set<Place> seen;
+  for (std::vector<Place> left(1); !left.empty();) {
+    const Place place = std::move(left.back());
+    left.pop_back();
+    if (!root.contains(place)) fail("a '$ref' points to #{}, where nothing is", place.to_string());
+    if (!root[place].is_object() || !seen.insert(place).second) continue;
+    check_keywords(root[place], place);
+    std::ranges::move(schemas_in(root[place], place), std::back_inserter(left));
+  }
+}
+
+}  // namespace headway::chat

@@ -14,7 +14,7 @@ struct Conversation {
   std::vector<Token> tokens;  // that are computed
   std::vector<Blob> pages;
   std::vector<Checkpoint> checkpoints;  // none if the model has no rings
-  bool is_twig = false;                 // most of it went on in another conversation
+  bool is_twig = false;                 // only its last answer did not go on in another conversation
 };
 
 /// Keeps conversations in RAM, and holds them and the sequences' checkpoints to one budget.

@@ -77,8 +77,9 @@ void Copier::restore_pages(Sequence& sequence, std::span<const Blob> pages) cons
 }
 
 size_t Copier::bytes_of(const Sequence& sequence) const {
-  if (sequence.length() == 0) return 0;
-  return total_bytes(ring_parts(sequence)) + total_bytes(page_parts(sequence, 0)) * pages_of(sequence);
+  size_t page_bytes = 0;
+  for (const models::PagedArray& array : model_.paged) page_bytes += array.page_bytes;
+  return total_bytes(ring_parts(sequence)) + page_bytes * pages_of(sequence);
 }
 
 std::vector<std::span<std::byte>> Copier::ring_parts(const Sequence& sequence) const {

@@ -34,6 +34,7 @@ class Sequence {
 
   /// Whether cutting back to `kept` loses little. What was generated is often not sent again, so that does not count.
   [[nodiscard]] bool is_continued_by(int kept) const { return 2 * kept >= std::min(length_, prompt_length_); }
+  [[nodiscard]] int prompt_length() const { return prompt_length_; }
   /// Cuts the sequence back to `kept` positions, with which `prompt` begins.
   void restart(int kept, std::span<const Token> prompt);
   /// Takes these as its checkpoints, and goes on from the last, whose rings are about to be restored.

@@ -123,9 +123,9 @@ void SequencePool::archive(Entry& entry, int kept) {
 
   const std::span computed = sequence.tokens().first(sequence.length());
   Conversation saved{{computed.begin(), computed.end()},
-                     copier_.save_pages(sequence),
+                     entry.state == State::parked ? entry.parked : copier_.save_pages(sequence),
                      sequence.checkpoints,
-                     sequence.is_continued_by(kept)};
+                     sequence.prompt_length() - kept < kWorthCopying};
   if (!model_.rings.empty() && (saved.checkpoints.empty() || saved.checkpoints.back().position < sequence.length())) {
     saved.checkpoints.push_back(copier_.save_rings(sequence));
   }
@@ -147,7 +147,7 @@ bool SequencePool::takes_checkpoints(const Sequence& sequence, int gap) const {
 
 void SequencePool::give_back(Sequence& sequence) {
   Entry& own = entry(sequence);
-  if (own.state == State::parked || sequence.length() == 0) return empty(own);
+  if (own.state == State::parked || sequence.length() == 0) return retire(own);
   resize(sequence, sequence.length());
   own.state = State::idle;
   own.idle_since = ++clock_;
@@ -204,14 +204,18 @@ bool SequencePool::resize(Sequence& sequence, size_t positions) {
       Entry& oldest = *std::ranges::min_element(
           entries_, {}, [&](const Entry& each) { return std::pair(is_kept(each), each.idle_since); });
       if (is_kept(oldest)) return false;
-      archive(oldest, 0);
-      empty(oldest);
-      archive_.trim(checkpoint_lists_);
+      retire(oldest);
     }
     sequence.pages.push_back(free_pages_.back());
     free_pages_.pop_back();
   }
   return true;
+}
+
+void SequencePool::retire(Entry& entry) {
+  archive(entry, 0);
+  empty(entry);
+  archive_.trim(checkpoint_lists_);
 }
 
 void SequencePool::empty(Entry& entry) {

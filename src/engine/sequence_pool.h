@@ -81,6 +81,7 @@ class SequencePool {
   [[nodiscard]] size_t pages_for(size_t positions) const;
   [[nodiscard]] bool has_room(size_t positions) const;
   bool resize(Sequence& sequence, size_t positions);
+  void retire(Entry& entry);
   void empty(Entry& entry);
 
   const models::Model& model_;

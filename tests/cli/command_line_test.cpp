@@ -158,11 +158,11 @@ TEST(Serve, NamesWhatHasNoEffect) {
 
 TEST(Serve, LetsHarmlessValuesOfUnsupportedFlagsPass) {
   const Settings settings = serve(
-      "--mirostat 2 --mirostat 0 --dynatemp-range 0.0 --reasoning-budget -1 -ts 1 -sm layer -mg 0 --spec-type none "
+      "--mirostat 2 --mirostat 0 --dynatemp-range 0.0 -ts 1 -sm layer -mg 0 --spec-type none "
       "--context-shift --no-context-shift",
       {{"LLAMA_ARG_EMBEDDINGS", "false"}, {"LLAMA_ARG_JINJA", "1"}});
-  EXPECT_EQ(sources(settings, Verdict::idle).size(), 10);
-  EXPECT_EQ(settings.remarks.size(), 10);
+  EXPECT_EQ(sources(settings, Verdict::idle).size(), 9);
+  EXPECT_EQ(settings.remarks.size(), 9);
 }
 
 TEST(Serve, WarnsWhereOnlyAnEffectIsMissing) {

@@ -197,7 +197,8 @@ TEST_P(Batching, SequencesTakeTurnsInStepsThatFitAMicrobatch) {
   std::vector<size_t> before;
   for (const Client& client : floor.clients) before.push_back(client.tokens);
   floor.run_until([&, end = floor.counts().queued + 10] { return floor.counts().queued == end; });
-  for (size_t i = 0; i < before.size(); ++i) EXPECT_NEAR(floor.clients[i].tokens - before[i], 10 * 2 / 5, 1);
+  for (size_t i = 0; i < before.size(); ++i)
+    EXPECT_NEAR(floor.clients[i].tokens - before[i], 4, 1) << "2 in 5 of 10 steps";
   floor.run_out();
   expect_as_alone(kWithoutTable, backend(), options.ubatch, floor.clients);
 }
@@ -251,6 +252,29 @@ TEST_P(Batching, AFullUnifiedCacheSendsARequestToRamAndBack) {
     EXPECT_GE(floor.counts().boundary_waits.shared_storage, 2);
     expect_as_alone(preset, backend(), ubatch, floor.clients);
   }
+}
+
+TEST_P(Batching, ARequestThatIsCancelledInRamCanBeRetriedFromThere) {
+  Options options = crowded(backend(), 2);
+  options.context = 3 * ops::kPagePositions;
+  options.unified_cache = true;
+  Floor floor("tiny", options);
+  const Client& older = floor.arrive(plain_request(250, 40, 1));
+  floor.run_until([&] { return older.tokens == 1; });
+  Request request = plain_request(255, 40, 2);
+  request.reuse_prefix = true;
+  request.marks = {224};
+  Client& parked = floor.arrive(request);
+  floor.run_until([&] { return older.tokens == 39; });
+  ASSERT_LT(parked.tokens, 3);
+  parked.job.cancelled = true;
+  floor.run_out();
+  Client& retried = floor.arrive(request);
+  floor.run_out();
+  const Answer got = retried.collector.wait();
+  EXPECT_EQ(got.outcome.reused_tokens, 224);
+  Engine alone(random_model("tiny"), options);
+  EXPECT_TRUE(got.bits == ask(alone, request).bits);
 }
 
 TEST_P(Batching, AQuantisedCacheGivesTheSameTokensWithEverySpeedUpAndAfterATripToRam) {

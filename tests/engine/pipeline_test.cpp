@@ -76,8 +76,10 @@ TEST_P(Pipeline, AStagerThatCannotReadAbortsTheStep) {
   ops::Mailbox mailbox;
   ops::Flag ready;
   std::array<std::byte, 4> rows{};
-  Stager stager(device(), {hasher, too_short});
-  stager.submit({{Stretch{}}, {0}, &mailbox, 8, {.ple_rows = rows.data(), .ple_ready = &ready}, 9});
+  ops::Flag masks_ready;
+  const Slot slot{.ple_rows = rows.data(), .ple_ready = &ready, .masks_ready = &masks_ready};
+  Stager stager(device(), PleReader{hasher, too_short});
+  stager.submit({{Stretch{}}, {nullptr}, {0}, &mailbox, 8, slot, 9});
   device().raise(mailbox.flag, 8);
   EXPECT_EQ(device().await(ready, 9, std::chrono::seconds(60)), ops::Wait::aborted);
   EXPECT_TRUE(stager.take_error().has_value());

@@ -85,6 +85,20 @@ TEST_P(Reuse, APromptSentAgainGoesOnFromItsLastMarkWithTheSameBits) {
   }
 }
 
+TEST_P(Reuse, ConversationsWithOneLongSystemPromptAllSurvive) {
+  Engine engine(random_model("tiny"), roomy(backend()));
+  std::vector<std::vector<Token>> texts;
+  for (unsigned seed = 1; seed <= 5; ++seed) {
+    const Request request = request_for(joined(random_tokens(200, 0), random_tokens(50, seed)), {200});
+    const Answer answer = ask(engine, request);
+    EXPECT_EQ(answer.outcome.reused_tokens, seed == 1 ? 0 : 200);
+    texts.push_back(joined(request.prompt, answer.tokens));
+  }
+  for (const std::vector<Token>& text : texts) {
+    EXPECT_EQ(ask(engine, request_for(joined(text, {7, 8}))).outcome.reused_tokens, 253);
+  }
+}
+
 TEST_P(Reuse, ARequestThatForbidsItLeavesNothingInRam) {
   Engine engine(random_model("tiny"), roomy(backend()));
   Request request = request_for(random_tokens(100, 1), {50});

@@ -165,6 +165,8 @@ def test_flags_apply_where_a_request_says_nothing(model, tmp_path):
         ({"grammar": "root ::= " + "(" * 100_000}, "grammar cannot be used"),
         ({"grammar": "#" * 300_000}, "over 262144 bytes"),
         ({"grammar": DIGITS, "json_schema": {}}, "cannot be combined"),
+        ({"json_schema": {"type": "string", "pattern": "(" * 50_000 + ")" * 50_000}}, "over 2048 bytes"),
+        ({"json_schema": {"anyOf": [{"$ref": "#"}] * 4097}}, "over 4096 schemas"),
         ({"json_schema": {"type": "colour"}}, "colour"),
         ({"json_schema": {"type": "string", "pattern": 5}}, "schema cannot be used"),
         ({"json_schema": {"type": "string", "pattern": "(?=a)b"}}, "schema cannot be used"),

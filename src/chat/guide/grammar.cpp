@@ -13,6 +13,7 @@
 #include "base/portable.h"
 #include "chat/guide/schema_check.h"
 #include "engine/request.h"
+#include "os/limits.h"
 
 namespace {
 
@@ -43,13 +44,16 @@ using Clock = std::chrono::steady_clock;
 using engine::InvalidRequest;
 using Kind = Constraint::Kind;
 
-// docs/api.md states these.
+// docs/constraints.md states these.
 constexpr std::int64_t kCacheBytes = std::int64_t{256} << 20;
-constexpr std::chrono::seconds kCompilePatience{10};
+constexpr std::chrono::seconds kCompilePatience{30};
 constexpr std::chrono::seconds kMaskPatience{1};
 constexpr int kMostOverdue = 2;
 
 std::string_view name_of(Kind kind) { return kind == Kind::grammar ? "grammar" : "JSON schema"; }
+
+/// The running requests keep the other cores.
+int compile_threads() { return std::clamp(os::usable_cores() / 2, 1, 8); }
 
 xgrammar::TokenizerInfo describe(const Codec& codec) {
   std::vector<std::string> spellings(codec.tokenizer().size());
@@ -127,7 +131,7 @@ class Grammars::Workshop : public std::enable_shared_from_this<Workshop> {
 
   Work find_or_begin(const Constraint& constraint) {
     const std::lock_guard lock(mutex_);
-    if (!compiler_) compiler_.emplace(describe(codec_), /*max_threads=*/1, /*cache_enabled=*/true, kCacheBytes);
+    if (!compiler_) compiler_.emplace(describe(codec_), compile_threads(), /*cache_enabled=*/true, kCacheBytes);
     if (const auto found = running_.find(constraint); found != running_.end()) return found->second;
     const auto is_overdue = [](const auto& entry) { return entry.second.deadline < Clock::now(); };
     if (std::ranges::count_if(running_, is_overdue) >= kMostOverdue) {

@@ -16,7 +16,10 @@ using Json = nlohmann::json;
 using Place = Json::json_pointer;
 using Text = std::string_view;
 
+// XGrammar recurses through each of these. docs/constraints.md states them.
 constexpr int kMaxDepth = 64;
+constexpr size_t kMaxPatternBytes = 2048;
+constexpr size_t kMaxSchemas = 4096;
 
 constexpr auto kNeverEnforced = std::to_array<Text>(
     {"not", "if", "contains", "dependencies", "dependentRequired", "dependentSchemas", "$dynamicRef", "$recursiveRef"});
@@ -87,6 +90,16 @@ void check_keywords(const Json& schema, const Place& place) {
   }
 }
 
+void check_patterns(const Json& schema, const Place& place) {
+  const auto check = [&](const std::string& pattern) {
+    if (pattern.size() > kMaxPatternBytes)
+      fail("a pattern at #{} is over {} bytes", place.to_string(), kMaxPatternBytes);
+  };
+  if (const Json pattern = schema.value("pattern", Json()); pattern.is_string()) check(pattern);
+  const Json keyed = schema.value("patternProperties", Json());
+  for (const auto& item : keyed.items()) check(item.key());
+}
+
 std::vector<Place> schemas_in(const Json& schema, const Place& place) {
   std::vector<Place> found;
   for (const Text keyword : present(schema, kHoldOne)) found.push_back(place / std::string(keyword));
@@ -115,7 +128,9 @@ void check_schema(std::string_view text) {
     left.pop_back();
     if (!root.contains(place)) fail("a '$ref' points to #{}, where nothing is", place.to_string());
     if (!root[place].is_object() || !seen.insert(place).second) continue;
+    if (seen.size() > kMaxSchemas) fail("it holds over {} schemas", kMaxSchemas);
     check_keywords(root[place], place);
+    check_patterns(root[place], place);
     std::ranges::move(schemas_in(root[place], place), std::back_inserter(left));
   }
 }

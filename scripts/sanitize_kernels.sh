@@ -8,7 +8,10 @@ trap 'rm -rf "$folder"' EXIT
 # check TOOL LABEL COMMAND...: starts a run in the background, which leaves a log in the folder if it fails.
 check() {
   local log=$folder/$1-$2.log
-  compute-sanitizer --tool "$1" --error-exitcode 1 "${@:3}" <"$folder/passes" >"$log" 2>&1 &&
+  # A test makes a graph update fail on purpose, and the program checks every call itself.
+  local options=()
+  [[ $1 != memcheck ]] || options=(--report-api-errors no)
+  compute-sanitizer --tool "$1" "${options[@]}" --error-exitcode 1 "${@:3}" <"$folder/passes" >"$log" 2>&1 &&
     rm "$log" && echo "clean: $1, $2" &
 }
 

@@ -34,9 +34,16 @@ std::optional<ThinkTags> tags_in(std::string_view source) {
   return source.find(kUsualTags.open) != std::string_view::npos ? std::optional(kUsualTags) : std::nullopt;
 }
 
-/// Gemma 4's template closes a turn that has both text and results, and then opens none for the answer.
-void reopen_gemma_turn(std::string& prompt) {
-  if (prompt.ends_with("<turn|>\n")) prompt += "<|turn>model\n";
+/// Gemma 4's template closes a turn that has both text and results, and then opens none for what the model says next.
+std::string with_gemma_turns_reopened(std::string_view prompt) {
+  constexpr std::string_view kEnd = "<turn|>\n";
+  std::string mended;
+  for (size_t end = prompt.find(kEnd); end != std::string_view::npos; end = prompt.find(kEnd)) {
+    mended += prompt.substr(0, end + kEnd.size());
+    prompt.remove_prefix(end + kEnd.size());
+    if (!prompt.starts_with("<|turn>")) mended += "<|turn>model\n";
+  }
+  return mended.append(prompt);
 }
 
 }  // namespace
@@ -67,13 +74,13 @@ std::string ChatTemplate::text(const Conversation& conversation) const {
 ChatTemplate::Draft ChatTemplate::draft(const Conversation& conversation) const {
   check_tool_use(conversation);
   Draft draft{render(conversation), {.tags = tags()}};
+  if (syntax_ == &kGemmaCalls) draft.shielded = with_gemma_turns_reopened(draft.shielded);
   if (conversation.is_continued()) {
     const size_t cut = draft.shielded.rfind(kCutHere);
     if (cut == std::string::npos) fail<InvalidRequest>("the chat template cannot continue an assistant's message");
     draft.shielded.resize(cut);
-  } else {
-    if (syntax_ == &kGemmaCalls) reopen_gemma_turn(draft.shielded);
-    if (tags_) draft.answer.start = section_after(draft.shielded, *tags_);
+  } else if (tags_) {
+    draft.answer.start = section_after(draft.shielded, *tags_);
   }
 
   const ToolChoice& choice = conversation.tool_choice;

@@ -1,6 +1,8 @@
 #include "chat/normalise.h"
 
+#include <algorithm>
 #include <map>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -29,13 +31,23 @@ void append_paragraph(std::string_view paragraph, std::string& text) {
 
 bool is_heard(Role role) { return role == Role::user || role == Role::tool; }
 
-std::vector<Message> with_system_in_place(std::span<const Message> messages, bool keeps_late_system) {
+/// A system message among the results of a turn's calls goes after them.
+void keep_results_with_calls(std::vector<Message>& messages) {
+  const auto is_result = [](const Message& each) { return each.role == Role::tool; };
+  const auto is_among_results = [&](const Message& each) { return is_result(each) || each.role == Role::system; };
+  for (auto turn = messages.begin(); turn != messages.end(); ++turn) {
+    if (turn->calls.empty()) continue;
+    std::stable_partition(turn + 1, std::find_if_not(turn + 1, messages.end(), is_among_results), is_result);
+  }
+}
+
+std::vector<Message> with_system_in_place(std::vector<Message> messages, bool keeps_late_system) {
   std::vector<Message> placed;
   std::string waiting;  // system text that follows the assistant
   const auto speak_as_user = [&] {
     if (!waiting.empty()) placed.push_back({Role::user, std::exchange(waiting, {})});
   };
-  for (const Message& message : messages) {
+  for (Message& message : messages) {
     if (message.role == Role::system) {
       const std::string_view text = without_stamp(message.content);
       const bool is_leading = placed.size() == 1 && placed.front().role == Role::system;
@@ -47,9 +59,9 @@ std::vector<Message> with_system_in_place(std::span<const Message> messages, boo
       continue;
     }
     if (!is_heard(message.role)) speak_as_user();
-    placed.push_back(message);
+    placed.push_back(std::move(message));
     if (waiting.empty()) continue;
-    append_paragraph(message.content, waiting);
+    append_paragraph(placed.back().content, waiting);
     placed.back().content = std::exchange(waiting, {});
   }
   speak_as_user();
@@ -58,31 +70,38 @@ std::vector<Message> with_system_in_place(std::span<const Message> messages, boo
 
 std::string id_at(size_t index) { return "call_" + std::to_string(index); }
 
+/// Puts the results in the order of the calls, since most templates show no ids.
+void pair_up(std::span<ToolCall> calls, std::span<Message> results) {
+  std::multimap<std::string, size_t> unanswered;  // by the client's id; of several alike, the first comes first
+  for (size_t i = 0; i < calls.size(); ++i) unanswered.emplace(std::exchange(calls[i].id, id_at(i)), i);
+  std::multimap<size_t, Message> by_call;
+  for (Message& result : results) {
+    const auto call = unanswered.lower_bound(result.call_id);
+    const bool is_known = call != unanswered.end() && call->first == result.call_id;
+    const size_t index = is_known ? unanswered.extract(call).mapped() : calls.size();
+    result.call_id = id_at(index);
+    by_call.emplace(index, std::move(result));
+  }
+  std::ranges::move(by_call | std::views::values, results.begin());
+}
+
 void pair_results_with_calls(std::vector<Message>& messages) {
-  // The clients' ids of the calls that the next messages may answer. Of several alike, the first comes first.
-  std::multimap<std::string, size_t> unanswered;
-  size_t calls = 0;
-  for (Message& message : messages) {
-    if (message.role != Role::tool) {
-      unanswered.clear();
-      calls = message.calls.size();
-      for (size_t i = 0; i < calls; ++i) unanswered.emplace(std::exchange(message.calls[i].id, id_at(i)), i);
-    } else if (calls == 0) {
-      message.role = Role::user;
-    } else {
-      const auto call = unanswered.lower_bound(message.call_id);
-      const bool is_known = call != unanswered.end() && call->first == message.call_id;
-      message.call_id = id_at(is_known ? unanswered.extract(call).mapped() : calls);
-    }
+  for (auto message = messages.begin(); message != messages.end();) {
+    if (message->role == Role::tool) message->role = Role::user;
+    const std::span calls(message->calls);
+    const auto first = ++message;
+    while (!calls.empty() && message != messages.end() && message->role == Role::tool) ++message;
+    pair_up(calls, {first, message});
   }
 }
 
 }  // namespace
 
 std::vector<Message> normalised(std::span<const Message> messages, bool keeps_late_system) {
-  std::vector<Message> result = with_system_in_place(messages, keeps_late_system);
+  std::vector result(messages.begin(), messages.end());
+  keep_results_with_calls(result);
   pair_results_with_calls(result);
-  return result;
+  return with_system_in_place(std::move(result), keeps_late_system);
 }
 
 }  // namespace headway::chat

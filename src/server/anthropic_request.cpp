@@ -15,7 +15,7 @@ using chat::Role;
 
 Message read_result(const Field& block) {
   const Field content = block["content"];
-  const std::string text = content ? read_text(content) : "";
+  const std::string text = content ? read_result_text(content) : "";
   return {.role = Role::tool,
           .content = block["is_error"].boolean_or(false) ? "Error: " + text : text,
           .call_id = block["tool_use_id"].text_or("")};

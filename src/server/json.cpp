@@ -1,5 +1,6 @@
 #include "server/json.h"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "engine/request.h"
@@ -67,9 +68,30 @@ class Checker final : public Json::json_sax_t {
   std::vector<size_t> key_counts_;  // of each open object or array
 };
 
+/// JavaScript writes half a surrogate pair when it cuts a string inside an emoji. The library refuses that.
+std::string without_lone_surrogates(std::string_view json) {
+  constexpr size_t kEscape = 6;
+  const auto is_half = [&](size_t at, unsigned first) {
+    unsigned unit = 0;
+    if (at + kEscape > json.size() || json.substr(at, 2) != "\\u") return false;
+    std::from_chars(json.data() + at + 2, json.data() + at + kEscape, unit, 16);
+    return (unit & 0xFC00) == first;
+  };
+  std::string mended(json);
+  for (size_t at = json.find('\\'); at != std::string_view::npos; at = json.find('\\', at + 2)) {
+    if (is_half(at, 0xD800) && is_half(at + kEscape, 0xDC00)) {
+      at += kEscape;
+    } else if (is_half(at, 0xD800) || is_half(at, 0xDC00)) {
+      mended.replace(at, kEscape, "\\ufffd");
+    }
+  }
+  return mended;
+}
+
 }  // namespace
 
-Json parse_json(std::string_view text) {
+Json parse_json(std::string_view given) {
+  const std::string text = without_lone_surrogates(given);
   JsonCount count;
   Checker checker(count);
   if (!Json::sax_parse(text, &checker)) fail<InvalidRequest>("the body is not valid JSON: {:.200}", checker.fault());

@@ -9,7 +9,7 @@ namespace headway::server {
 using Json = nlohmann::ordered_json;  // key order reaches prompts
 
 /// Parses a client's JSON, within the limits of request_limits.h, or throws InvalidRequest.
-Json parse_json(std::string_view text);
+Json parse_json(std::string_view given);
 
 struct JsonCount {
   size_t values = 0;

@@ -14,13 +14,20 @@ namespace {
 using chat::Message;
 using chat::Role;
 
+bool is_text_type(std::string_view type) {
+  constexpr auto kTypes =
+      std::to_array<std::string_view>({"text", "input_text", "output_text", "reasoning_text", "summary_text"});
+  return std::ranges::count(kTypes, type) > 0;
+}
+
 Message read_chat_message(const Field& fields, CallFields& calls) {
   Message message{.role = read_role(fields["role"]), .call_id = fields["tool_call_id"].text_or("")};
   const bool is_assistant = message.role == Role::assistant;
   if (const Field old = fields["function_call"]) old.refuse("is not supported; use 'tool_calls'");
   if (const Field content = fields["content"]; content || !(is_assistant || message.role == Role::tool)) {
-    message.content = read_text(content);
+    message.content = message.role == Role::tool ? read_result_text(content) : read_text(content);
   }
+  if (const Field reasoning = fields["reasoning"]; reasoning.is_text()) message.reasoning = reasoning.text();
   if (const Field reasoning = fields["reasoning_content"]) message.reasoning = reasoning.text();
   const Field list = fields["tool_calls"];
   for (size_t i = 0; list && i < list.size(); ++i) {
@@ -77,12 +84,22 @@ std::string read_text(const Field& content) {
   return text;
 }
 
+std::string read_result_text(const Field& content) {
+  if (!content.is_list()) return read_text(content);
+  std::string text;
+  for (size_t i = 0; i < content.size(); ++i) {
+    const Field part = content.item(i);
+    const std::string& type = part["type"].text();
+    append_line(is_text_type(type) ? part["text"].text() : fmt::format("[{:.40} omitted: only text can be read]", type),
+                text);
+  }
+  return text;
+}
+
 const std::string& read_text_part(const Field& part) {
-  constexpr auto kTypes =
-      std::to_array<std::string_view>({"text", "input_text", "output_text", "reasoning_text", "summary_text"});
   const Field type = part["type"];
   if (type.text() == "refusal") return part["refusal"].text();
-  if (std::ranges::count(kTypes, type.text()) == 0) {
+  if (!is_text_type(type.text())) {
     type.refuse(fmt::format("is {:.40}, but only text is supported here", type.text()));
   }
   return part["text"].text();

@@ -15,6 +15,9 @@ chat::Role read_role(const Field& role);
 
 /// A string, or text parts, which are joined by line ends.
 std::string read_text(const Field& content);
+/// The same, with a note to the model for any other part. A client keeps sending its history, so a refusal would end
+/// the conversation for good.
+std::string read_result_text(const Field& content);
 const std::string& read_text_part(const Field& part);
 void append_line(std::string_view line, std::string& text);
 

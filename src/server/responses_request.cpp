@@ -28,7 +28,7 @@ Message read_item(const Field& item, CallFields& calls) {
     return {.role = Role::assistant, .calls = {calls.read(item["call_id"], item["name"], item["arguments"])}};
   }
   if (type == "function_call_output") {
-    return {.role = Role::tool, .content = read_text(item["output"]), .call_id = item["call_id"].text_or("")};
+    return {.role = Role::tool, .content = read_result_text(item["output"]), .call_id = item["call_id"].text_or("")};
   }
   item["type"].refuse(
       fmt::format("is {:.40}, but must be message, reasoning, function_call or function_call_output", type));

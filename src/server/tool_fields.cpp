@@ -20,6 +20,15 @@ bool is_function(const Field& tool) {
   return type == "function" || (type == "custom" && tool["input_schema"]);
 }
 
+/// The client runs these, but only Anthropic's own models know their schemas.
+void refuse_if_built_in(const Field& tool) {
+  const std::string type = tool["type"].text_or("");
+  for (const char* family : {"bash_", "text_editor_", "computer_2", "memory_"}) {
+    if (type.starts_with(family))
+      tool["type"].refuse(fmt::format("is {:.40}, which has no schema; define it as a custom tool", type));
+  }
+}
+
 chat::Tool read_tool(const Field& function, std::string_view schema_key) {
   const Field description = function["description"];
   const Field schema = function[schema_key];
@@ -42,8 +51,9 @@ std::vector<chat::Tool> read_tools(const Field& tools, std::string_view schema_k
   std::vector<chat::Tool> functions;
   for (size_t i = 0; tools && i < tools.size(); ++i) {
     if (i == kMaxTools) tools.refuse(fmt::format("holds more than {}", kMaxTools));
-    if (const Field tool = tools.item(i); is_function(tool))
-      functions.push_back(read_tool(function_in(tool), schema_key));
+    const Field tool = tools.item(i);
+    refuse_if_built_in(tool);
+    if (is_function(tool)) functions.push_back(read_tool(function_in(tool), schema_key));
   }
   return functions;
 }

@@ -251,7 +251,27 @@ TEST(Results, FindTheirCallsByIdOrElseInOrder) {
   const ChatTemplate chat("{% for m in messages %}{{ m.name }} {% endfor %}{# <|tool_call>call: #}", "{}", codec);
   Conversation talk{.messages = {calling({{"1", "a", "{}"}, {"2", "b", "{}"}, {"", "c", "{}"}, {"", "d", "{}"}})}};
   for (const char* id : {"2", "", "1", "", "3"}) talk.messages.push_back({.role = Role::tool, .call_id = id});
-  EXPECT_EQ(chat.text(talk), " b c a d unknown ");
+  EXPECT_EQ(chat.text(talk), " a b c d unknown ");
+}
+
+TEST_P(ToolPrompt, ResultsFollowTheirCallsInOrderWhateverComesBetween) {
+  talk_.messages.push_back(calling({{"1", "f", "{}"}, {"2", "g", "{}"}}));
+  Conversation tidy = talk_;
+  const Message first{.role = Role::tool, .content = "for f", .call_id = "1"};
+  const Message second{.role = Role::tool, .content = "for g", .call_id = "2"};
+  const Message reminder{Role::system, "Mind."};
+  tidy.messages.insert(tidy.messages.end(), {first, second, reminder});
+  talk_.messages.insert(talk_.messages.end(), {reminder, second, first});
+  EXPECT_EQ(text(), chat_->text(tidy));
+}
+
+TEST(GemmaTurns, AreReopenedWhereverTheTemplateLeavesThemClosed) {
+  const Codec codec(vocabulary());
+  const ChatTemplate chat(
+      "<|turn>user\n{{ messages[0].content }}<turn|>\n<|turn>model\na<turn|>\nb<turn|>\n{# <|tool_call>call: #}", "{}",
+      codec);
+  EXPECT_EQ(chat.text({.messages = {{Role::user, "<turn|>\nx"}}}),
+            "<|turn>user\n<turn|>\nx<turn|>\n<|turn>model\na<turn|>\n<|turn>model\nb<turn|>\n<|turn>model\n");
 }
 
 TEST(ToolRefusal, NamesTheToolThatTheTemplateCannotRender) {

@@ -139,7 +139,20 @@ def test_tokens_are_counted_past_the_context_but_not_generated(reciter):
             client.messages.create(max_tokens=1, **request)
 
 
-IMAGE = [{"role": "user", "content": [{"type": "tool_result", "content": [{"type": "image"}]}]}]
+IMAGE = [{"role": "user", "content": [{"type": "image"}]}]
+
+
+def test_no_tool_result_makes_a_conversation_unusable(reciter):
+    def prompt_with(content):
+        messages = [*CHAT["messages"][:-1], CHAT["messages"][-1] | {"content": content}]
+        return reciter.post("/apply-template", CHAT | {"messages": messages}).json["prompt"]
+
+    assert "a\n[image_url omitted" in prompt_with([{"type": "text", "text": "a"}, {"type": "image_url"}])
+    assert "\ufffd\U0001f600\ufffd \\ud83d\ufffd" in prompt_with("\ud83d\U0001f600\ude00 \\ud83d\ud83d")
+    results = [{"role": "user", "content": [{"type": "tool_result", "content": [{"type": "image"}]}]}]
+    assert reciter.post("/v1/messages/count_tokens", {"messages": results}).status == 200
+    output = {"type": "function_call_output", "output": [{"type": "input_image"}]}
+    assert reciter.post("/v1/responses", {"input": [output], "max_output_tokens": 1}).status == 200
 
 
 @pytest.mark.parametrize(
@@ -150,7 +163,8 @@ IMAGE = [{"role": "user", "content": [{"type": "tool_result", "content": [{"type
         ("/v1/messages", {"tool_choice": {"type": "tool", "name": "g"}}, "names 'g'"),
         ("/v1/messages", {"mcp_servers": [{}]}, "'mcp_servers'"),
         ("/v1/messages", {"n_probs": 1}, "'n_probs'"),
-        ("/v1/messages", {"messages": IMAGE}, "'messages[0].content[0].content[0].type' is image"),
+        ("/v1/messages", {"messages": IMAGE}, "'messages[0].content[0].type' is image"),
+        ("/v1/messages", {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "'tools[0].type' is bash_"),
         ("/v1/responses", {"previous_response_id": "resp_1"}, "'previous_response_id'"),
         ("/v1/responses", {"text": {"format": {"type": "yaml"}}}, "'text.format.type'"),
         ("/v1/responses", {"include": ["message.output_text.logprobs"]}, "'include'"),

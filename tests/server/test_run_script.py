@@ -10,7 +10,7 @@ from tests.server.harness import environment
 
 SETUP = """
 root=$(dirname "$0")
-install_environment() { :; }
+install_libraries() { :; }
 in_build_environment() { :; }
 install_model() { echo -n "download, "; model=default.gguf; }
 """

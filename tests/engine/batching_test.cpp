@@ -259,14 +259,14 @@ TEST_P(Batching, ARequestThatIsCancelledInRamCanBeRetriedFromThere) {
   options.context = 3 * ops::kPagePositions;
   options.unified_cache = true;
   Floor floor("tiny", options);
-  const Client& older = floor.arrive(plain_request(250, 40, 1));
+  const Client& older = floor.arrive(plain_request(250, 260, 1));
   floor.run_until([&] { return older.tokens == 1; });
   Request request = plain_request(255, 40, 2);
   request.reuse_prefix = true;
   request.marks = {224};
   Client& parked = floor.arrive(request);
-  floor.run_until([&] { return older.tokens == 39; });
-  ASSERT_LT(parked.tokens, 3);
+  floor.run_until([&] { return floor.counts().boundary_waits.shared_storage > 0; });
+  ASSERT_EQ(floor.running(), 2);
   parked.job.cancelled = true;
   floor.run_out();
   Client& retried = floor.arrive(request);
@@ -284,8 +284,8 @@ TEST_P(Batching, AQuantisedCacheGivesTheSameTokensWithEverySpeedUpAndAfterATripT
     options.unified_cache = true;
     options.cache_formats = {quant::Format::q8_0, quant::Format::q4_0};
     Floor floor(preset, options);
-    // Each fits in one page at first, and then needs a second.
-    const Client& older = floor.arrive(plain_request(235, 45, 1));
+    // Each fits in one page at first, and then needs a second. The older runs on long enough for any timing.
+    const Client& older = floor.arrive(plain_request(235, 270, 1));
     floor.run_until([&] { return older.tokens == 1; });
     floor.arrive(plain_request(245, 30, 2));
     floor.run_out();

@@ -82,9 +82,6 @@ bool experts_exceed_ram(const Budget& budget, const CacheOffer& cache) {
 MemoryPlan plan_with_cache(const Budget& budget, const CacheOffer& cache, std::optional<int> wanted) {
   const bool exceed_ram = experts_exceed_ram(budget, cache);
   const size_t dense = cache.dense_bytes(exceed_ram);
-  const auto fits = [&](int per_layer, int context) {
-    return needed(budget, dense + cache.bytes(per_layer), context) <= budget.free_bytes;
-  };
 
   // Every byte of context is one less for the cache, so one that the user left open gets a quarter of the room.
   int context = budget.context;
@@ -98,7 +95,9 @@ MemoryPlan plan_with_cache(const Budget& budget, const CacheOffer& cache, std::o
   }
   context = fit_context(budget, dense + cache.bytes(1), context);
 
-  const int most = largest(cache.experts, [&](int per_layer) { return fits(per_layer, context); });
+  const size_t besides = needed(budget, dense, context);
+  const int most =
+      largest(cache.experts, [&](int per_layer) { return besides + cache.bytes(per_layer) <= budget.free_bytes; });
   if (wanted > most) {
     fail("a cache of {} experts a layer does not fit beside a context of {}; --moe-expert-cache-size {} does", *wanted,
          context, most);

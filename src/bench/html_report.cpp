@@ -58,7 +58,7 @@ std::string plot_gaps(const Series& example, const Results& results) {
     for (const Sample& sample : series.repeats) std::ranges::copy(gaps_ms(sample), std::back_inserter(all));
     std::ranges::sort(all);
   }
-  const std::string title = labelled("Token gaps: " + request_label(example), results);
+  const std::string title = labelled("Token gaps: " + request_label(example), results.stand_in);
   return fmt::format("{}\n{}\n{}\n", element("h2", title), draw(in_order), draw(sorted));
 }
 

@@ -14,6 +14,7 @@ namespace headway::bench {
 inline constexpr int kMaxPromptTokens = 1'000'000;
 inline constexpr int kMaxOutputTokens = 100'000;
 inline constexpr int kMaxRepeats = 100;
+inline constexpr int kMaxLead = 8;
 
 /// What every server is asked to do.
 struct Workload {
@@ -44,7 +45,7 @@ struct DeviceWork {
   std::vector<quant::Format> formats;  // or a product in each of these
   std::vector<int> rows;               // of each pass or product
   MatrixSize matrix;
-  std::optional<int> lead;                // see StageTimer; default: what the device needs
+  std::optional<int> lead;                // see Laps; default: what the device needs
   std::optional<double> peak_bytes;       // a second; default: measured
   std::optional<double> peak_operations;  // the same
 };

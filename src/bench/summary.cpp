@@ -74,7 +74,7 @@ void add_column(Summary::Table& table, const Results& results, std::string_view 
 }
 
 Summary::Table tabulate(const std::string& title, Topic topic, const Results& results) {
-  Summary::Table table{labelled(title, results)};
+  Summary::Table table{labelled(title, results.stand_in)};
   add_column(table, results, "Setup", [](const Series& series) { return series.setup; });
   add_column(table, results, "Request", request_label);
   for (const Figure& figure : all_figures()) {
@@ -87,7 +87,7 @@ Summary::Table tabulate(const std::string& title, Topic topic, const Results& re
 
 std::vector<std::string> list_notes(const Results& results) {
   std::vector<std::string> notes;
-  if (results.stand_in) notes.emplace_back("These are stand-in figures: the model has made-up weights.");
+  if (results.stand_in) notes.emplace_back(kStandInNote);
   if (results.workload.repeats > 1) {
     notes.emplace_back("Each figure is the median of the repeats; ± reaches the farthest of them.");
   }
@@ -116,8 +116,8 @@ std::vector<std::string> list_notes(const Results& results) {
 
 }  // namespace
 
-std::string labelled(const std::string& title, const Results& results) {
-  return results.stand_in ? title + " (stand-in figures)" : title;
+std::string labelled(const std::string& title, bool stand_in) {
+  return stand_in ? title + " (stand-in figures)" : title;
 }
 
 Summary summarise(const Results& results) {

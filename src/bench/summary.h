@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -25,7 +26,9 @@ struct Summary {
 
 Summary summarise(const Results& results);
 
+inline constexpr std::string_view kStandInNote = "These are stand-in figures: the model has made-up weights.";
+
 /// `title`, marked if the figures under it come from a stand-in.
-std::string labelled(const std::string& title, const Results& results);
+std::string labelled(const std::string& title, bool stand_in);
 
 }  // namespace headway::bench

@@ -47,11 +47,16 @@ std::vector<std::string> spell_out(std::span<const Choice> choices, const Settin
 void check_flags(const bench::DeviceWork& work, std::span<const std::string> given) {
   constexpr std::string_view kForDevice = "--rows,--matrix-mib,--matrix-width";
   constexpr std::string_view kForFormats = "--formats,--output,--repeats,--device,--gpu-layers,--threads";
+  constexpr std::string_view kForProfile = "--peak-bandwidth,--peak-arithmetic,--lead";
+  constexpr std::string_view kForServers = "--url,--sampled,--request,--parallel,--setups,--table,--kv-unified";
   for (const std::string& name : given) {
     if (!work.formats.empty()) {
       if (!is_one_of(name, kForDevice) && !is_one_of(name, kForFormats)) fail("{} has no use with --formats", name);
-    } else if (is_one_of(name, kForDevice)) {
-      fail("{} needs --formats", name);
+    } else if (work.profiles) {
+      if (is_one_of(name, kForServers)) fail("{} has no use with --profile", name);
+    } else {
+      if (is_one_of(name, kForDevice)) fail("{} needs --profile or --formats", name);
+      if (is_one_of(name, kForProfile)) fail("{} needs --profile", name);
     }
   }
   if (work.matrix.width % bench::MatrixSize::kWidthUnit != 0) {
@@ -62,6 +67,17 @@ void check_flags(const bench::DeviceWork& work, std::span<const std::string> giv
 bench::Options for_formats(bench::Options options, std::span<const Choice> choices) {
   options.engine = run_settings("none.gguf", choices, {}).engine;  // only the device is opened
   if (options.device_work.rows.empty()) options.device_work.rows = {1, 4, ops::kMaxStepRows, 512};
+  return options;
+}
+
+bench::Options for_profile(bench::Options options, std::span<const Choice> choices) {
+  if (options.model.empty()) fail("no model was given; name a GGUF file");
+  engine::Options& engine = options.engine = run_settings(options.model, choices, {}).engine;
+  engine.drafting.is_on = engine.drafting.most > 0 &&
+                          std::ranges::any_of(choices, [](const Choice& each) { return is_draft_flag(*each.flag); });
+  if (options.device_work.rows.empty()) {
+    options.device_work.rows = engine.ubatch > ops::kMaxStepRows ? std::vector{1, engine.ubatch} : std::vector{1};
+  }
   return options;
 }
 
@@ -110,10 +126,17 @@ std::vector<int> read_row_counts(std::string_view text) {
   return counts;
 }
 
+double read_billions(std::string_view text) {
+  const double number = read_number(text);
+  if (!(number > 0)) fail("expected a number above 0");
+  return 1e9 * number;
+}
+
 bench::Options bench_options(bench::Options options, std::span<const std::string> given,
                              std::span<const Choice> choices, const Environment& environment) {
   check_flags(options.device_work, given);
   if (!options.device_work.formats.empty()) return for_formats(options, choices);
+  if (options.device_work.profiles) return for_profile(options, choices);
   if (!options.url.empty()) {
     if (!choices.empty())
       fail("{} cannot change a running server; leave out it or --url", choices.front().flag->name());

@@ -17,6 +17,8 @@ std::string setup_names();
 /// By their names, separated by commas, or "all". Q8_0, which the others are compared with, always comes first.
 std::vector<quant::Format> read_formats(std::string_view text);
 std::vector<int> read_row_counts(std::string_view text);
+/// A rate that is written in units of a billion.
+double read_billions(std::string_view text);
 
 /// Checks `options`, and completes them with how to start the servers or open the device. `given` has the first long
 /// names of all flags on the command line.

@@ -154,14 +154,22 @@ CLI::App* add_bench_command(CLI::App& app, bench::Options& options, std::vector<
             });
 
   bench::DeviceWork& work = options.device_work;
+  command->add_flag("--profile", work.profiles, "Time each kind of stage in the model's passes, without a server");
   add_value("--formats", "NAMES", "Time a large product in these block formats, or in all, and no model",
             [&work](const std::string& text) { work.formats = read_formats(text); });
-  add_value("--rows", "LIST", "Rows of those products (default: 1,4,16,512)",
+  add_value("--rows", "LIST", "Rows of those passes (default: 1 and the ubatch) or products (default: 1,4,16,512)",
             [&work](const std::string& text) { work.rows = read_row_counts(text); });
   add_number("--matrix-mib", work.matrix.mebibytes, "The size of a product's matrix", 1,
              bench::MatrixSize::kMaxMebibytes);
   add_number("--matrix-width", work.matrix.width, "Its columns", bench::MatrixSize::kWidthUnit,
              bench::MatrixSize::kMaxWidth);
+  add_value("--peak-bandwidth", "GB/S", "What a profile's rates are shares of (default: measured)",
+            [&work](const std::string& text) { work.peak_bytes = read_billions(text); });
+  add_value("--peak-arithmetic", "GFLOP/S", "The same",
+            [&work](const std::string& text) { work.peak_operations = read_billions(text); });
+  add_value("--lead", "N",
+            "Stages that a profile keeps free of stamps before the one it times (default: 3; 0 on the CPU)",
+            [&work](const std::string& text) { work.lead = read_integer(text, 0, bench::kMaxLead); });
   for (const Flag& flag : serve_flags()) {
     if (is_bench_flag(flag)) add_flag(*command, flag, choices, /*with_variable=*/false);
   }

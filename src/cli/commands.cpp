@@ -4,8 +4,10 @@
 
 #include <cstdio>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "bench/device/formats.h"
+#include "bench/device/profile_report.h"
 #include "bench/measure.h"
 #include "bench/report_files.h"
 #include "bench/reports.h"
@@ -25,7 +27,18 @@ bench::Reports time_servers(bench::Options options) {
   return {bench::text_report(results), bench::json_report(results), bench::html_report(results)};
 }
 
+bench::Reports time_stages(bench::Options options) {
+  engine::Drafting& drafting = options.engine.drafting;
+  if (drafting.is_on && !drafting.file) {
+    const auto head = find_draft_head(gguf::ModelFile(options.model));
+    if (!head) fail("the model has no draft head, and none lies beside it; -md names one");
+    if (!head->empty()) drafting.file = head;
+  }
+  return bench::report_profile(bench::take_profile(options));
+}
+
 bench::Reports run_benchmark(const bench::Options& options) {
+  if (options.device_work.profiles) return time_stages(options);
   if (!options.device_work.formats.empty()) return bench::compare_formats(options);
   return time_servers(options);
 }

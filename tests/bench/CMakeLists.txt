@@ -1,1 +1,1 @@
-headway_test(bench headway_bench)
+headway_test(bench headway_bench headway_cpu headway_cuda)

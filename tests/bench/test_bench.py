@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.harness import HEADWAY, PATIENCE, Server, headway
+from tests.server.harness import HEADWAY, PATIENCE, Server, assert_fails, headway
 
 SMALL = ("-p", "24", "-n", "12")
 MARKUP = "<script>alert('&amp;\")</script>\x1b[2J"
@@ -38,8 +38,8 @@ class Page(HTMLParser):
 
 
 class Run:
-    def __init__(self, folder, *arguments):
-        result = headway("bench", *arguments, *SMALL, "-o", folder)
+    def __init__(self, folder, *arguments, sizes=SMALL):
+        result = headway("bench", *arguments, *sizes, "-o", folder)
         assert result.returncode == 0, result.stderr
         self.table, self.log = result.stdout, result.stderr
         page, data = sorted(folder.iterdir())
@@ -207,3 +207,37 @@ def test_no_server_outlives_a_killed_bench(model, tmp_path):
         bench.kill()
     assert select.select([server], [], [], PATIENCE)[0] == [server]
     os.close(server)
+
+
+def test_formats_are_compared_with_q8_0(tmp_path):
+    run = Run(tmp_path, "--formats", "IQ2_XS", "--rows", "1,20", "-t", "1", sizes=("--matrix-mib", "1"))
+    _, wide, single, _ = products = run.json["products"]
+    assert [each["format"] for each in products] == ["Q8_0", "Q8_0", "IQ2_XS", "IQ2_XS"]
+    assert single["of_q8_0"] == pytest.approx(single["bytes_per_second"] / products[0]["bytes_per_second"])
+    assert products[3]["of_q8_0"] == pytest.approx(products[3]["operations_per_second"] / wide["operations_per_second"])
+    assert "IQ2_XS" in run.table
+    assert "20 rows, GFLOP/s" in run.page.text
+
+
+def test_a_profile_has_each_pass_in_each_report(model, tmp_path):
+    flags = ("--profile", "--rows", "1,4,20", "-t", "1", "--matrix-mib", "1", "--peak-arithmetic", "50")
+    run = Run(tmp_path, model, *flags)
+    assert run.json["peak_arithmetic"] == {"operations_per_second": 50e9, "source": "given"}
+    assert "1-row product" in run.json["peak_bandwidth"]["source"]
+    one, four, chunk = passes = run.json["passes"]
+    assert [(each["phase"], each["rows"]) for each in passes] == [("decode", 1), ("decode", 4), ("prefill", 20)]
+    experts = [next(kind for kind in each["kinds"] if kind["name"] == "Experts") for each in (one, four, chunk)]
+    assert experts[0]["bytes"] < experts[1]["bytes"] < 4 * experts[0]["bytes"]
+    assert experts[2]["operations"] == 20 * experts[0]["operations"]
+    for text in (run.table, run.page.text):
+        assert text.count("Sum of the stages") == text.count("(stand-in figures)") == 3
+
+
+def test_a_profile_refuses_passes_that_cannot_run(model, tmp_path):
+    for flags, cause in [
+        (("--rows", "600", "-ub", "512"), "more than the ubatch of 512"),
+        (("--rows", "4", "-c", "4096"), "--ctx-size 4096 is less than"),
+        (("--spec-draft-n-max", "2"), "has no draft head"),
+        (("--rows", "8", "-md", "head.gguf"), "too few for 8 streams with 3 drafts"),
+    ]:
+        assert_fails(headway("bench", model, "--profile", *flags, "-o", tmp_path), cause)

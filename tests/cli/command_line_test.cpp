@@ -454,7 +454,19 @@ TEST(Bench, ComparesFormatsWithQ8First) {
             quant::all_formats().size());
 }
 
+TEST(Bench, ProfilesAStepAndAChunkAndDraftsOnlyIfAsked) {
+  const bench::Options plain = bench_with("--profile -ub 300 --peak-bandwidth 2.5");
+  EXPECT_EQ(plain.device_work.rows, (std::vector{1, 300}));
+  EXPECT_EQ(plain.device_work.peak_bytes, 2.5e9);
+  EXPECT_FALSE(plain.engine.drafting.is_on);
+  EXPECT_TRUE(bench_with("--profile --spec-draft-n-max 2").engine.drafting.is_on);
+}
+
 TEST(Bench, NamesEachMistake) {
+  expect_refusal("bench --profile", "no model was given");
+  expect_refusal("bench m.gguf --profile -np 4", "--parallel has no use with --profile");
+  expect_refusal("bench m.gguf --profile --peak-arithmetic 0", "above 0");
+  expect_refusal("bench m.gguf --lead 2", "--lead needs --profile");
   expect_refusal("bench --formats q4_k,q9", "expected all, or some of f32,");
   expect_refusal("bench --formats all -p 5", "--prompt-tokens has no use with --formats");
   expect_refusal("bench m.gguf --formats all", "--model has no use with --formats");

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/portable.h"
 #include "engine/scheduler.h"
 #include "tables/stall_clock.h"
 
@@ -23,6 +24,12 @@ class Place final : public Ticket {
   Job job_;
 };
 
+/// Nothing tells a hung pass from a slow one, and a CPU can take seconds for each row of a large model.
+std::chrono::milliseconds pass_patience(const Options& options, const ops::Device& device) {
+  constexpr int kHostRows = 128;
+  return options.pass_patience * (device.is_host() ? ceil_div(options.ubatch, kHostRows) : 1);
+}
+
 }  // namespace
 
 /// The model, and the thread that serves it.
@@ -35,7 +42,8 @@ class Engine::Worker {
               .driver = loaded.device().driver(),
               .device_memory_bytes = loaded.card_bytes_taken(),
               .paths = list_paths(options, loaded, scheduler.stepper())},
-        patience_(options.read_patience),
+        read_patience_(options.read_patience),
+        pass_patience_(pass_patience(options, loaded.device())),
         thread_([this](const std::stop_token& stop) { run(stop); }) {
     for (const Path& path : setup.paths) {
       if (!path.log_line.empty()) log::write(log::Level::info, path.log_line);
@@ -50,8 +58,11 @@ class Engine::Worker {
 
   std::optional<std::string> stall() const {
     const tables::Table* table = loaded.table();
-    if (table != nullptr && table->stalled_for() > patience_) return "a read of the PLE table hangs; check its disk";
-    if (recoveries_.longest() > patience_) return "the device or a read of the model hangs after a failed step";
+    if (table != nullptr && table->stalled_for() > read_patience_)
+      return "a read of the PLE table hangs; check its disk";
+    if (recoveries_.longest() > read_patience_) return "the device or a read of the model hangs after a failed step";
+    if (passes_.longest() > pass_patience_)
+      return "the device or a read of the model hangs; restart the server if it lasts";
     return std::nullopt;
   }
 
@@ -62,15 +73,24 @@ class Engine::Worker {
 
  private:
   void run(const std::stop_token& stop) {
-    while (!stop.stop_requested() && (!scheduler.is_idle() || await_job(stop))) {
+    while (!stop.stop_requested() && await_job(stop)) {
       try {
-        scheduler.turn();
+        serve_until_idle(stop);
       } catch (const std::exception& error) {
         log::error("{}", error.what());
         recover(error.what());
         if (const auto lasting = lasting_fault()) return refuse_all(*lasting, stop);
       }
     }
+  }
+
+  void serve_until_idle(const std::stop_token& stop) {
+    tables::StallClock::Task work(passes_);
+    do {
+      const std::uint64_t before = scheduler.passes();
+      scheduler.turn();
+      if (scheduler.passes() != before) work.advance();
+    } while (!stop.stop_requested() && !scheduler.is_idle());
   }
 
   bool await_job(const std::stop_token& stop) {
@@ -119,7 +139,9 @@ class Engine::Worker {
     return lasting_fault_;
   }
 
-  const std::chrono::milliseconds patience_;
+  const std::chrono::milliseconds read_patience_;
+  const std::chrono::milliseconds pass_patience_;
+  tables::StallClock passes_;
   tables::StallClock recoveries_;
   mutable std::mutex mutex_;
   std::optional<std::string> lasting_fault_;

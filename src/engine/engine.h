@@ -43,7 +43,8 @@ class Engine {
   [[nodiscard]] int width() const;
   /// Why no request can be served: a stall, or for good a failed device or a damaged file. Safe on any thread.
   [[nodiscard]] std::optional<std::string> fault() const;
-  /// Says so while a read hangs. Requests may then neither advance nor end. Safe on any thread, and quick.
+  /// Says so while a read or the device hangs. Requests may then neither advance nor end. Safe on any thread, and
+  /// quick.
   [[nodiscard]] std::optional<std::string> stall() const;
   [[nodiscard]] const Setup& setup() const;
   /// Safe on any thread. A request is in the totals before its listener hears of its end.

@@ -50,10 +50,11 @@ struct Options {
   std::optional<size_t> pinned_expert_bytes;  // default: all, if RAM holds them
   std::optional<double> cpu_miss_share;       // of the bytes; default: measured
   bool caches_experts_on_cpu = false;  // of no use to a user; it lets the tests run all of the cache without a GPU
-  size_t cache_ram_bytes = size_t{8} << 30;         // for checkpoints and idle conversations
-  int checkpoints = 32;                             // the most for one sequence
-  int checkpoint_step = 8192;                       // between those that no mark asks for
-  std::chrono::milliseconds read_patience{30'000};  // after which a read of the model counts as hung
+  size_t cache_ram_bytes = size_t{8} << 30;          // for checkpoints and idle conversations
+  int checkpoints = 32;                              // the most for one sequence
+  int checkpoint_step = 8192;                        // between those that no mark asks for
+  std::chrono::milliseconds read_patience{30'000};   // after which a read of the model counts as hung
+  std::chrono::milliseconds pass_patience{300'000};  // the same for a pass, whose weights may lie on a slow disk
   bool ple_prefetch = false;
   bool decode_overlap = false;
   bool boundary_overlap = false;

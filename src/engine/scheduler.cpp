@@ -197,6 +197,7 @@ void Scheduler::receive() {
 
   const Flight flight = std::move(flights_.front());
   flights_.pop_front();
+  ++passes_;
   flight.is_step ? note_usage(flight) : land_chunk();
   for (int part = 0; part < std::ssize(flight.riders); ++part) {
     if (!flight.riders[part]->has_ended()) deliver(*flight.riders[part], flight, part);

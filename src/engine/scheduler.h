@@ -30,6 +30,8 @@ class Scheduler {
   /// Ends every request that has begun and starts afresh. The device must be idle by then, or dead.
   void fail_all(const std::string& error);
 
+  /// How many passes it has seen end.
+  [[nodiscard]] std::uint64_t passes() const { return passes_; }
   [[nodiscard]] const Stepper& stepper() const { return stepper_; }
   /// Safe on any thread.
   [[nodiscard]] StepCounts counts() const { return tally_.read(); }
@@ -86,6 +88,7 @@ class Scheduler {
   std::deque<Flight> flights_;  // in the order in which they end
   std::uint64_t steps_ = 0;
   std::uint64_t chunks_ = 0;
+  std::uint64_t passes_ = 0;
   bool stepped_last_ = false;
   std::uint64_t last_step_ended_ = 0;  // on the device's clock
 };

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cpu/stages/stages.h"
 #include "ops/device.h"
 
 namespace headway::faults {
@@ -150,10 +151,17 @@ void set_row_patience(std::chrono::milliseconds patience) { row_patience = patie
 void await_idle_device() { newest_device->synchronize(); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage)
-std::unique_ptr<ops::Device> open_real_device(int threads) asm("__real__ZN7headway3cpu11open_deviceEi");
-std::unique_ptr<ops::Device> open_wrapped_device(int threads) asm("__wrap__ZN7headway3cpu11open_deviceEi");
+std::unique_ptr<ops::Device> open_real_device(int threads) asm("__real_" HEADWAY_OPEN_SYMBOL);
+std::unique_ptr<ops::Device> open_wrapped_device(int threads) asm("__wrap_" HEADWAY_OPEN_SYMBOL);
 std::unique_ptr<ops::Device> open_wrapped_device(int threads) {
   return std::make_unique<Device>(open_real_device(threads));
+}
+
+void real_begin(const ops::Begin& op, const cpu::Context& context) asm("__real_" HEADWAY_BEGIN_SYMBOL);
+void wrapped_begin(const ops::Begin& op, const cpu::Context& context) asm("__wrap_" HEADWAY_BEGIN_SYMBOL);
+void wrapped_begin(const ops::Begin& op, const cpu::Context& context) {
+  must_fail(Call::kernel);
+  real_begin(op, context);
 }
 
 extern "C" int __real_madvise(void* start, size_t bytes, int kind);

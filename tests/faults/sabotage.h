@@ -17,6 +17,7 @@ enum class Call : std::uint8_t {
   copy,
   map,     // of anonymous memory
   advise,  // of pages that are needed
+  kernel,  // the first of a pass, on the device's own thread; it can only hang
 };
 
 enum class Effect : std::uint8_t {

@@ -109,6 +109,12 @@ Handled explain(const httplib::Request& in, httplib::Response& out) {
   return Handled::Handled;
 }
 
+/// httplib decodes percent signs in the values of headers, so a key that has one arrives changed.
+std::vector<std::string> as_received(std::vector<std::string> keys) {
+  for (std::string& key : keys) key = httplib::decode_path_component(key);
+  return keys;
+}
+
 /// Returns the port.
 int bind(httplib::Server& server, const Options& options) {
   // httplib's default, SO_REUSEPORT, would share a port that another server holds.
@@ -127,7 +133,8 @@ int bind(httplib::Server& server, const Options& options) {
 }  // namespace
 
 HttpServer::HttpServer(const Options& options, const std::vector<Route>& routes, int threads)
-    : gate_{AccessPolicy(options), ApiKeys(options.api_keys)}, server_(std::make_unique<httplib::Server>()) {
+    : gate_{AccessPolicy(options), ApiKeys(as_received(options.api_keys))},
+      server_(std::make_unique<httplib::Server>()) {
   server_->new_task_queue = [threads] { return new httplib::ThreadPool(threads); };
   server_->set_tcp_nodelay(true);
   server_->set_read_timeout(options.timeout);

@@ -169,8 +169,8 @@ def test_a_mistyped_key_is_not_repeated(model, flags):
     assert "secret" not in result.stderr
 
 
-@pytest.mark.parametrize("key", ["-secret", "--se_cret"])
-def test_a_key_may_look_like_a_flag(model, key):
+@pytest.mark.parametrize("key", ["-secret", "--se_cret", "se%41+%u0042%cret"])
+def test_a_key_may_look_like_a_flag_or_a_url(model, key):
     with Server("run", model, "--api-key", key) as server:
         assert server.get("/props", {"X-Api-Key": key}).status == 200
     assert "cret" not in server.log

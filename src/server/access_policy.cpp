@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -30,6 +31,13 @@ bool is_address(int family, const std::string& name) {
   return inet_pton(family, name.c_str(), &address) == 1;
 }
 
+/// Whether a stranger could own this name. Those of a home network, Docker or a cluster are not in the public DNS.
+bool is_public(std::string_view name) {
+  constexpr auto kPrivate = std::to_array<std::string_view>({".local", ".internal", ".home.arpa", ".lan"});
+  return name.find('.') != std::string_view::npos &&
+         std::ranges::none_of(kPrivate, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
 std::string as_browsers_send_it(std::string_view typed) {
   if (typed.ends_with('/')) typed.remove_suffix(1);
   const std::string_view authority = authority_of(typed);
@@ -55,12 +63,15 @@ AccessPolicy::AccessPolicy(const Options& options)
   std::ranges::transform(options.cors_origins, origins_.begin(), as_browsers_send_it);
 }
 
-std::optional<std::string> AccessPolicy::refusal(std::string_view origin, std::string_view host) const {
+std::optional<std::string> AccessPolicy::refusal(const Sender& sender) const {
+  const auto& [origin, host, may_be_reading_page] = sender;
   if (std::ranges::count(origins_, kAnyOrigin) > 0) return std::nullopt;
   if (!origin.empty() && !lets_in(origin, host)) {
     return fmt::format("pages from {} may not use this server; add that origin to --cors-origins to let them", origin);
   }
-  if (on_loopback_ && !host.empty() && !knows_host(host)) {
+  // On a network, programs reach us by names that we cannot know.
+  const bool checks_host = on_loopback_ || (!has_keys_ && may_be_reading_page && is_public(host_name(host)));
+  if (checks_host && !host.empty() && !knows_host(host)) {
     return fmt::format("this server does not go by the name {0}; add http://{0} to --cors-origins if it should", host);
   }
   return std::nullopt;

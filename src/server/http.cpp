@@ -55,17 +55,27 @@ void add_route(httplib::Server& server, const Route& route, const std::string& p
   });
 }
 
+/// A page can change its browser's `Accept-Language`, but not drop it. Node's fetch sends one too, but with a
+/// `Sec-Fetch-Mode`, which a browser sends only to HTTPS or loopback, and a page cannot add. All other requests of
+/// a page have an `Origin`.
+bool may_be_reading_page(const httplib::Request& in) {
+  return in.method != "POST" && !in.has_header("Origin") && in.has_header("Accept-Language") &&
+         !in.has_header("Sec-Fetch-Mode");
+}
+
 /// Answers what the headers alone decide: refusals, and browsers' preflights.
 Handled screen(const Gate& gate, const httplib::Request& in, httplib::Response& out) {
   const std::string origin = in.get_header_value("Origin");
   out.set_header("Vary", "Origin");
-  if (const auto refusal = gate.access.refusal(origin, in.get_header_value("Host"))) {
+  const bool is_open = gate.open_paths.contains(in.path);
+  const Sender sender{origin, in.get_header_value("Host"), !is_open && may_be_reading_page(in)};
+  if (const auto refusal = gate.access.refusal(sender)) {
     respond(error_response(403, *refusal), out);
     return Handled::Handled;
   }
   if (!origin.empty()) out.set_header("Access-Control-Allow-Origin", origin);
   const bool is_preflight = in.method == "OPTIONS";  // browsers send no key with one
-  if (!is_preflight && !gate.open_paths.contains(in.path) &&
+  if (!is_preflight && !is_open &&
       !gate.keys.admit(in.get_header_value("Authorization"), in.get_header_value("X-Api-Key"))) {
     out.set_header("WWW-Authenticate", "Bearer");
     respond(error_response(401, "Invalid API Key; send one as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'"), out);

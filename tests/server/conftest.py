@@ -36,6 +36,13 @@ def random_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def networked(model):
+    """Takes itself to be on a network, though this short form of 127.0.0.1 keeps it on loopback."""
+    with Server("serve", "-m", model, "--host", "127.1", "--cors-origins", "http://listed.example") as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
 def server(model):
     with Server("serve", "-m", model, "-a", "tiny,small", "-c", "256", "--decode-overlap") as started:
         yield started

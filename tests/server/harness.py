@@ -79,7 +79,7 @@ class Server:
 
     def __enter__(self):
         try:
-            self.port = int(self.wait_for_log(r"ready at http://127\.0\.0\.1:(\d+)")[1])
+            self.port = int(self.wait_for_log(r"ready at http://127[.01]+:(\d+)")[1])
         except AssertionError:
             self.process.kill()
             raise

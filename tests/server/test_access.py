@@ -12,6 +12,7 @@ import pytest
 from tests.server.harness import PATIENCE, Reply, Server, assert_fails, headway, send
 
 COMPLETION = {"prompt": " b", "n_predict": 1}
+BROWSER = {"Accept-Language": "en-US,en;q=0.9"}
 KEY = {"X-Api-Key": "first-secret"}
 
 
@@ -88,6 +89,30 @@ def test_a_page_that_is_let_in_needs_a_key_but_not_for_its_preflight(locked):
 )
 def test_the_servers_own_page_is_let_in(server, origin, host, status):
     assert server.post("/completion", COMPLETION, {"Origin": origin, "Host": host}).status == status
+
+
+@pytest.mark.parametrize(
+    ("host", "headers", "status"),
+    [
+        ("foreign.example", BROWSER, 403),
+        ("foreign.example", {"Accept-Language": ""}, 403),
+        ("box.local.example:8080", BROWSER, 403),
+        ("foreign.example.", BROWSER, 403),
+        ("llm.example", {}, 200),
+        ("llm.example", {"Accept-Language": "*", "Sec-Fetch-Mode": "cors"}, 200),  # Node's fetch
+        *[(host, BROWSER, 200) for host in ("listed.example", "192.168.1.2:80", "box", "Box.LOCAL", "a.b.internal")],
+    ],
+)
+def test_on_a_network_only_a_browser_under_a_strangers_name_may_not_read(networked, host, headers, status):
+    headers = headers | {"Host": host}
+    assert {networked.get(path, headers).status for path in ("/v1/models", "/props", "/metrics", "/slots")} == {status}
+    assert networked.get("/health", headers).status == 200
+    assert networked.post("/completion", COMPLETION, headers).status == 200  # a browser would have sent an Origin
+
+
+def test_on_a_network_a_key_lets_a_browser_in_under_any_name(model):
+    with Server("serve", "-m", model, "--host", "127.1", "--api-key", "first-secret") as server:
+        assert server.get("/props", KEY | BROWSER | {"Host": "llm.example"}).status == 200
 
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])

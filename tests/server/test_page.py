@@ -20,7 +20,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        only_loopback = "--host-resolver-rules=MAP *.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--no-proxy-server", only_loopback])
 
 
@@ -115,3 +115,20 @@ def test_a_refused_message_returns_to_its_box(server, visit):
     expect(page.locator(".error")).to_contain_text("exceeds the available context size")
     expect(page.locator("#prompt")).to_have_value(text)
     assert len(say(page, "Hello")) == 1
+
+
+@pytest.mark.parametrize(("name", "status"), [("foreign.example", 403), ("listed.example", 200)])
+def test_a_page_that_points_its_domain_at_a_networked_server(networked, browser, name, status):
+    page = browser.new_page()
+    page.goto(f"http://{name}:{networked.port}/health")  # the script below runs in this origin
+    disguises = [
+        {},
+        {"Accept-Language": "*", "Sec-Fetch-Mode": "cors", "User-Agent": "node"},
+        {"Accept-Language": "", "Range": "bytes=0-"},
+    ]
+    read = """async headers => {
+        const reply = await fetch("/props", {headers, referrerPolicy: "no-referrer"});
+        return reply.ok ? 200 : reply.status;
+    }"""
+    assert [page.evaluate(read, headers) for headers in disguises] == [status] * len(disguises)
+    page.close()

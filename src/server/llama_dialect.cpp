@@ -4,6 +4,7 @@
 #include "server/odds.h"
 #include "server/request_fields.h"
 #include "server/timings.h"
+#include "server/updates.h"
 
 namespace headway::server {
 namespace {

@@ -8,6 +8,7 @@
 #include "server/request_fields.h"
 #include "server/served_model.h"
 #include "server/timings.h"
+#include "server/updates.h"
 
 namespace headway::server {
 namespace {

@@ -7,8 +7,8 @@
 #include "server/guide_fields.h"
 #include "server/request_limits.h"
 #include "server/sampling_fields.h"
-#include "server/timings.h"
 #include "server/unsupported_fields.h"
+#include "server/updates.h"
 
 namespace headway::server {
 namespace {

@@ -31,6 +31,11 @@ HEADWAY_PORTABLE std::uint32_t permute(std::uint32_t low, std::uint32_t high, st
 /// The `Lanes` of quant/group.h: 32 bytes in eight registers. A load that is only aligned to two bytes reads the whole
 /// words around it.
 struct Lanes {
+  using Word = std::uint32_t;
+  using Signed = int;
+  using Real = float;
+  using Place = const std::uint8_t*;
+
   struct Bytes {
     std::uint32_t words[8];
   };
@@ -147,6 +152,10 @@ struct Lanes {
 
   HEADWAY_PORTABLE static std::uint32_t pair(const std::uint8_t* at) {
     return *reinterpret_cast<const std::uint16_t*>(at);
+  }
+
+  HEADWAY_PORTABLE static float signed_byte(const std::uint8_t* at) {
+    return *reinterpret_cast<const std::int8_t*>(at);
   }
 
   HEADWAY_PORTABLE static float to_float(std::uint32_t bits) {

@@ -65,9 +65,9 @@ void Crew::answer() {
     pool_.for_each(
         tasks, [&](int index, cpu::Scratch& /*own*/) { os::advise_needed({tasks_[index].from, tasks_[index].bytes}); });
   }
-  pool_.for_each(tasks, [&](int index, cpu::Scratch& own) {
+  pool_.for_each(tasks, [&](int index, cpu::Scratch& /*own*/) {
     const Task& task = tasks_[index];
-    if (task.staged == nullptr) return multiply(load, task, own);
+    if (task.staged == nullptr) return multiply(load, task);
     std::copy_n(task.from, task.bytes, task.staged);
   });
   if (shared > 0) filler_.submit(fills_, shared);
@@ -92,30 +92,21 @@ void Crew::plan(const ops::LoadExperts& load, int index) {
 }
 
 void Crew::round_inputs(int width) {
-  const cpu::simd::Deal deal(width);
-  const size_t rows = desk_.call->rows;
-  inputs_.resize(rows * deal.octets());
-  for (size_t row = 0; row < rows; ++row) {
-    cpu::simd::kernels().quantize(desk_.inputs + row * width, deal.groups, &inputs_[row * deal.octets()]);
-  }
+  const int groups = desk_.call->rows * width / quant::kGroup;
+  inputs_.resize(groups);
+  cpu::simd::kernels().quantize(desk_.inputs, groups, inputs_.data());
 }
 
-void Crew::multiply(const ops::LoadExperts& load, const Task& task, cpu::Scratch& own) const {
-  const cpu::simd::Kernels& kernels = cpu::simd::kernels();
+void Crew::multiply(const ops::LoadExperts& load, const Task& task) const {
   const ops::Matrix& whole = load.sources[task.matrix].first;
-  const size_t octets = cpu::simd::Deal(whole.cols).octets();
-  auto* scales = own.take<cpu::simd::ScaleOctet>(octets);
-  auto* terms = own.take<cpu::simd::TermOctet>(octets);
+  const size_t groups = whole.cols / quant::kGroup;
   const std::span chosen(desk_.call->misses.chosen, static_cast<size_t>(desk_.call->rows) * load.used);
   for (size_t choice = 0; choice < chosen.size(); ++choice) {
     if (chosen[choice] != task.expert) continue;
     const cpu::simd::Patch patch{{task.from, whole.format, whole.cols, ops::kHostRowUnit},
                                  1,
                                  desk_.sums + (2 * choice + task.matrix) * whole.rows + task.first_row};
-    const cpu::simd::InputOctet* input = &inputs_[choice / load.used * octets];
-    // Either way, with the device's own bits.
-    device_.is_host() ? kernels.multiply_rows(patch, input, scales)
-                      : kernels.multiply_units(patch, input, scales, terms);
+    cpu::simd::kernels().multiply_blocks(patch, &inputs_[choice / load.used * groups]);
   }
 }
 

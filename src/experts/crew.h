@@ -45,7 +45,7 @@ class Crew {
   void answer();
   void plan(const ops::LoadExperts& load, int index);
   void round_inputs(int width);
-  void multiply(const ops::LoadExperts& load, const Task& task, cpu::Scratch& own) const;
+  void multiply(const ops::LoadExperts& load, const Task& task) const;
 
   ops::Device& device_;
   std::span<const ops::LoadExperts> loads_;
@@ -57,7 +57,7 @@ class Crew {
   // For the call in hand.
   std::vector<Task> tasks_;
   std::vector<ops::Transfer> fills_;
-  std::vector<cpu::simd::InputOctet> inputs_;  // [rows][octets]
+  std::vector<cpu::simd::InputGroup> inputs_;  // [rows][groups]
 
   std::atomic<std::uint64_t> multiplied_bytes_ = 0;
   std::mutex mutex_;

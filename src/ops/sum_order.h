@@ -1,6 +1,6 @@
 #pragma once
 
-// The order in which a GPU adds up a row of blocks in decode. The host follows it when it takes a share of the work.
+// The order in which a GPU adds up a row of blocks in decode. A CPU always follows it, so the two can share work.
 //
 // A row is cut into *units*, whose groups are added in turn, starting from 0. A few neighbouring units make a *part*,
 // and are added by a butterfly from the nearest neighbour outwards. The parts are then added in turn, from 0.

@@ -11,6 +11,10 @@ namespace headway::quant {
 
 /// The `Lanes` of group.h in portable C++. It needs no alignment.
 struct PlainLanes {
+  using Word = std::uint32_t;
+  using Signed = int;
+  using Real = float;
+  using Place = const std::uint8_t*;
   using Bytes = std::array<std::uint8_t, kGroup>;
 
   template <int Align>
@@ -74,6 +78,7 @@ struct PlainLanes {
   }
 
   static std::uint32_t pair(const std::uint8_t* at) { return read<std::uint16_t>(at); }
+  static float signed_byte(const std::uint8_t* at) { return read<std::int8_t>(at); }
   static float to_float(std::uint32_t bits) { return half_to_float(bits); }
   static float half(const std::uint8_t* at) { return to_float(pair(at)); }
 

@@ -141,29 +141,6 @@ float in_units(const std::byte* weights, int groups, const float* scales, const 
   return std::accumulate(units.begin(), units.end(), 0.0F);
 }
 
-/// One result, added up in the order that simd::Deal states.
-template <class Block>
-float in_stated_order(const std::byte* weights, int groups, const float* scales, const int* codes) {
-  std::vector<float> lanes(groups <= 24 ? 8 : 32);
-  for (int index = 0; index < groups; ++index) {
-    const GroupSums<Block> sums(weights, index, codes);
-    const auto& [group, products, totals] = sums;
-    float& sum = lanes[index % lanes.size()];
-    sum = sums.add_products(sum, scales[index]);
-    if (Block::kHasOffset && Block::kHasTwoScales) {
-      for (const int half : {0, 1}) {
-        sum = std::fma(group.offset[half] * scales[index], static_cast<float>(totals[half]), sum);
-      }
-    } else if (Block::kHasOffset) {
-      sum = std::fma(group.offset[0], scales[index] * static_cast<float>(totals[0]), sum);
-    }
-  }
-  for (size_t distance = lanes.size() / 2; distance > 0; distance /= 2) {
-    for (size_t lane = 0; lane < distance; ++lane) lanes[lane] += lanes[lane + distance];
-  }
-  return lanes[0];
-}
-
 /// Random weights that end where reading becomes an error, as at the end of a mapped file.
 class WeightsAtTheEdge {
  public:
@@ -181,31 +158,17 @@ class WeightsAtTheEdge {
   os::HugeMemory memory_{size_t{2} << 20};
 };
 
-// A panel and two loose rows, by a number of columns that fills no tile.
-constexpr int kInputRows = 18;
+// Rows for a tile of every size, by a number of columns that fills no register.
+constexpr int kInputRows = 15;
 constexpr int kColumns = 35;
 
-std::vector<float> product(ops::Device& device, const ops::Matrix& weights, const ExactInput& input) {
+std::vector<float> product(ops::Device& device, const ops::Matrix& weights, const ExactInput& input,
+                           int rows = kInputRows) {
   ops::Step step;
-  std::vector<float> out(size_t{kInputRows} * kColumns);
-  device.run({{{&step, kInputRows, ops::Phase::prefill},
+  std::vector<float> out(static_cast<size_t>(rows) * kColumns);
+  device.run({{{&step, rows, ops::Phase::prefill},
                ops::Project{{input.values.data(), weights.cols}, {{weights, out.data()}}}}});
   device.synchronize();
-  return out;
-}
-
-std::vector<float> product_in_units(const ops::Matrix& weights, const ExactInput& input) {
-  const cpu::simd::Deal deal(weights.cols);
-  const size_t octets = deal.octets();
-  std::vector<cpu::simd::InputOctet> rounded(kInputRows * octets);
-  for (size_t row = 0; row < kInputRows; ++row) {
-    cpu::simd::kernels().quantize(&input.values[row * weights.cols], deal.groups, &rounded[row * octets]);
-  }
-  std::vector<cpu::simd::ScaleOctet> scales(octets);
-  std::vector<cpu::simd::TermOctet> terms(octets);
-  std::vector<float> out(size_t{kInputRows} * kColumns);
-  cpu::simd::kernels().multiply_units({weights, kInputRows, out.data(), kColumns}, rounded.data(), scales.data(),
-                                      terms.data());
   return out;
 }
 
@@ -214,22 +177,17 @@ void expect_stated_order(int groups) {
   const int cols = groups * quant::kGroup;
   const WeightsAtTheEdge weights(Block::kFormat, cols, kColumns);
   const ExactInput input(kInputRows, cols);
-  const auto results = [&](auto add_up) {
-    std::vector<float> all;
-    for (size_t row = 0; row < kInputRows; ++row) {
-      for (int column = 0; column < kColumns; ++column) {
-        all.push_back(add_up(weights.matrix.data + column * weights.matrix.row_bytes(), groups,
-                             &input.scales[row * groups], &input.codes[row * cols]));
-      }
+  std::vector<float> expected;
+  for (size_t row = 0; row < kInputRows; ++row) {
+    for (int column = 0; column < kColumns; ++column) {
+      expected.push_back(in_units<Block>(weights.matrix.data + column * weights.matrix.row_bytes(), groups,
+                                         &input.scales[row * groups], &input.codes[row * cols]));
     }
-    return all;
-  };
-  const std::vector<float> own = results(in_stated_order<Block>);
-  const std::vector<float> as_a_gpu = results(in_units<Block>);
+  }
   on_each_target([&](ops::Device& device) {
     SCOPED_TRACE(testing::Message() << quant::name(Block::kFormat) << " × " << cols);
-    EXPECT_TRUE(product(device, weights.matrix, input) == own);
-    EXPECT_TRUE(product_in_units(weights.matrix, input) == as_a_gpu);
+    EXPECT_TRUE(product(device, weights.matrix, input) == expected);
+    EXPECT_TRUE(std::ranges::equal(product(device, weights.matrix, input, 1), std::span(expected).first(kColumns)));
   });
 }
 
@@ -237,7 +195,7 @@ TEST(Targets, AddBlocksInTheStatedOrderAndReadNothingPastThem) {
   for (const Format format : quant::all_formats()) {
     quant::with_format(format, []<class Block>(Block) {
       if constexpr (!Block::kIsFloat) {
-        for (const int groups : {1, 8, 18, 24, 25, 32, 80}) {
+        for (const int groups : {1, 8, 18, 24, 25, 32, 36, 64, 80}) {
           if (groups % Block::kGroups == 0) expect_stated_order<Block>(groups);
         }
       }
@@ -245,14 +203,25 @@ TEST(Targets, AddBlocksInTheStatedOrderAndReadNothingPastThem) {
   }
 }
 
-TEST(Targets, MayAssumeThatUnsignedCodesAreBelow32) {
-  const std::vector<std::uint8_t> ones(512, 0xff);
+template <class Block>
+void expect_codes_within_their_bits() {
+  constexpr int kGroups = 8192;
+  const WeightsAtTheEdge weights(Block::kFormat, kGroups * quant::kGroup, 1);
+  const auto* row = reinterpret_cast<const std::uint8_t*>(weights.matrix.data);
+  std::set<int> codes;
+  for (int index = 0; index < kGroups; ++index) {
+    const auto group = quant::unpack<Block, quant::PlainLanes>(row, index);
+    for (const std::uint8_t code : group.codes) codes.insert(static_cast<std::int8_t>(code));
+  }
+  const int lowest = Block::kIsSigned ? -(1 << (Block::kCodeBits - 1)) : 0;
+  EXPECT_GE(*codes.begin(), lowest) << quant::name(Block::kFormat);
+  EXPECT_LT(*codes.rbegin(), lowest + (1 << Block::kCodeBits)) << quant::name(Block::kFormat);
+}
+
+TEST(Targets, MayAssumeThatCodesFitTheirBits) {
   for (const Format format : quant::all_formats()) {
-    quant::with_format(format, [&]<class Block>(Block) {
-      if constexpr (!Block::kIsFloat && !Block::kIsSigned) {
-        const auto group = quant::unpack<Block, quant::PlainLanes>(ones.data(), 0);
-        EXPECT_LT(std::ranges::max(group.codes), 32) << quant::name(format);
-      }
+    quant::with_format(format, []<class Block>(Block) {
+      if constexpr (!Block::kIsFloat) expect_codes_within_their_bits<Block>();
     });
   }
 }

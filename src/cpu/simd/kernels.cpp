@@ -9,10 +9,8 @@
 
 #include "cpu/simd/attend-inl.h"
 #include "cpu/simd/delta_rule-inl.h"
+#include "cpu/simd/multiply_blocks-inl.h"
 #include "cpu/simd/multiply_floats-inl.h"
-#include "cpu/simd/multiply_panels-inl.h"
-#include "cpu/simd/multiply_rows-inl.h"
-#include "cpu/simd/multiply_units-inl.h"
 #include "cpu/simd/rows-inl.h"
 
 namespace headway::cpu::simd::HWY_NAMESPACE {
@@ -32,9 +30,7 @@ const Kernels* table() {
       .find_above = find_above,
       .quantize = quantize,
       .multiply_floats = multiply_floats,
-      .multiply_rows = multiply_rows,
-      .multiply_panels = multiply_panels,
-      .multiply_units = multiply_units,
+      .multiply_blocks = multiply_blocks,
       .attend = attend,
       .delta_replay = delta_replay,
       .delta_step = delta_step,

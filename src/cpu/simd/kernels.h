@@ -61,16 +61,11 @@ struct Kernels {
   int (*find_above)(const float* values, int begin, int end, float floor);
 
   /// Rounds a row of `groups` groups to int8.
-  void (*quantize)(const float* values, int groups, InputOctet* out);
+  void (*quantize)(const float* values, int groups, InputGroup* out);
   /// For a float matrix. `input` is [rows][weights.cols].
   void (*multiply_floats)(const Patch& patch, const float* input);
-  /// For a block matrix and a few rows. `input` is [rows][octets], and `work` has room for as many octets as a row.
-  void (*multiply_rows)(const Patch& patch, const InputOctet* input, ScaleOctet* work);
-  /// The same bits, faster for many rows. `input` is [panels][Deal::slots()]. `codes` and `scales` have room for
-  /// kUnpackedRows times the slots and the octets of a row.
-  void (*multiply_panels)(const Patch& patch, const PanelGroup* input, GroupCodes* codes, ScaleOctet* scales);
-  /// As multiply_rows, but with the bits of a GPU. `scales` and `terms` each have room for as many octets as a row.
-  void (*multiply_units)(const Patch& patch, const InputOctet* input, ScaleOctet* scales, TermOctet* terms);
+  /// For a block matrix, with the bits of a GPU's decode. `input` is [rows][groups].
+  void (*multiply_blocks)(const Patch& patch, const InputGroup* input);
 
   void (*attend)(const QueryTile& tile);
 

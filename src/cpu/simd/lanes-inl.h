@@ -7,169 +7,156 @@
 #define HEADWAY_CPU_LANES_INL_H
 #endif
 
-#include <cstring>
-
-#include "cpu/simd/floats-inl.h"
+#include "cpu/simd/codebooks-inl.h"
+#include "cpu/simd/words-inl.h"
 #include "quant/blocks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::simd::HWY_NAMESPACE {
 
-/// The `Lanes` of quant/group.h: 32 bytes in one or two registers.
+/// The `Lanes` of quant/group.h, with a row of the matrix in each lane: 32 bytes of each are eight registers.
 ///
 /// The templates there have no target of their own, so nothing here can be forced inline into them. Instead, the
 /// kernels that use them are flattened.
 struct Lanes {
-  using Tag = hn::CappedTag<std::uint8_t, quant::kGroup>;
-  static constexpr Tag kTag{};
-  static constexpr int kWidth = hn::MaxLanes(kTag);
-  static constexpr int kRegisters = quant::kGroup / kWidth;
+  using Word = Words;
+  using Signed = Words;
+  using Real = Reals;
+
+  /// A byte of a stretch of the rows, whose words have been transposed.
+  struct Place {
+    Place operator+(unsigned bytes) const { return {words, offset + bytes}; }
+
+    const Words* words;
+    unsigned offset;
+  };
 
   struct Bytes {
-    hn::Vec<Tag> parts[kRegisters];
+    Bytes() = default;
+    /// The compiler would copy so large a struct through memory.
+    Bytes(const Bytes& other) {
+#pragma GCC unroll 8
+      for (int quad = 0; quad < kQuads; ++quad) quads[quad].lanes = other.quads[quad].lanes;
+    }
+
+    Words quads[kQuads];
   };
 
   template <int Align>
-  static Bytes load(const std::uint8_t* block, unsigned at) {
-    return each([&](int part) HWY_ATTR { return hn::LoadU(kTag, block + at + part * kWidth); });
-  }
-
-  template <int Align>
-  static Bytes nibbles(const std::uint8_t* block, unsigned at) {
-    const auto packed = hn::BitCast(kWords, hn::LoadDup128(kTag, block + at));
-    return each([&](int part) HWY_ATTR {
-      static constexpr std::uint32_t kShifts[] = {0, 0, 0, 0, 4, 4, 4, 4};
-      const auto shifted = hn::Shr(packed, hn::LoadU(kWords, kShifts + part * kWidth / 4));
-      return hn::And(hn::BitCast(kTag, shifted), hn::Set(kTag, 15));
-    });
-  }
-
-  template <int Align>
-  static Bytes levels(const std::uint8_t* block, unsigned at, const quant::Levels& table) {
-    const Bytes names = nibbles<Align>(block, at);
-    const auto all = hn::Dup128VecFromValues(kWords, table.words[0], table.words[1], table.words[2], table.words[3]);
-    return each([&](int part) HWY_ATTR { return hn::TableLookupBytes(hn::BitCast(kTag, all), names.parts[part]); });
-  }
-
-  template <int Align>
-  static Bytes pairs(const std::uint8_t* block, unsigned at) {
-    const hn::Rebind<std::uint8_t, decltype(kWords)> narrow;
-    return each([&](int part) HWY_ATTR {
-      const auto fours = hn::PromoteTo(kWords, hn::LoadU(narrow, block + at + part * kWidth / 4));
-      const auto twos = hn::Or(fours, hn::ShiftLeft<12>(fours));
-      return hn::And(hn::BitCast(kTag, hn::Or(twos, hn::ShiftLeft<6>(twos))), hn::Set(kTag, 3));
-    });
-  }
-
-  static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
-    return each([&](int part) HWY_ATTR {
-      const auto shifted = hn::ShiftRightSame(hn::BitCast(kPairs, bytes.parts[part]), static_cast<int>(shift));
-      return hn::And(hn::BitCast(kTag, shifted), hn::Set(kTag, mask));
-    });
-  }
-
-  static Bytes spread(std::uint32_t bits) {
-    return each([&](int part) HWY_ATTR { return hn::IfThenElseZero(mask_of(bits, part), hn::Set(kTag, 1)); });
-  }
-
-  template <int Shift>
-  static Bytes join(const Bytes& low, const Bytes& high) {
-    return each([&](int part) HWY_ATTR {
-      return hn::Or(low.parts[part], hn::BitCast(kTag, hn::ShiftLeft<Shift>(hn::BitCast(kPairs, high.parts[part]))));
-    });
-  }
-
-  static Bytes minus(const Bytes& bytes, unsigned n) {
-    return each([&](int part) HWY_ATTR { return hn::Sub(bytes.parts[part], hn::Set(kTag, n)); });
-  }
-
-  static Bytes plus(const Bytes& bytes, std::uint32_t amounts) {
-    return each([&](int part) HWY_ATTR {
-      static constexpr std::uint32_t kSources[] = {0,          0,          0x01010101, 0x01010101,
-                                                   0x02020202, 0x02020202, 0x03030303, 0x03030303};
-      const auto sources = hn::BitCast(kTag, hn::LoadU(kWords, kSources + part * kWidth / 4));
-      return hn::Add(bytes.parts[part], hn::TableLookupBytes(hn::BitCast(kTag, hn::Set(kWords, amounts)), sources));
-    });
-  }
-
-  /// Broadcasts and blends, since a gather is slower on many processors.
-  template <class Book, class Indices>
-  static Bytes entries(const Indices& indices) {
-    const std::uint64_t* book = quant::kEntryBytes.data() + Book::kFirst;
-    const auto everywhere = [&](int octet) HWY_ATTR {
-      if constexpr (Book::kWidth == 8) {
-        return hn::Set(kOctets, book[indices[octet]]);
-      } else {
-        const auto entry = [&](int i)
-                               HWY_ATTR { return hn::Set(kWords, static_cast<std::uint32_t>(book[indices[i]])); };
-        return hn::BitCast(kOctets, hn::OddEven(entry(2 * octet + 1), entry(2 * octet)));
-      }
-    };
-    const auto half = [&](int i)
-                          HWY_ATTR { return hn::BitCast(kTag, hn::OddEven(everywhere(2 * i + 1), everywhere(2 * i))); };
-    if constexpr (kRegisters == 1)
-      return each([&](int) HWY_ATTR { return hn::ConcatUpperLower(kTag, half(1), half(0)); });
-    return each(half);
-  }
-
-  template <class Book, class Indices>
-  static Bytes entries(const Indices& indices, std::uint32_t signs) {
-    const Bytes sizes = entries<Book>(indices);
-    return each([&](int part) HWY_ATTR {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-      return hn::MaskedSubOr(sizes.parts[part], mask_of(signs, part), hn::Zero(kTag), sizes.parts[part]);
+  static Words word(Place block, unsigned at) {
+    const unsigned offset = block.offset + at;
+    const Words* words = block.words + offset / 4;
+    if (offset % 4 == 0) return words[0];
+#if HEADWAY_HAS_VBMI
+    return ByteLanes{_mm512_shrdi_epi32(words[0].lanes.raw, words[1].lanes.raw, 16)};
 #else
-      const auto ones = hn::VecFromMask(kTag, mask_of(signs, part));
-      return hn::Sub(hn::Xor(sizes.parts[part], ones), ones);
+    return words[0] >> 16 | words[1] << 16;
+#endif
+  }
+
+  struct LongWords {
+    Words operator>>(unsigned n) const { return high >> (n - 32); }
+
+    Words high;
+  };
+
+  template <int Align>
+  static LongWords long_word(Place block, unsigned at) {
+    return {word<Align>(block, at + 4)};
+  }
+
+  static Words pair(Place at) { return at.offset % 4 == 0 ? at.words[at.offset / 4] & 0xffff : from(at); }
+
+  static Reals signed_byte(Place at) {
+    const Words topmost = at.words[at.offset / 4] << (24 - at.offset % 4 * 8);
+    return Reals(Words(hn::ShiftRight<24>(hn::BitCast(kInts, topmost.lanes))));
+  }
+
+  static Reals to_float(Words bits) {
+    const auto narrow = hn::TruncateTo(hn::Rebind<std::uint16_t, FloatTag>(), bits.lanes);
+    return hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), narrow));
+  }
+
+  static Reals half(Place at) { return to_float(from(at)); }
+
+  template <int Align>
+  static Bytes load(Place block, unsigned at) {
+    return each([&](unsigned quad) HWY_ATTR { return word<Align>(block, at + 4 * quad); });
+  }
+
+  template <int Align>
+  static Bytes nibbles(Place block, unsigned at) {
+    return each([&](unsigned quad)
+                    HWY_ATTR { return word<Align>(block, at + quad % 4 * 4) >> quad / 4 * 4 & 15 * kEveryByte; });
+  }
+
+  template <int Align>
+  static Bytes levels(Place block, unsigned at, const quant::Levels& table) {
+    const Bytes names = nibbles<Align>(block, at);
+    const Words all = hn::Dup128VecFromValues(kWords, table.words[0], table.words[1], table.words[2], table.words[3]);
+    return each([&](unsigned quad) HWY_ATTR { return hn::TableLookupBytes(all.bytes(), names.quads[quad].bytes()); });
+  }
+
+  template <int Align>
+  static Bytes pairs(Place block, unsigned at) {
+    return each([&](unsigned quad) HWY_ATTR {
+      const Words packed = word<Align>(block, at + quad / 4 * 4);
+#if HEADWAY_HAS_VBMI
+      return bits_from(packed, quad % 4 * 8 * kEveryByte + 0x06040200) & 3 * kEveryByte;
+#else
+      const Words fours = packed >> quad % 4 * 8 & 255;
+      const Words twos = fours | fours << 12;
+      return (twos | twos << 6) & 3 * kEveryByte;
 #endif
     });
   }
 
-  template <int Align>
-  static std::uint32_t word(const std::uint8_t* block, unsigned at) {
-    std::uint32_t value = 0;
-    std::memcpy(&value, block + at, sizeof value);
-    return value;
+  static Bytes field(const Bytes& bytes, unsigned shift, unsigned mask) {
+    return each([&](unsigned quad) HWY_ATTR { return bytes.quads[quad] >> shift & mask * kEveryByte; });
   }
 
-  template <int Align>
-  static std::uint64_t long_word(const std::uint8_t* block, unsigned at) {
-    std::uint64_t value = 0;
-    std::memcpy(&value, block + at, sizeof value);
-    return value;
+  static Bytes spread(Words bits) {
+    return each([&](unsigned quad) HWY_ATTR { return hn::IfThenElseZero(quad_bits(bits, quad), hn::Set(kBytes, 1)); });
   }
 
-  static std::uint32_t pair(const std::uint8_t* at) {
-    std::uint16_t value = 0;
-    std::memcpy(&value, at, sizeof value);
-    return value;
+  template <int Shift>
+  static Bytes join(const Bytes& low, const Bytes& high) {
+    return each([&](unsigned quad) HWY_ATTR { return low.quads[quad] | high.quads[quad] << Shift; });
   }
 
-  static float to_float(std::uint32_t bits) {
-    return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(static_cast<std::uint16_t>(bits)));
+  static Bytes minus(const Bytes& bytes, unsigned n) {
+    return each([&](unsigned quad) HWY_ATTR { return hn::Sub(bytes.quads[quad].bytes(), hn::Set(kBytes, n)); });
   }
 
-  static float half(const std::uint8_t* at) {
-    hwy::float16_t value;
-    hwy::CopyBytes<sizeof value>(at, &value);
-    return hwy::F32FromF16(value);
+  static Bytes plus(const Bytes& bytes, Words amounts) {
+    return each([&](unsigned quad) HWY_ATTR { return bytes.quads[quad] + permute(amounts, quad / 2 * kEveryByte); });
+  }
+
+  template <class Book, int Count>
+  static Bytes entries(const quant::Choice<Lanes, Count>& chosen) {
+    Bytes out;
+    four_entries<Book>(chosen.words, out.quads);
+    if constexpr (Count == 8) four_entries<Book>(chosen.words + 2, out.quads + 4);
+    return out;
+  }
+
+  template <class Book, int Count>
+  static Bytes entries(const quant::Choice<Lanes, Count>& chosen, Words signs) {
+    Bytes out;
+    four_signed_entries<Book>(chosen.words, signs, 0, out.quads);
+    if constexpr (Count == 8) four_signed_entries<Book>(chosen.words + 2, signs, 4, out.quads + 4);
+    return out;
   }
 
  private:
-  // Bytes are shifted in pairs, since x86 has no shift of single bytes.
-  static constexpr hn::Repartition<std::uint16_t, Tag> kPairs{};
-  static constexpr hn::Repartition<std::uint32_t, Tag> kWords{};
-  static constexpr hn::Repartition<std::uint64_t, Tag> kOctets{};
-
-  static hn::Mask<Tag> mask_of(std::uint32_t bits, int part) {
-    const std::uint64_t own = bits >> part * kWidth;
-    return hn::LoadMaskBits(kTag, reinterpret_cast<const std::uint8_t*>(&own));
-  }
+  /// The rest of the word that has this byte.
+  static Words from(Place at) { return at.words[at.offset / 4] >> at.offset % 4 * 8; }
 
   template <class Function>
-  static Bytes each(Function part_at) {
+  static Bytes each(Function quad_at) {
     Bytes out;
-    for (int part = 0; part < kRegisters; ++part) out.parts[part] = part_at(part);
+#pragma GCC unroll 8
+    for (unsigned quad = 0; quad < kQuads; ++quad) out.quads[quad] = quad_at(quad);
     return out;
   }
 };

@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <span>
 
 #include "cpu/simd/floats-inl.h"
 
@@ -107,14 +108,10 @@ inline int find_above(const float* values, int begin, int end, float floor) {
   return begin;
 }
 
-inline void quantize(const float* values, int groups, InputOctet* out) {
+inline void quantize(const float* values, int groups, InputGroup* out) {
   constexpr int kRegisters = quant::kGroup / kLanes;
   const hn::Rebind<std::int8_t, FloatTag> bytes;
-  if (groups % kOctet != 0) out[groups / kOctet] = {};
-  for (int group = 0; group < groups; ++group, values += quant::kGroup) {
-    InputOctet& octet = out[group / kOctet];
-    const int place = group % kOctet;
-
+  for (InputGroup& group : std::span(out, groups)) {
     // Magnitudes compare as integers, where a NaN wins on every target and so reaches the result.
     auto largest = hn::Zero(kInts);
     for (int part = 0; part < kRegisters; ++part) {
@@ -123,17 +120,22 @@ inline void quantize(const float* values, int groups, InputOctet* out) {
     const float step = hwy::BitCastScalar<float>(hn::ReduceMax(kInts, largest)) * (1.0F / 127);
     const Floats inverse = splat(1 / std::max(step, 0x1p-120F));
 
+    int total = 0;
     for (int half = 0; half < 2; ++half) {
       auto sums = hn::Zero(kInts);
       for (int i = half * kTile; i < (half + 1) * kTile; i += kLanes) {
         const auto codes = hn::NearestInt(hn::Mul(load(values + i), inverse));
-        hn::StoreU(hn::DemoteTo(bytes, codes), bytes, octet.groups[place].codes + i);
+        hn::StoreU(hn::DemoteTo(bytes, codes), bytes, group.codes + i);
         sums = hn::Add(sums, codes);
       }
-      octet.half_sums[half][place] = hn::ReduceSum(kInts, sums);
+      const int sum = hn::ReduceSum(kInts, sums);
+      group.lowered_halves[half] = -128 * sum;
+      total += sum;
     }
-    octet.scales[place] = step;
-    octet.sums[place] = step * static_cast<float>(octet.half_sums[0][place] + octet.half_sums[1][place]);
+    group.scale = step;
+    group.sum = step * static_cast<float>(total);
+    group.lowered = -128 * total;
+    values += quant::kGroup;
   }
 }
 

@@ -13,8 +13,9 @@ constexpr size_t kMinTaskBytes = size_t{16} << 10;
 constexpr size_t kMaxTaskBytes = size_t{256} << 10;
 constexpr size_t kTasksPerThread = 8;
 
-// Enough rows of input that unpacking the weights again for the next ones costs little.
-constexpr int kMaxTaskRows = 16 * simd::kTile;
+// Enough rows of input that unpacking the weights again for the next ones costs little, and few enough for the L2
+// cache.
+constexpr int kMaxTaskRows = 128;
 
 /// The rows of an input from `first` on.
 struct Rows {
@@ -40,9 +41,7 @@ size_t task_bytes(std::span<const Product> products, int threads) {
 void add_tasks(Rows rows, int count, const ops::Projection& projection, size_t bytes, std::vector<Task>& tasks) {
   const ops::Matrix& whole = projection.weights;
   const size_t row_bytes = whole.row_bytes();
-  // Four rows are what the kernel for float matrices takes at a time.
-  const int unit = count > PreparedInput::kMaxLooseRows ? simd::kUnpackedRows : 4;
-  const int columns = round_up(static_cast<int>(ceil_div(bytes, row_bytes)), unit);
+  const int columns = round_up(static_cast<int>(ceil_div(bytes, row_bytes)), simd::kTile);
   float* out = row_of(projection.out, rows.first, whole.rows);
   for (int column = 0; column < whole.rows; column += columns) {
     const ops::Matrix part{row_of(whole.data, column, row_bytes), whole.format, whole.cols,
@@ -56,12 +55,12 @@ void add_tasks(Rows rows, int count, const ops::Projection& projection, size_t b
 void multiply(std::span<const Product> products, const Context& context) {
   std::vector<PreparedInput> inputs;
   inputs.reserve(products.size());
-  std::vector<Rows> tiles;
+  std::vector<Rows> to_prepare;
   std::vector<Task> tasks;
   const size_t bytes = task_bytes(products, context.pool.threads());
   for (const Product& product : products) {
     const PreparedInput* input = &inputs.emplace_back(product, context.scratch);
-    for (int first = 0; first < product.rows; first += simd::kTile) tiles.push_back({input, first});
+    for (int row = 0; row < product.rows; ++row) to_prepare.push_back({input, row});
     for (int first = 0; first < product.rows; first += kMaxTaskRows) {
       for (const ops::Projection& projection : product.projections) {
         add_tasks({input, first}, std::min(kMaxTaskRows, product.rows - first), projection, bytes, tasks);
@@ -69,11 +68,12 @@ void multiply(std::span<const Product> products, const Context& context) {
     }
   }
 
-  context.pool.for_each(static_cast<int>(tiles.size()),
-                        [&](int tile, Scratch& own) { tiles[tile].input->prepare(tiles[tile].first, own); });
-  context.pool.for_each(static_cast<int>(tasks.size()), [&](int index, Scratch& own) {
+  context.pool.for_each(static_cast<int>(to_prepare.size()), [&](int index, Scratch& own) {
+    to_prepare[index].input->prepare(to_prepare[index].first, own);
+  });
+  context.pool.for_each(static_cast<int>(tasks.size()), [&](int index, Scratch& /*own*/) {
     const Task& task = tasks[index];
-    task.rows.input->multiply(task.patch, task.rows.first, own);
+    task.rows.input->multiply(task.patch, task.rows.first);
   });
 }
 

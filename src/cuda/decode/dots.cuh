@@ -1,7 +1,7 @@
 // The arithmetic of a decode product: each thread of a warp unpacks one unit and multiplies it by the block's input
 // rows.
 //
-// The order of a sum is part of the result: ops/sum_order.h states it, and cpu/simd/multiply_units-inl.h repeats each
+// The order of a sum is part of the result: ops/sum_order.h states it, and cpu/simd/group_product-inl.h repeats each
 // rounding of `BlockUnit`.
 #pragma once
 

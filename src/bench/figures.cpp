@@ -60,6 +60,11 @@ Out stream_rate(In in) {
   return ratio(1000.0 * (in.workload.output_tokens - 1), over_streams(in.sample, duration).median);
 }
 
+/// What is read from the file cache says nothing of the disk.
+Out disk_rate(In in) {
+  return in.sample.table_cached_share <= kMostCachedShareOfCold ? in.sample.disk_tokens_per_second : std::nullopt;
+}
+
 Out overall_rate(In in) {
   return ratio(1000.0 * in.workload.streams * in.workload.output_tokens, over_streams(in.sample, last_arrival).most);
 }
@@ -91,6 +96,9 @@ bool has_cold_and_warm(const Results& results) { return has_cold(results) && res
 constexpr auto kFigures = std::to_array<Figure>({
     {Topic::prefill, "prefill_per_second", "Tokens/s", 1, rate<prefill_rate>},
     {Topic::prefill, "prefill_gain", "Gain", 2, gain<prefill_rate>, has_setups},
+    {Topic::prefill, "disk_tokens_per_second", "Disk allows", 0, disk_rate, has_cold},
+    {Topic::prefill, "prefill_share_of_disk", "Of disk", 3,
+     [](In in) { return ratio(rate<prefill_rate>(in), disk_rate(in)); }, has_cold},
     {Topic::decode, "decode_per_second", "Tokens/s", 1, rate<decode_rate>},
     {Topic::decode, "decode_gain", "Gain", 2, gain<decode_rate>, has_setups},
     {Topic::decode, "decode_share_of_greedy", "Of greedy", 3,

@@ -34,7 +34,7 @@ std::vector<RequestKind> list_kinds(const Workload& workload) {
 }
 
 std::vector<TableState> list_table_states(const Workload& workload, const Subject& subject) {
-  if (!subject.why_no_cold_table().empty()) return {TableState::untouched};
+  if (!subject.why_no_cold_table().empty() || (!workload.cold && !workload.warm)) return {TableState::untouched};
   std::vector<TableState> states;
   if (workload.cold) states.push_back(TableState::cold);
   if (workload.warm) states.push_back(TableState::warm);
@@ -135,7 +135,10 @@ class Benchmark {
 
   [[nodiscard]] Sample time_requests(const Client& client, std::span<const Request> requests, TableState table) const {
     Sample sample;
-    if (table == TableState::cold) sample.table_cached_share = subject_.make_table_cold();
+    if (table == TableState::cold) {
+      sample.disk_tokens_per_second = subject_.time_disk();
+      sample.table_cached_share = subject_.make_table_cold();
+    }
     if (table == TableState::warm && !options_.workload.cold) static_cast<void>(client.complete(requests));
     const Counters before = read_counters(client.get("/metrics"));
     sample.streams = client.complete(requests);

@@ -25,7 +25,7 @@ struct Workload {
   int streams = 1;  // requests that are sent at once, each with its own prompt
   bool also_sampled = false;
   std::vector<std::string> variants;  // JSON objects, each of fields to add to a greedy request
-  bool cold = true;
+  bool cold = true;                   // with neither, the table is left as it is
   bool warm = true;
 };
 

@@ -1,5 +1,6 @@
 #include "bench/protocol.h"
 
+#include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <ranges>
@@ -67,17 +68,26 @@ std::vector<double> Completion::gaps_ms() const {
 void check_fields(std::string_view fields) {
   const Json object = parse(fields);
   if (!object.is_object()) fail(R"(expected a JSON object, such as '{{"presence_penalty": 1.5}}')");
-  for (const char* key : {"prompt", "n_predict", "stream", "return_tokens", "cache_prompt", "ignore_eos", "stop"}) {
+  for (const char* key : {"n_predict", "stream", "return_tokens", "cache_prompt", "ignore_eos", "stop"}) {
     if (object.contains(key)) fail("'{}' would change what is measured", key);
   }
+  if (!object.value("prompt", Json("")).is_string()) fail("'prompt' must be a text, with which each prompt will end");
 }
 
 std::string completion_body(const Request& request) {
-  Json body{{"prompt", request.prompt}, {"n_predict", request.output_tokens},
-            {"stream", true},           {"return_tokens", true},
-            {"cache_prompt", false},    {"ignore_eos", true},
-            {"seed", request.seed},     {"temperature", 0}};
+  Json body{{"n_predict", request.output_tokens},
+            {"stream", true},
+            {"return_tokens", true},
+            {"cache_prompt", false},
+            {"ignore_eos", true},
+            {"seed", request.seed},
+            {"temperature", 0}};
   body.update(parse(request.fields));
+  // The ending has at most a token for each byte, so the prompt gets no longer.
+  const std::string ending = text_at(body, "/prompt");
+  const size_t kept = request.prompt.size() - std::min(ending.size(), request.prompt.size());
+  body["prompt"] = std::vector(request.prompt.begin(), request.prompt.begin() + static_cast<std::ptrdiff_t>(kept));
+  if (!ending.empty()) body["prompt"].push_back(ending);
   return body.dump();
 }
 

@@ -19,7 +19,7 @@ struct Request {
   std::vector<Token> prompt;
   int output_tokens = 0;
   std::uint32_t seed = 0;
-  std::string fields = "{}";  // a JSON object, to add to a greedy request
+  std::string fields = "{}";  // a JSON object, to add to a greedy request; its "prompt" ends the prompt
 };
 
 /// A piece of a response's body, and when it came, from the start of the request.

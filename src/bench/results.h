@@ -12,7 +12,7 @@ namespace headway::bench {
 
 /// How a request met the PLE table.
 enum class TableState : std::uint8_t {
-  untouched,  // there is none that we could make cold
+  untouched,  // left as it is, or there is none that we could make cold
   cold,       // just dropped from the file cache
   warm,       // after the same request
 };
@@ -26,7 +26,8 @@ struct RequestKind {
 /// One timed request, or several at once. What the server does not tell is missing.
 struct Sample {
   std::vector<Completion> streams;
-  std::optional<double> table_cached_share;  // as a cold request began
+  std::optional<double> table_cached_share;      // as a cold request began
+  std::optional<double> disk_tokens_per_second;  // just before that
   std::optional<double> peak_ram_bytes;
   std::optional<double> device_memory_bytes;
   Counters counters;  // what they rose by

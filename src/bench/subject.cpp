@@ -1,13 +1,25 @@
 #include "bench/subject.h"
 
+#include <algorithm>
+#include <chrono>
+#include <random>
+
+#include "base/parallel.h"
 #include "models/ple_table.h"
 #include "os/storage.h"
+#include "tables/table.h"
 
 namespace headway::bench {
 namespace {
 
 bool is_lazy(const gguf::TensorInfo& table, models::LazyMode mode) {
   return models::PleTable(table, models::LoadMode::mmap, mode).file_bytes() == 0;
+}
+
+/// Flash Next reads a row for each head of its hash, and Gemma the token's own.
+size_t rows_per_token(const gguf::Metadata& metadata) {
+  const std::string heads = metadata.get<std::string>("general.architecture") + ".ple.head_vocab_sizes";
+  return metadata.contains(heads) ? metadata.get_array<std::uint64_t>(heads).size() : 1;
 }
 
 }  // namespace
@@ -45,6 +57,30 @@ std::string Subject::table_storage() const {
 double Subject::make_table_cold() const {
   table_->file->drop_from_cache(table_->offset, table_->bytes);
   return os::cached_share(*table_->file, table_->offset, table_->bytes);
+}
+
+double Subject::time_disk() const {
+  constexpr int kReaders = 8;
+  constexpr size_t kMostRowsEach = 4096;
+  constexpr size_t kSparseness = 64;  // so that few reads find their page in the cache
+  const size_t row_bytes = quant::bytes_for(table_->format(), table_->shape.front());
+  const size_t rows_each =
+      std::clamp<size_t>(table_->bytes / (row_bytes + os::page_size()) / kSparseness / kReaders, 1, kMostRowsEach);
+
+  table_->file->drop_from_cache(table_->offset, table_->bytes);
+  const tables::Table table(*table_->file, table_->offset, table_->bytes, row_bytes, /*prefetch=*/true);
+  // Other rows each time, since a cache below the system's may hold the last ones.
+  std::mt19937 random(std::random_device{}());
+  std::vector<std::int32_t> rows(kReaders * rows_each);
+  std::ranges::generate(rows, [&] { return static_cast<std::int32_t>(random() % table.rows()); });
+  std::vector<std::byte> read(rows.size() * row_bytes);
+
+  const auto start = std::chrono::steady_clock::now();
+  parallel_for(kReaders, kReaders, [&](size_t reader) {
+    table.gather(std::span(rows).subspan(reader * rows_each, rows_each), &read[reader * rows_each * row_bytes]);
+  });
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  return static_cast<double>(rows.size()) / static_cast<double>(rows_per_token(file_->metadata())) / taken.count();
 }
 
 }  // namespace headway::bench

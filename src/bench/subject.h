@@ -25,6 +25,9 @@ class Subject {
   /// Drops the table from the file cache, and returns the share that stayed. Pages that a process has mapped do.
   double make_table_cold() const;
 
+  /// For how many tokens a second the disk can supply random rows of the table, with many reads in flight.
+  [[nodiscard]] double time_disk() const;
+
  private:
   std::optional<gguf::ModelFile> file_;
   const gguf::TensorInfo* table_ = nullptr;

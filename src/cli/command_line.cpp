@@ -147,11 +147,13 @@ CLI::App* add_bench_command(CLI::App& app, bench::Options& options, std::vector<
   add_number("--parallel,--streams", workload.streams, "Requests sent at once [-np]", 1, engine::kMaxSequences);
   add_value("--setups", "NAMES", fmt::format("Which to run, and in what order (default: {})", setup_names()),
             [&options](const std::string& text) { options.setups = read_setups(text); });
-  add_value("--table", "STATE", "Meet a lazy table cold, warm or both (default: both)",
-            [&workload](const std::string& text) {
-              std::tie(workload.cold, workload.warm) = read_word<std::pair<bool, bool>>(
-                  text, {{"cold", {true, false}}, {"warm", {false, true}}, {"both", {true, true}}});
-            });
+  add_value(
+      "--table", "STATE", "Meet a lazy table cold, warm, both or as-is (default: both)",
+      [&workload](const std::string& text) {
+        std::tie(workload.cold, workload.warm) = read_word<std::pair<bool, bool>>(
+            text,
+            {{"cold", {true, false}}, {"warm", {false, true}}, {"both", {true, true}}, {"as-is", {false, false}}});
+      });
 
   bench::DeviceWork& work = options.device_work;
   command->add_flag("--profile", work.profiles, "Time each kind of stage in the model's passes, without a server");

@@ -199,6 +199,26 @@ TEST(Reports, SayWhenTheTableStayedCached) {
   EXPECT_TRUE(holds(text_report(results), "could not be made cold: up to 25.0%"));
 }
 
+TEST(Figures, CompareOnlyAColdPrefillWithTheDisk) {
+  Results results = two_setups();
+  for (const auto& [series, cached] : {std::pair(0, 0.01), std::pair(2, 0.5)}) {
+    for (Sample& sample : results.series[series].repeats) {
+      sample.table_cached_share = cached;
+      sample.disk_tokens_per_second = 2000;
+    }
+  }
+  EXPECT_DOUBLE_EQ(figure(results, 0, "prefill_share_of_disk").value().median, 0.25);
+  EXPECT_FALSE(figure(results, 1, "prefill_share_of_disk"));
+  EXPECT_FALSE(figure(results, 2, "prefill_share_of_disk"));
+}
+
+TEST(Requests, EndTheirPromptsWithAVariantsText) {
+  const auto body = [](const char* fields) { return completion_body({.prompt = {1, 2, 3, 4}, .fields = fields}); };
+  EXPECT_TRUE(holds(body("{}"), R"("prompt":[1,2,3,4])"));
+  EXPECT_TRUE(holds(body(R"({"prompt":"<t>"})"), R"("prompt":[1,"<t>"])"));
+  EXPECT_TRUE(holds(body(R"({"prompt":"<think>"})"), R"("prompt":["<think>"])"));
+}
+
 TEST(Plots, KeepAStallAmongManyGapsAndStaySmall) {
   Times gaps(100'000, 3);
   const std::string level = draw({"token", 0, 1, {{"a", gaps}}});
@@ -226,6 +246,10 @@ TEST(Subject, MakesTheTableColdUnlessItIsMapped) {
     EXPECT_EQ(subject.make_table_cold(), 1);
   }
   EXPECT_LT(subject.make_table_cold(), 0.01);
+
+  EXPECT_GT(subject.time_disk(), 0);
+  EXPECT_GT(os::cached_share(*table.file, table.offset, table.bytes), 0.005);  // it has read rows
+  EXPECT_LT(subject.make_table_cold(), 0.01);                                  // and left none mapped
 }
 
 TEST(Process, ReportsItsOutputAndItsEnd) {

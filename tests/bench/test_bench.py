@@ -100,6 +100,14 @@ def test_a_table_that_is_loaded_is_never_called_cold(model, tmp_path):
     assert "No request ran with a cold table" in loaded.table
 
 
+def test_a_table_as_it_is_meets_one_request_whose_prompt_may_open_a_think_block(model, tmp_path):
+    budget = json.dumps({"prompt": "<think>", "reasoning_budget_tokens": 2})
+    flags = ("-lzm", "on", "-t", "1", "-r", "1", "--setups", "overlap", "--table", "as-is", "--request", budget)
+    plain, thinking = Run(tmp_path, model, *flags).json["series"]
+    assert plain["table"] is None
+    assert thinking["repeats"][0]["streams"][0]["tokens"][2:10] == list(b"</think>")
+
+
 def test_drafting_is_the_last_setup_and_any_server_shows_its_acceptance(tmp_path):
     model = headway("synth", "tiny", "--mtp", "1", "-o", tmp_path / "model").stdout.splitlines()[-1]
     ours = Run(tmp_path / "ours", model, "-t", "1", "-r", "1", "--spec-draft-adapt", "off")

@@ -479,6 +479,7 @@ TEST(Bench, NamesEachMistake) {
   expect_refusal("bench m.gguf --setups baseline,fast", "baseline,prefetch,overlap,boundary");
   expect_refusal("bench m.gguf --table hot", "cold, warm, both");
   expect_refusal("bench m.gguf --request n_probs=5", "expected a JSON object");
+  expect_refusal(R"(bench m.gguf --request {"prompt":[5]})", "'prompt' must be a text");
   expect_refusal(R"(bench m.gguf --request {"n_predict":5})", "'n_predict' would change what is measured");
   expect_refusal("bench --url localhost:8080 --setups overlap", "--setups cannot change a running server");
   expect_refusal("bench m.gguf -r 0", "--repeats");

@@ -7,15 +7,13 @@ python3 -m scripts.soak --url http://127.0.0.1:8080 --seconds 300
 import argparse
 import math
 import os
-import re
 import statistics
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from scripts.local_server import running
 from scripts.soak.cases import Author
 from scripts.soak.client import PATIENCE, Client
 from scripts.soak.load import Load
@@ -32,19 +30,9 @@ COUNTERS = {
 
 @contextmanager
 def started(binary: Path, flags: list[str], *, plain: bool) -> Iterator[Client]:
-    command = [str(binary.resolve()), "run", *flags, "--port", "0", *(["--spec-type", "none"] if plain else [])]
     variables = os.environ | dict.fromkeys(SPEED_UPS, "0" if plain else "1")
-    with tempfile.NamedTemporaryFile("r", errors="replace") as log, Path(log.name).open("a") as sink:
-        process = subprocess.Popen(command, stderr=sink, env=variables)
-        try:
-            while not (ready := re.search(r"ready at (\S+)\n", Path(log.name).read_text())) and process.poll() is None:
-                time.sleep(0.05)
-            if ready:
-                yield Client(ready[1])
-        finally:
-            process.terminate()
-            if process.wait() != 0:
-                raise SystemExit(f"{log.read()[-2000:]}the server ended with status {process.returncode}")
+    with running(binary, [*flags, *(["--spec-type", "none"] if plain else [])], variables) as url:
+        yield Client(url)
 
 
 def check_memory(samples: list[float], most_growth: float) -> list[str]:

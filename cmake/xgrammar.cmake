@@ -10,7 +10,7 @@ set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMAND
 target_include_directories(xgrammar
   SYSTEM PUBLIC ${XGRAMMAR_DIR}/include ${XGRAMMAR_DIR}/3rdparty/dlpack/include
   PRIVATE ${XGRAMMAR_DIR}/3rdparty/picojson)
-# chat/guide/grammar.cpp takes its errors and warnings.
+# chat/guide/grammar_compiler.cpp takes its errors and warnings.
 target_compile_definitions(xgrammar PRIVATE XGRAMMAR_LOG_CUSTOMIZE=1 XGRAMMAR_ENABLE_CPPTRACE=0)
 target_compile_options(xgrammar PRIVATE -w)
 

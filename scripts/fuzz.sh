@@ -26,8 +26,6 @@ for target in "${targets[@]}"; do
   grep -rhoP --include '*.cpp' --include '*.h' '"[\w<>/|$=:.-]{1,32}"' ${words[$target]} | sort -u >"$work.dict"
   options=(-max_total_time="$seconds" -max_len=2048 -timeout=45 -malloc_limit_mb=256 -print_funcs=0 -print_final_stats=1
     -dict="$work.dict" -artifact_prefix="$work-")
-  # A compiler's thread that is just ending can look like a leak, so leaks are sought only at the end.
-  [[ $target != request ]] || options+=(-detect_leaks=0)
   seeds=(tests/fuzz/seeds/"$target")
   [[ -d ${seeds[0]} ]] || seeds=()
   "build-fuzz/fuzz_$target" "${options[@]}" "$work" "${seeds[@]}"

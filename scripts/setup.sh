@@ -44,7 +44,8 @@ install_xgrammar() {
   create_venv
   "$python" -m pip download --quiet --disable-pip-version-check --no-deps --requirement "$pin" --dest "$folder" >&2
   tar --extract --touch --strip-components 1 --directory "$folder" --file "$folder"/xgrammar-*.tar.gz
-  sed --in-place --file "$fixes" "$folder"/cpp/{grammar_functor,json_schema_converter,tokenizer_info}.cc
+  sed --in-place --file "$fixes" "$folder"/cpp/{grammar_compiler,grammar_functor,json_schema_converter,tokenizer_info}.cc \
+    "$folder"/cpp/support/logging.h
   cat "$pin" "$fixes" >"$folder/stamp"
 }
 

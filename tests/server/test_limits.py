@@ -59,6 +59,21 @@ def test_a_grammar_that_would_overwhelm_its_compiler(server, grammar, cause):
     assert cause in refusal(server, grammar=grammar)
 
 
+def test_a_grammar_that_takes_too_much_memory_to_compile(server):
+    assert "the 1024 MiB for all schemas and grammars" in refusal(server, grammar="root ::= " + '"a"?' * 60_000)
+    assert server.metrics()["headway:resident_memory_bytes"] < 2**29
+    assert refusal(server, grammar='root ::= "a"?') is None
+
+
+def test_a_message_that_is_too_ambiguous_to_continue(model):
+    messages = [*CHAT["messages"], {"role": "assistant", "content": "a" * 20_000}]
+    with Server("serve", "-m", model, "-c", "32768") as server:
+        body = CHAT | {"messages": messages, "grammar": 'root ::= x\nx ::= x x | "a"'}
+        reply = server.post("/v1/chat/completions", body)
+    assert reply.status == 400
+    assert "cannot be continued: the grammar takes over 1 s to follow" in reply.error["message"]
+
+
 def test_only_rules_count_as_rules_and_only_names_as_names(server):
     grammar = '# Regex("\nroot ::= "\\"Regex(" [\\]Token(] my-Token\nmy-Token ::= "' + "(=" * 4096 + '"'
     assert refusal(server, grammar=grammar) is None

@@ -63,8 +63,10 @@ Matcher start(const Grammars& grammars, std::span<const Tool> tools, const ToolS
   } catch (const std::exception& error) {
     if (tools.size() == 1) fail<InvalidRequest>("tool '{}': {}", tools.front().name, error.what());
     // To find the tool that is to blame takes a compilation for each, and none is if they are just too many.
+    const auto deadline = std::chrono::steady_clock::now() + grammars.patience();
     for (const Tool& tool : strict.text.size() <= kMaxConstraintBytes ? tools : std::span<const Tool>()) {
-      if (tool.strict) start(grammars, {&tool, 1}, syntax, /*opening=*/"");
+      if (tool.strict && std::chrono::steady_clock::now() < deadline)
+        start(grammars, {&tool, 1}, syntax, /*opening=*/"");
     }
     fail<InvalidRequest>("'tools': {}", error.what());
   }

@@ -1,26 +1,32 @@
 #pragma once
 
-// Our side of XGrammar, which no other file includes.
+// Our side of XGrammar, which only grammar.cpp and the grammar compiler include.
 
+#include <algorithm>
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <string_view>
 
 #include "base/token_mask.h"
 #include "chat/codec.h"
 #include "chat/request.h"
+#include "os/limits.h"
 
 namespace headway::chat {
 
 /// In a row between the parts of JSON, so that a model cannot get lost in it.
 inline constexpr int kMostWhiteSpace = 32;
 
-/// A place in a compiled grammar. A copy goes its own way.
+/// A place in a compiled grammar. A copy goes its own way. A call fails if it takes so much time or memory that other
+/// requests would suffer, and after that all fail but `return_to`.
 class Matcher {
  public:
   struct State;
 
   explicit Matcher(std::unique_ptr<State> state);
   Matcher(const Matcher& other);
+  Matcher(Matcher&& other) noexcept;
   Matcher& operator=(const Matcher&) = delete;
   ~Matcher();
 
@@ -36,30 +42,39 @@ class Matcher {
   [[nodiscard]] bool has_ended() const;
 
   /// Writes the tokens that may come next, which include the end tokens if the text is complete. Fails if there are
-  /// none, or if finding them takes so long that other requests suffer.
+  /// none.
   void fill(TokenMask mask);
 
  private:
-  bool count_step(bool is_accepted);
+  bool try_step(const std::function<bool()>& step);
 
   std::unique_ptr<State> state_;
   int steps_ = 0;
 };
 
-/// Compiles constraints for one vocabulary, and keeps the latest. Threads may share one.
+struct CompileSettings {
+  std::chrono::seconds patience{30};                       // docs/limits.md states it
+  int threads = std::clamp(os::usable_cores() / 2, 1, 8);  // the running requests keep the other cores
+};
+
+class GrammarCompiler;
+
+/// Starts matchers for one vocabulary, from constraints that it compiles and keeps. Threads may share one.
 class Grammars {
  public:
   /// `codec` must outlive this.
-  explicit Grammars(const Codec& codec);
+  explicit Grammars(const Codec& codec, CompileSettings settings = {});
+  ~Grammars();
+
+  [[nodiscard]] std::chrono::seconds patience() const { return patience_; }
 
   /// A matcher just after `opening`. Throws InvalidRequest for a constraint that is wrong, that would be enforced
   /// only in part, or that is too large or too slow to compile.
   [[nodiscard]] Matcher start(const Constraint& constraint, std::string_view opening = "") const;
 
  private:
-  class Workshop;
-
-  std::shared_ptr<Workshop> workshop_;  // shared with compilations that have been given up on
+  std::chrono::seconds patience_;
+  std::unique_ptr<GrammarCompiler> compiler_;
 };
 
 }  // namespace headway::chat

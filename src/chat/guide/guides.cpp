@@ -19,6 +19,15 @@ std::string ending_of(std::span<const Token> prompt, const Codec& codec) {
   return text;
 }
 
+void go_through(const Message& continued, Matcher& matcher) {
+  try {
+    if (matcher.accept(continued.content)) return;
+  } catch (const Error& error) {
+    fail<InvalidRequest>("the last message cannot be continued: {}", error.what());
+  }
+  fail<InvalidRequest>("the last message, which is to be continued, does not begin as the schema or grammar asks");
+}
+
 }  // namespace
 
 Guides::Guides(const Codec& codec, GuideChoice defaults)
@@ -65,10 +74,8 @@ void Guides::add_constraint(const Request& request, const AnswerFormat& answer, 
   if (!constraint || must_call) return;
 
   Matcher& matcher = rules.content.emplace(grammars_.start(*constraint));
-  if (conversation != nullptr && conversation->is_continued()) {
-    if (matcher.accept(conversation->messages.back().content)) return;
-    fail<InvalidRequest>("the last message, which is to be continued, does not begin as the schema or grammar asks");
-  }
+  if (conversation != nullptr && conversation->is_continued())
+    return go_through(conversation->messages.back(), matcher);
   if (!answer.calls) return;
   const std::vector<Token> tag = codec_.tokenizer().encode(answer.calls->syntax.open, text::ControlTokens::parse);
   if (tag.size() != 1) fail<InvalidRequest>("this model cannot take 'tools' together with a schema or a grammar");

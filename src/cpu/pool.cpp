@@ -2,7 +2,11 @@
 
 #include <hwy/cache_control.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <utility>
+
+#include "base/portable.h"
 
 namespace headway::cpu {
 
@@ -26,9 +30,9 @@ void Pool::Bell::ring() {
   changed_.notify_all();
 }
 
-Pool::Pool(int threads, std::chrono::microseconds spin) : spin_(spin) {
+Pool::Pool(int threads, std::chrono::microseconds spin) : shares_(std::max(threads, 1)), spin_(spin) {
   try {
-    for (int i = 1; i < threads; ++i) helpers_.emplace_back([this] { help(); });
+    for (int i = 1; i < threads; ++i) helpers_.emplace_back([this, i] { help(i); });
   } catch (...) {
     dismiss();
     throw;
@@ -42,42 +46,59 @@ void Pool::dismiss() {
   started_.ring();
 }
 
-void Pool::for_each(int count, const Work& work) {
+void Pool::for_each_turn(int count, const Work& work) {
   if (count == 1) {
     drivers_own_.reset();
-    work(0, drivers_own_);
+    work({0, false, drivers_own_});
     return;
   }
   work_ = &work;
-  count_ = count;
   unfinished_ = count;
-  tickets_ = count;
+  const auto edge = [&](std::int64_t thread) {
+    return static_cast<int>(ceil_div<std::int64_t>(thread * count, threads()));
+  };
+  for (int thread = 0; thread < threads(); ++thread) {
+    shares_[thread].left.store({edge(thread), edge(thread + 1)}, std::memory_order_release);
+  }
+  ++loops_;
   started_.ring();
-  drain(drivers_own_);
+  drain(0, drivers_own_);
   finished_.wait(spin_, [this] { return unfinished_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void Pool::help() {
+void Pool::help(int thread) {
   Scratch own;
   while (!dismissed_) {
-    drain(own);
-    started_.wait(spin_, [this] { return tickets_ > 0 || dismissed_; });
+    const unsigned seen = loops_;
+    drain(thread, own);
+    started_.wait(spin_, [&] { return loops_ != seen || dismissed_; });
   }
 }
 
-void Pool::drain(Scratch& own) {
+void Pool::drain(int thread, Scratch& own) {
   int done = 0;
-  for (int ticket = tickets_--; ticket > 0; ticket = tickets_--, ++done) {
-    try {
-      own.reset();
-      (*work_)(count_ - ticket, own);
-    } catch (...) {
-      const std::scoped_lock lock(failure_mutex_);
-      failure_ = std::current_exception();
+  for (int distance = 0; distance < threads(); ++distance) {
+    const bool is_own = distance == 0;
+    std::atomic<Items>& left = shares_[(thread + distance) % threads()].left;
+    for (Items items = left; items.begin < items.end; items = left) {
+      const Items rest = is_own ? Items{items.begin + 1, items.end} : Items{items.begin, items.end - 1};
+      if (!left.compare_exchange_weak(items, rest)) continue;
+      take({is_own ? items.begin : rest.end, is_own && rest.begin < rest.end, own});
+      ++done;
     }
   }
   if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.ring();
+}
+
+void Pool::take(const Turn& turn) {
+  try {
+    turn.own.reset();
+    (*work_)(turn);
+  } catch (...) {
+    const std::scoped_lock lock(failure_mutex_);
+    failure_ = std::current_exception();
+  }
 }
 
 }  // namespace headway::cpu

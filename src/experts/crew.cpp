@@ -65,9 +65,10 @@ void Crew::answer() {
     pool_.for_each(
         tasks, [&](int index, cpu::Scratch& /*own*/) { os::advise_needed({tasks_[index].from, tasks_[index].bytes}); });
   }
-  pool_.for_each(tasks, [&](int index, cpu::Scratch& /*own*/) {
-    const Task& task = tasks_[index];
-    if (task.staged == nullptr) return multiply(load, task);
+  pool_.for_each_turn(tasks, [&](const cpu::Pool::Turn& turn) {
+    const Task& task = tasks_[turn.item];
+    const std::byte* next = turn.is_followed ? tasks_[turn.item + 1].from : nullptr;
+    if (task.staged == nullptr) return multiply(load, task, next, turn.own);
     std::copy_n(task.from, task.bytes, task.staged);
   });
   if (shared > 0) filler_.submit(fills_, shared);
@@ -97,17 +98,26 @@ void Crew::round_inputs(int width) {
   cpu::simd::kernels().quantize(desk_.inputs, groups, inputs_.data());
 }
 
-void Crew::multiply(const ops::LoadExperts& load, const Task& task) const {
+void Crew::multiply(const ops::LoadExperts& load, const Task& task, const std::byte* next, cpu::Scratch& own) const {
+  constexpr size_t kColumns = ops::kHostRowUnit;
   const ops::Matrix& whole = load.sources[task.matrix].first;
   const size_t groups = whole.cols / quant::kGroup;
   const std::span chosen(desk_.call->misses.chosen, static_cast<size_t>(desk_.call->rows) * load.used);
+
+  // The rows that chose the expert are put together, so that its weights are unpacked once.
+  auto* inputs = own.take<cpu::simd::InputGroup>(chosen.size() * groups);
+  auto** targets = own.take<float*>(chosen.size());
+  int rows = 0;
   for (size_t choice = 0; choice < chosen.size(); ++choice) {
     if (chosen[choice] != task.expert) continue;
-    const cpu::simd::Patch patch{{task.from, whole.format, whole.cols, ops::kHostRowUnit},
-                                 1,
-                                 desk_.sums + (2 * choice + task.matrix) * whole.rows + task.first_row};
-    cpu::simd::kernels().multiply_blocks(patch, &inputs_[choice / load.used * groups]);
+    std::copy_n(&inputs_[choice / load.used * groups], groups, inputs + rows * groups);
+    targets[rows++] = desk_.sums + (2 * choice + task.matrix) * whole.rows + task.first_row;
   }
+  if (rows == 0) return;
+  auto* sums = own.take<float>(rows * kColumns);
+  cpu::simd::kernels().multiply_blocks({{task.from, whole.format, whole.cols, kColumns}, rows, sums, kColumns, next},
+                                       inputs);
+  for (int row = 0; row < rows; ++row) std::copy_n(sums + row * kColumns, kColumns, targets[row]);
 }
 
 }  // namespace headway::experts

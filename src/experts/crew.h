@@ -45,7 +45,7 @@ class Crew {
   void answer();
   void plan(const ops::LoadExperts& load, int index);
   void round_inputs(int width);
-  void multiply(const ops::LoadExperts& load, const Task& task) const;
+  void multiply(const ops::LoadExperts& load, const Task& task, const std::byte* next, cpu::Scratch& own) const;
 
   ops::Device& device_;
   std::span<const ops::LoadExperts> loads_;

@@ -43,6 +43,27 @@ TEST(Pool, DoesEveryItemOnce) {
   }
 }
 
+TEST(Pool, SaysWhichItemsAThreadGoesOnFrom) {
+  Pool pool(1);
+  std::vector<bool> followed;
+  pool.for_each_turn(3, [&](const Pool::Turn& turn) { followed.push_back(turn.is_followed); });
+  EXPECT_EQ(followed, std::vector({true, true, false}));
+}
+
+TEST(Pool, TakesOverTheRunOfAThreadThatIsHeldUp) {
+  constexpr int kItems = 40;
+  Pool pool(2);
+  for (const int slow : {0, kItems / 2}) {
+    std::latch others_done(kItems - 1);
+    std::vector<int> visits(kItems);
+    pool.for_each(kItems, [&](int item, Scratch& /*own*/) {
+      ++visits[item];
+      item == slow ? others_done.wait() : others_done.count_down();
+    });
+    EXPECT_EQ(std::ranges::count(visits, 1), kItems);
+  }
+}
+
 TEST(Pool, WakesEveryHelperFromSleep) {
   constexpr int kThreads = 4;
   Pool pool(kThreads);

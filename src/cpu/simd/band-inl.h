@@ -20,10 +20,12 @@ namespace headway::cpu::simd::HWY_NAMESPACE {
 inline constexpr int kStretchGroups = 8;
 inline constexpr size_t kMaxStretchBytes = kStretchGroups * quant::Q8_0::kBytes;
 inline constexpr size_t kPieceBytes = 16;
-inline constexpr size_t kCacheLine = 64;
 
-/// Unrolling a stretch makes all its offsets constants. The baseline is slow anyway, and not worth that much code.
-inline constexpr int kUnrolledGroups = HWY_NATIVE_FMA ? kStretchGroups : 1;
+/// The target for old processors is slow anyway, and not worth the code that makes the others fast.
+inline constexpr bool kIsBaseline = !HWY_NATIVE_FMA;
+
+/// Unrolling a stretch makes all its offsets constants.
+inline constexpr int kUnrolledGroups = kIsBaseline ? 1 : kStretchGroups;
 
 /// A register whose 128-bit parts lie `stride` apart.
 template <class D>
@@ -94,10 +96,7 @@ class Band {
   Band(const ops::Matrix& matrix, size_t row_bytes, int first_row)
       : start_(reinterpret_cast<const std::uint8_t*>(matrix.data) + first_row * row_bytes),
         row_bytes_(row_bytes),
-        rows_left_(matrix.rows - first_row) {
-    if (first_row > 0) return;
-    for (size_t at = 0; at < rows() * row_bytes; at += kCacheLine) fetch(start_ + at);
-  }
+        rows_left_(matrix.rows - first_row) {}
 
   [[nodiscard]] int rows() const { return std::min(kLanes, rows_left_); }
 
@@ -111,24 +110,15 @@ class Band {
       Words words[round_up(kStretchBytes, kPieceBytes) / 4];
       read(at, std::min(kStretchBytes, row_bytes_ - at), words);
       const Stretch<Block> stretch(words);
-      const std::uint8_t* ahead = rows_left_ > kLanes ? start_ + kLanes * (row_bytes_ + at) : start_;
 #pragma GCC unroll kUnrolledGroups
       for (int place = 0; place < kStretchGroups; ++place) {
         if (Block::kGroups < kStretchGroups && first + place == end) return;
-        constexpr size_t kShare = kLanes * kStretchBytes / kStretchGroups;
-#pragma GCC unroll 10
-        for (size_t line = round_up(place * kShare, kCacheLine); line < (place + 1) * kShare; line += kCacheLine) {
-          fetch(ahead + line);
-        }
         visit(first + place, place, stretch[place]);
       }
     }
   }
 
  private:
-  /// Into the L2 cache. The processor's own prefetcher cannot follow so many short rows.
-  static HWY_INLINE void fetch(const std::uint8_t* line) { __builtin_prefetch(line, 0, 2); }
-
   HWY_NOINLINE void read(size_t at, size_t bytes, Words* out) const {
     if ((kLanes - 1) * row_bytes_ + at + round_up(bytes, kPieceBytes) <= rows_left_ * row_bytes_) {
       return transpose(start_ + at, row_bytes_, bytes, out);

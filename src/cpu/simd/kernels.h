@@ -16,10 +16,14 @@ namespace headway::cpu::simd {
 /// Some rows of a matrix times some rows of input: out[input row · out_stride + weight row].
 struct Patch {
   ops::Matrix weights;
-  int rows = 0;  // of input
+  int rows = 0;  // of input, at least one
   float* out = nullptr;
   size_t out_stride = 0;
+  const std::byte* next = nullptr;  // the weights that this thread will probably read after these, if any
 };
+
+/// The rows of a float matrix that are multiplied together. Those of a block matrix divide kTile.
+inline constexpr int kFloatColumns = 4;
 
 /// The value columns of a DeltaNet head that are updated together. Their state is [kDeltaHead][kDeltaColumns].
 inline constexpr int kDeltaColumns = 32;

@@ -9,10 +9,11 @@
 #endif
 
 #include <algorithm>
-#include <cstring>
+#include <bit>
 
 #include "cpu/simd/band-inl.h"
 #include "cpu/simd/group_product-inl.h"
+#include "cpu/simd/prefetcher.h"
 #include "ops/sum_order.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -43,9 +44,14 @@ struct Totals {
   Floats waiting[ops::kMaxFoldLog2][Rows];  // for a neighbour, at each level of the butterfly
 };
 
+/// A band's bytes for each group of its rows.
+template <class Block>
+inline constexpr size_t kBandGroupBytes = ceil_div<size_t>(kLanes * Block::kBytes, Block::kGroups);
+
 /// One row of input meets the weights as they are unpacked.
 template <class Block>
-HWY_FLATTEN HWY_NOINLINE Floats multiply_band(const Band& band, const InputGroup* input, ops::SumOrder order) {
+HWY_FLATTEN HWY_NOINLINE Floats multiply_band(const Band& band, const InputGroup* input, ops::SumOrder order,
+                                              Prefetcher ahead) {
   using Product = GroupProductFor<Block>;
   const unsigned unit_groups =
       Block::kGroups >= ops::kMostUnitGroups<Block> ? ops::kMostUnitGroups<Block> : order.unit_groups;
@@ -54,6 +60,7 @@ HWY_FLATTEN HWY_NOINLINE Floats multiply_band(const Band& band, const InputGroup
   Floats sums[1] = {splat(0)};
   unsigned unit = 0;
   band.each_group<Block>(0, order.units * order.unit_groups, [&](int group, int place, Unpacked weights) HWY_ATTR {
+    ahead.advance<kBandGroupBytes<Block>>();
     Product::prepare(weights, weights);
     Product::add(weights, input + group, 0, sums);
     if (((place + 1) & (unit_groups - 1)) != 0) return;
@@ -63,9 +70,14 @@ HWY_FLATTEN HWY_NOINLINE Floats multiply_band(const Band& band, const InputGroup
   return totals.so_far[0];
 }
 
+/// With more rows, half of the next band is fetched during the unpacking, and the rest during the products.
 template <class Block>
-HWY_FLATTEN HWY_NOINLINE void unpack_chunk(const Band& band, int begin, int end, Unpacked* out) {
+inline constexpr size_t kFetchedWhileUnpacking = kBandGroupBytes<Block> / 2;
+
+template <class Block>
+HWY_FLATTEN HWY_NOINLINE void unpack_chunk(const Band& band, int begin, int end, Prefetcher& ahead, Unpacked* out) {
   band.each_group<Block>(begin, end, [&](int group, int /*place*/, const Unpacked& weights) HWY_ATTR {
+    ahead.advance<kFetchedWhileUnpacking<Block>>();
     GroupProductFor<Block>::prepare(weights, out[group - begin]);
   });
 }
@@ -80,6 +92,8 @@ struct Chunk {
   float* out;
   size_t out_stride;
   size_t columns;
+  Prefetcher& ahead;
+  size_t bytes_ahead;  // for each unit of each pass over the groups
 };
 
 template <class Product, int Rows>
@@ -95,6 +109,7 @@ HWY_FLATTEN HWY_NOINLINE void multiply_chunk(const Chunk& chunk, int first_row) 
   });
   const Unpacked* weights = chunk.weights;
   for (unsigned unit = 0; weights < chunk.weights + chunk.groups; ++unit) {
+    chunk.ahead.advance(chunk.bytes_ahead);
     Floats sums[Rows];
     each_row<Rows>([&](int row) HWY_ATTR { sums[row] = splat(0); });
     for (int i = 0; i < order.unit_groups; ++i) Product::add(*weights++, input++, input_stride, sums);
@@ -109,25 +124,38 @@ void multiply_chunk_by_rows(const Chunk& chunk, int row, int end) {
   if constexpr (Rows > 1) multiply_chunk_by_rows<Product, Rows / 2>(chunk, row, end);
 }
 
+/// What is read after the band that starts at `column`. The processor's own prefetcher cannot follow so many short
+/// rows. With nothing to come, it is the band itself.
+inline const std::byte* after_band(const Patch& patch, size_t row_bytes, int column) {
+  const std::byte* own = patch.weights.data + column * row_bytes;
+  if (column + kLanes < patch.weights.rows) return own + kLanes * row_bytes;
+  return patch.next != nullptr ? patch.next : own;
+}
+
 template <class Block>
 void multiply_blocks_of(const Patch& patch, const InputGroup* input) {
   const int groups = patch.weights.cols / quant::kGroup;
   const ops::SumOrder order = ops::sum_order<Block>(patch.weights.cols);
   const size_t row_bytes = patch.weights.row_bytes();
+  const size_t passes = patch.rows / kMostRows + std::popcount<unsigned>(patch.rows % kMostRows);
+  const size_t bytes_ahead =
+      ceil_div((kBandGroupBytes<Block> - kFetchedWhileUnpacking<Block>)*order.unit_groups, passes);
   for (int column = 0; column < patch.weights.rows; column += kLanes) {
     const Band band(patch.weights, row_bytes, column);
     const size_t columns = band.rows();
-    if (patch.rows == 1) {
-      hn::StoreN(multiply_band<Block>(band, input, order), kFloats, patch.out + column, columns);
+    Prefetcher ahead(after_band(patch, row_bytes, column), kLanes * row_bytes);
+    if (!kIsBaseline && patch.rows == 1) {
+      hn::StoreN(multiply_band<Block>(band, input, order, ahead), kFloats, patch.out + column, columns);
       continue;
     }
     for (int first = 0; first < groups; first += kChunkGroups) {
       const int count = std::min(kChunkGroups, groups - first);
       Unpacked weights[kChunkGroups];
-      unpack_chunk<Block>(band, first, first + count, weights);
+      unpack_chunk<Block>(band, first, first + count, ahead, weights);
       multiply_chunk_by_rows<GroupProductFor<Block>>(
-          {weights, count, first == 0, order, input + first, patch.out + column, patch.out_stride, columns}, 0,
-          patch.rows);
+          {weights, count, first == 0, order, input + first, patch.out + column, patch.out_stride, columns, ahead,
+           bytes_ahead},
+          0, patch.rows);
     }
   }
 }

@@ -15,7 +15,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::simd::HWY_NAMESPACE {
 
-constexpr int kFloatColumns = 4;
 constexpr int kFloatRows = kParts == 1 ? 4 : 2;
 
 template <class Block>

@@ -113,14 +113,13 @@ class AttentionPass {
     }
   }
 
-  /// Late rows see the most, so they come first and the threads finish together.
   [[nodiscard]] std::vector<Task> plan() const {
     const bool rows_share_tiles = !context_.is_decode() && op_.blocks == nullptr;
     const int tile = rows_share_tiles ? simd::kTile : sharing_;
     const int queries = context_.batch.rows * sharing_;
     std::vector<Task> tasks;
     for (int kv_head = 0; kv_head < op_.kv_heads; ++kv_head) {
-      for (int first = round_up(queries, tile) - tile; first >= 0; first -= tile) {
+      for (int first = 0; first < queries; first += tile) {
         for (int split = 0; split < splits(first / sharing_).count(); ++split) {
           tasks.push_back({kv_head, first, std::min(tile, queries - first), split});
         }

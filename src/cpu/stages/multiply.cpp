@@ -8,10 +8,8 @@
 namespace headway::cpu {
 namespace {
 
-// A task reads one stretch of weights: long enough to stream, short enough that the threads finish together.
+// A task reads little, so that the threads finish together. Each has a run of them, through which it streams.
 constexpr size_t kMinTaskBytes = size_t{16} << 10;
-constexpr size_t kMaxTaskBytes = size_t{256} << 10;
-constexpr size_t kTasksPerThread = 8;
 
 // Enough rows of input that unpacking the weights again for the next ones costs little, and few enough for the L2
 // cache.
@@ -23,58 +21,71 @@ struct Rows {
   int first;
 };
 
-struct Task {
+/// The products of some rows with a whole matrix, cut by columns.
+struct Sweep {
   Rows rows;
-  simd::Patch patch;
+  simd::Patch whole;
+  size_t row_bytes;
+  int task_columns;
+  int first_task;
 };
 
-size_t task_bytes(std::span<const Product> products, int threads) {
-  size_t total = 0;
-  for (const Product& product : products) {
-    for (const ops::Projection& projection : product.projections) {
-      total += projection.weights.rows * projection.weights.row_bytes();
-    }
+/// The tasks are too many to list, so each works out its own patch.
+class Tasks {
+ public:
+  void add(Rows rows, int count, const ops::Projection& projection) {
+    const ops::Matrix& weights = projection.weights;
+    const size_t row_bytes = weights.row_bytes();
+    const int unit = quant::is_float(weights.format) ? simd::kFloatColumns : simd::kTile;
+    const int columns = round_up(static_cast<int>(ceil_div(kMinTaskBytes, row_bytes)), unit);
+    const simd::Patch whole{weights, count, row_of(projection.out, rows.first, weights.rows),
+                            static_cast<size_t>(weights.rows)};
+    sweeps_.push_back({rows, whole, row_bytes, columns, count_});
+    count_ += ceil_div(weights.rows, columns);
   }
-  return std::clamp(total / (threads * kTasksPerThread), kMinTaskBytes, kMaxTaskBytes);
-}
 
-void add_tasks(Rows rows, int count, const ops::Projection& projection, size_t bytes, std::vector<Task>& tasks) {
-  const ops::Matrix& whole = projection.weights;
-  const size_t row_bytes = whole.row_bytes();
-  const int columns = round_up(static_cast<int>(ceil_div(bytes, row_bytes)), simd::kTile);
-  float* out = row_of(projection.out, rows.first, whole.rows);
-  for (int column = 0; column < whole.rows; column += columns) {
-    const ops::Matrix part{row_of(whole.data, column, row_bytes), whole.format, whole.cols,
-                           std::min(columns, whole.rows - column)};
-    tasks.push_back({rows, {part, count, out + column, static_cast<size_t>(whole.rows)}});
+  [[nodiscard]] int count() const { return count_; }
+
+  void run(int task, bool is_followed) const {
+    const auto sweep = std::ranges::upper_bound(sweeps_, task, {}, &Sweep::first_task) - 1;
+    const int column = (task - sweep->first_task) * sweep->task_columns;
+    const int left = sweep->whole.weights.rows - column;
+    simd::Patch patch = sweep->whole;
+    patch.weights.data = row_of(patch.weights.data, column, sweep->row_bytes);
+    patch.weights.rows = std::min(left, sweep->task_columns);
+    patch.out += column;
+    if (is_followed) {
+      patch.next = left > sweep->task_columns ? row_of(patch.weights.data, sweep->task_columns, sweep->row_bytes)
+                                              : sweep[1].whole.weights.data;
+    }
+    sweep->rows.input->multiply(patch, sweep->rows.first);
   }
-}
+
+ private:
+  std::vector<Sweep> sweeps_;
+  int count_ = 0;
+};
 
 }  // namespace
 
 void multiply(std::span<const Product> products, const Context& context) {
   std::vector<PreparedInput> inputs;
   inputs.reserve(products.size());
-  std::vector<Rows> to_prepare;
-  std::vector<Task> tasks;
-  const size_t bytes = task_bytes(products, context.pool.threads());
+  std::vector<Rows> rows;
+  Tasks tasks;
   for (const Product& product : products) {
     const PreparedInput* input = &inputs.emplace_back(product, context.scratch);
-    for (int row = 0; row < product.rows; ++row) to_prepare.push_back({input, row});
+    for (int row = 0; row < product.rows; ++row) rows.push_back({input, row});
     for (int first = 0; first < product.rows; first += kMaxTaskRows) {
       for (const ops::Projection& projection : product.projections) {
-        add_tasks({input, first}, std::min(kMaxTaskRows, product.rows - first), projection, bytes, tasks);
+        tasks.add({input, first}, std::min(kMaxTaskRows, product.rows - first), projection);
       }
     }
   }
 
-  context.pool.for_each(static_cast<int>(to_prepare.size()), [&](int index, Scratch& own) {
-    to_prepare[index].input->prepare(to_prepare[index].first, own);
-  });
-  context.pool.for_each(static_cast<int>(tasks.size()), [&](int index, Scratch& /*own*/) {
-    const Task& task = tasks[index];
-    task.rows.input->multiply(task.patch, task.rows.first);
-  });
+  context.pool.for_each(static_cast<int>(rows.size()),
+                        [&](int index, Scratch& own) { rows[index].input->prepare(rows[index].first, own); });
+  context.pool.for_each_turn(tasks.count(), [&](const Pool::Turn& turn) { tasks.run(turn.item, turn.is_followed); });
 }
 
 void multiply(const ops::Input& input, std::span<const ops::Projection> projections, const Context& context) {

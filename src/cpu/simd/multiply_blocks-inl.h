@@ -124,12 +124,15 @@ void multiply_chunk_by_rows(const Chunk& chunk, int row, int end) {
   if constexpr (Rows > 1) multiply_chunk_by_rows<Product, Rows / 2>(chunk, row, end);
 }
 
-/// What is read after the band that starts at `column`. The processor's own prefetcher cannot follow so many short
-/// rows. With nothing to come, it is the band itself.
-inline const std::byte* after_band(const Patch& patch, size_t row_bytes, int column) {
-  const std::byte* own = patch.weights.data + column * row_bytes;
-  if (column + kLanes < patch.weights.rows) return own + kLanes * row_bytes;
-  return patch.next != nullptr ? patch.next : own;
+/// What to prefetch during the band at `column`: the processor's own prefetcher cannot follow so many short rows. With
+/// nothing to come, it is the band itself.
+inline const std::byte* ahead_of(const Patch& patch, size_t row_bytes, int column) {
+  constexpr size_t kLeastDistance = size_t{16} << 10;
+  const size_t bytes = patch.weights.rows * row_bytes;
+  const size_t own = column * row_bytes;
+  const size_t ahead = own + std::min(std::max(kLeastDistance, kLanes * row_bytes), bytes);
+  if (ahead < bytes) return patch.weights.data + ahead;
+  return patch.next != nullptr ? patch.next + (ahead - bytes) : patch.weights.data + own;
 }
 
 template <class Block>
@@ -143,7 +146,7 @@ void multiply_blocks_of(const Patch& patch, const InputGroup* input) {
   for (int column = 0; column < patch.weights.rows; column += kLanes) {
     const Band band(patch.weights, row_bytes, column);
     const size_t columns = band.rows();
-    Prefetcher ahead(after_band(patch, row_bytes, column), kLanes * row_bytes);
+    Prefetcher ahead(ahead_of(patch, row_bytes, column), kLanes * row_bytes);
     if (!kIsBaseline && patch.rows == 1) {
       hn::StoreN(multiply_band<Block>(band, input, order, ahead), kFloats, patch.out + column, columns);
       continue;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/formatting.h"
 #include "text/jinja/json.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/numbers.h"

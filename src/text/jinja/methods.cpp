@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/formatting.h"
 #include "text/jinja/limits.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 
 namespace headway::text::jinja {

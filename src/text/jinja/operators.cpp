@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "text/jinja/formatting.h"
 #include "text/jinja/limits.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"

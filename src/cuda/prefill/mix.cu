@@ -30,7 +30,7 @@ __global__ void blend_streams(const ops::Mix op, const RoundedRows normed, const
   for (int s = 0; s < op.streams; ++s) {
     const size_t at = static_cast<size_t>(row) * normed.width + s * op.width + column;
     const float4 gate = each_of(load_halves(gates + at), [&](float x) { return sigmoid(x * gate_scale); });
-    sum = times_plus(gate, load_halves(normed.values + at), sum);
+    sum = times_plus(gate, normed.load(row, s * op.width + column), sum);
   }
   quad_at(op.out + static_cast<size_t>(row) * op.width + column) =
       times(sum, normed.scales[row] / static_cast<float>(op.streams));

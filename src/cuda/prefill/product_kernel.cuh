@@ -6,6 +6,7 @@
 #include "cuda/codebooks.cuh"
 #include "cuda/prefill/product.cuh"
 #include "cuda/prefill/weight_stream.cuh"
+#include "cuda/warp_group.cuh"
 
 namespace headway::cuda::prefill {
 
@@ -29,19 +30,25 @@ struct Job {
   int part_steps = 0;  // a whole number of blocks
 };
 
+/// A step of a tile's rows, in two halves, as warp_group.cuh wants them. Neither copies nor reads then meet in a bank.
+template <int Rows>
+struct StepInputs {
+  static constexpr int kHalf = kRowChunks / 2;
+  uint4 chunks[Rows * kRowChunks];
+
+  __device__ __forceinline__ static unsigned place(unsigned row, unsigned chunk) {
+    return (chunk / kHalf * Rows + row) * kHalf + (chunk ^ row) % kHalf;
+  }
+};
+
 /// The start of a block's shared memory. The format's codebook follows, and then the warps' weights.
 template <int Rows>
 struct InputTile {
   static constexpr int kRowsAtOnce = kTileThreads / kRowChunks;
 
-  uint4 chunks[2][Rows][kRowChunks];
+  StepInputs<Rows> steps[2];
   unsigned sources[kRowsAtOnce][Rows / kRowsAtOnce];  // the input row of each, in the order that threads read them
   float scales[Rows];
-
-  /// Where a chunk lies in its row, so that neither copies nor reads meet in a bank.
-  __device__ __forceinline__ static unsigned place(unsigned row, unsigned chunk) {
-    return staggered(chunk) ^ (row % 2);
-  }
 
   __device__ __forceinline__ unsigned& source(unsigned row) { return sources[row % kRowsAtOnce][row / kRowsAtOnce]; }
 
@@ -49,13 +56,13 @@ struct InputTile {
     const unsigned first = threadIdx.x / kRowChunks;
     const unsigned chunk = threadIdx.x % kRowChunks;
     const uint4* from = reinterpret_cast<const uint4*>(input.values) + (step * kRowChunks + chunk);
-    const unsigned to = shared_address(&chunks[step & 1][first][place(first, chunk)]);
+    const unsigned to = shared_address(steps[step & 1].chunks + StepInputs<Rows>::place(first, chunk));
     unsigned own_sources[Rows / kRowsAtOnce];
 #pragma unroll
     for (int i = 0; i < Rows / kRowsAtOnce; ++i) own_sources[i] = sources[first][i];
 #pragma unroll
     for (int i = 0; i < Rows / kRowsAtOnce; ++i) {
-      copy_row_chunk(i * kRowsAtOnce, rows - first, to + i * kTileThreads * kChunk, from, own_sources[i],
+      copy_row_chunk(i * kRowsAtOnce, rows - first, to + i * kTileThreads / 2 * kChunk, from, own_sources[i],
                      input.width * sizeof(__half));
     }
   }
@@ -64,38 +71,65 @@ struct InputTile {
 /// A warp's sums. Lane (g, t) has outputs 4g to 4g + 3, for rows 2t and 2t + 1 of every eight.
 template <int Rows>
 struct TileSums {
-  float sums[Rows / 8][2][4] = {};
+  float sums[2][Rows / 8][4] = {};
 
   /// The rows that are multiplied or skipped together. More of them keep the tensor cores busier, but waste more.
-  static constexpr int kEights = Rows >= 128 ? 4 : 2;
+  static constexpr int kEights = warp_group::kExists ? std::min(Rows / 8, 8) : Rows >= 128 ? 4 : 2;
 
-  __device__ __forceinline__ void add(const StepWeights& weights, const uint4 (&inputs)[Rows][kRowChunks], int rows) {
-    constexpr int kGroupChunks = kRowChunks / kStepGroups;
-    const unsigned g = threadIdx.x % kWarp / 4;
-    const unsigned place = InputTile<Rows>::place(g, threadIdx.x % 4 * kGroupChunks);
+  __device__ __forceinline__ void add(const StepWeights& weights, const StepInputs<Rows>& inputs, int rows) {
 #pragma unroll
     for (int first = 0; first < Rows / 8; first += kEights) {
       if (first > 0 && first * 8 >= rows) break;
-#pragma unroll
-      for (int chunk = 0; chunk < kGroupChunks; ++chunk) {
-        uint4 right[kEights];
-#pragma unroll
-        for (int i = 0; i < kEights; ++i) right[i] = inputs[(first + i) * 8 + g][place ^ chunk];
-#pragma unroll
-        for (int i = 0; i < kEights; ++i) add_pairs(first + i, weights, 4 * chunk, right[i].x, right[i].y);
-#pragma unroll
-        for (int i = 0; i < kEights; ++i) add_pairs(first + i, weights, 4 * chunk + 2, right[i].z, right[i].w);
+      if constexpr (warp_group::kExists) {
+        add_together(weights, inputs, first);
+      } else {
+        add_alone(weights, inputs, first);
       }
     }
   }
 
-  __device__ __forceinline__ void add_pairs(int eight, const StepWeights& weights, int pair, std::uint32_t right0,
-                                            std::uint32_t right1) {
+  /// Calls `function` with each half of the warp's outputs, and their left operand for two pairs of each group.
+  template <class Function>
+  __device__ __forceinline__ static void with_operands(const StepWeights& weights, int pair, Function function) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const auto& upper = weights[2 * i];
       const auto& lower = weights[2 * i + 1];
-      multiply_add(sums[eight][i], {upper[pair], lower[pair], upper[pair + 1], lower[pair + 1]}, right0, right1);
+      const std::uint32_t left[4] = {upper[pair], lower[pair], upper[pair + 1], lower[pair + 1]};
+      function(i, left);
+    }
+  }
+
+  __device__ __forceinline__ void add_together(const StepWeights& weights, const StepInputs<Rows>& inputs, int first) {
+    const std::uint64_t start = warp_group::describe(&inputs);
+    warp_group::begin();
+#pragma unroll
+    for (int pair = 0; pair < kRowChunks; pair += 2) {
+      with_operands(weights, pair, [&](int half, const auto& left) {
+        warp_group::multiply_add<kEights>(sums[half] + first, left, start + StepInputs<Rows>::place(first * 8, pair));
+      });
+    }
+    warp_group::end();
+  }
+
+  __device__ __forceinline__ void add_alone(const StepWeights& weights, const StepInputs<Rows>& inputs, int first) {
+    const unsigned lane = threadIdx.x % kWarp;
+#pragma unroll
+    for (int pairs = 0; pairs < kRowChunks; pairs += 4) {
+      std::uint32_t right[kEights][4];
+#pragma unroll
+      for (int i = 0; i < kEights; ++i)
+        load_matrices(right[i],
+                      inputs.chunks + (first + i) * 8 * inputs.kHalf + inputs.place(lane % 8, pairs + lane / 8));
+#pragma unroll
+      for (int pair = 0; pair < 4; pair += 2) {
+#pragma unroll
+        for (int i = 0; i < kEights; ++i) {
+          with_operands(weights, pairs + pair, [&](int half, const auto& left) {
+            multiply_add(sums[half][first + i], left, right[i][pair], right[i][pair + 1]);
+          });
+        }
+      }
     }
   }
 
@@ -105,7 +139,8 @@ struct TileSums {
 #pragma unroll
     for (int i = 0; i < Rows / 4; ++i) {
       const int row = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
-      const auto& [low, high] = sums[i / 2];
+      const auto& low = sums[0][i / 2];
+      const auto& high = sums[1][i / 2];
       if (row < rows) function(row, float4{low[i % 2], low[i % 2 + 2], high[i % 2], high[i % 2 + 2]});
     }
   }
@@ -137,7 +172,7 @@ __device__ __forceinline__ Run find_run(const Job& job, int tile) {
 template <int Rows, int BlocksPerMultiprocessor>
 __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
     multiply_tile(const __grid_constant__ Job job) {
-  extern __shared__ uint4 tile_memory[];
+  extern __shared__ __align__(1024) uint4 tile_memory[];
   auto& inputs = *reinterpret_cast<InputTile<Rows>*>(tile_memory);
 
   const Run run = find_run<Rows>(job, blockIdx.z / job.parts * gridDim.x + blockIdx.x);
@@ -154,11 +189,12 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
   const int warp = threadIdx.x / kWarp;
   const int first_output = (tile * target.warps + warp) * kWarpOutputs;
   const int outputs = warp < target.warps ? matrix.rows - first_output : 0;
+  const int buffer = min(warp, target.warps - 1);  // a warp without one may have to multiply all the same
   uint4* const codebooks = tile_memory + sizeof(inputs) / kChunk;
   const WeightStream stream(
       matrix, target.staging,
       matrix.data + run.expert * target.weights.stride + static_cast<size_t>(first_output) * target.staging.row_bytes,
-      outputs, codebooks + target.staging.codebooks.bytes / kChunk + warp * target.staging.warp_chunks());
+      outputs, codebooks + target.staging.codebooks.bytes / kChunk + buffer * target.staging.warp_chunks());
   stream.fetch(first_step);
   copy_codebooks<kTileThreads>(target.staging.codebooks, codebooks);
 
@@ -176,14 +212,15 @@ __global__ void __launch_bounds__(kTileThreads, BlocksPerMultiprocessor)
   for (int step = first_step; step < end_step; ++step) {
     commit_copies();
     wait_for_copies<0>();
+    warp_group::publish();
     __syncthreads();
     const bool more = step + 1 < end_step;
     if (more) inputs.fetch(job.input, run.count, step + 1);
-    if (outputs <= 0) continue;
+    if (outputs <= 0 && !warp_group::kExists) continue;
     StepWeights weights;
     stream.unpack(step, codebooks, weights);
     if (more) stream.fetch(step + 1);
-    sums.add(weights, inputs.chunks[step & 1], run.count);
+    sums.add(weights, inputs.steps[step & 1], run.count);
   }
 
   const int skipped = threadIdx.x % kWarp / 4 * kLaneOutputs;

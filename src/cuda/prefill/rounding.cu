@@ -114,13 +114,12 @@ __global__ void __launch_bounds__(kMaxWarps* kWarp) round_row(const ops::Input i
   }
   __syncthreads();
 
-  __half* const row = out.values + static_cast<size_t>(blockIdx.x) * out.width;
   while (true) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if (first + i >= count) break;
       const float4 normed = times(quads.values[i], pieces[first + i].inverse_rms);
-      store_halves(row + (first + i) * kPiece + lane * kQuad, times(normed, multiplier));
+      out.store(blockIdx.x, (first + i) * kPiece + lane * kQuad, times(normed, multiplier));
     }
     if (first < stride) break;
     quads = Own(input, first -= stride);

@@ -23,7 +23,7 @@ inline constexpr int kWarpOutputs = 8 * kLaneOutputs;
 /// A lane's weights for one step: for each of its outputs, a group as pairs of halves.
 using StepWeights = std::uint32_t[kLaneOutputs][quant::kGroup / 2];
 
-/// Where a chunk of a row of floats or halves lies in shared memory, so that a step's groups fall in different banks.
+/// Where a chunk of a row of floats lies in shared memory, so that a step's groups fall in different banks.
 __device__ __forceinline__ unsigned staggered(unsigned chunk) { return chunk ^ (chunk / 8 * 2); }
 
 /// How much of each matrix row lies in shared memory at once: a step, or a block if that is longer.

@@ -28,6 +28,35 @@ HEADWAY_PORTABLE std::uint32_t permute(std::uint32_t low, std::uint32_t high, st
   return out;
 }
 
+/// The bits of `ones` where `mask` has ones, and elsewhere those of `zeros`. The compiler would take two steps.
+HEADWAY_PORTABLE std::uint32_t blend(std::uint32_t mask, std::uint32_t ones, std::uint32_t zeros) {
+#ifdef __CUDA_ARCH__
+  asm("lop3.b32 %0, %0, %1, %2, 0xe2;" : "+r"(ones) : "r"(mask), "r"(zeros));
+  return ones;
+#else
+  return (ones & mask) | (zeros & ~mask);
+#endif
+}
+
+/// The same number, of whose bits the compiler knows nothing. What it would do with that knowledge is sometimes slower.
+HEADWAY_PORTABLE std::uint32_t hidden(std::uint32_t number) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+r"(number));
+#endif
+  return number;
+}
+
+/// The same number, in a register for good. A permutation takes only one constant, and the compiler would load the
+/// other again for each. Blocks have one dimension, so this adds 0.
+HEADWAY_PORTABLE std::uint32_t held(std::uint32_t constant) {
+#ifdef __CUDA_ARCH__
+  std::uint32_t zero;
+  asm("mov.u32 %0, %tid.z;" : "=r"(zero));
+  constant += zero;
+#endif
+  return constant;
+}
+
 /// The `Lanes` of quant/group.h: 32 bytes in eight registers. A load that is only aligned to two bytes reads the whole
 /// words around it.
 struct Lanes {
@@ -42,6 +71,8 @@ struct Lanes {
 
   /// Where entry 0 of codebook_words.h lies, or would lie. Only the entries of the format in use need be there.
   const std::uint32_t* codebooks = nullptr;
+  unsigned copies = 1;  // of each entry, side by side
+  unsigned own_copy = 0;
 
   template <int Align>
   HEADWAY_PORTABLE static Bytes load(const std::uint8_t* block, unsigned at) {
@@ -68,8 +99,8 @@ struct Lanes {
       const std::uint32_t places = packed[i] & 0x77777777;
       const std::uint32_t sides = (packed[i] >> 1 & 0x44444444) | 0x32103210;
       const auto look_up = [&](int shift) {
-        return permute(permute(table.words[0], table.words[1], places >> shift),
-                       permute(table.words[2], table.words[3], places >> shift), sides >> shift);
+        return permute(permute(held(table.words[0]), table.words[1], places >> shift),
+                       permute(held(table.words[2]), table.words[3], places >> shift), sides >> shift);
       };
       const std::uint32_t low = look_up(0);
       const std::uint32_t high = look_up(16);
@@ -102,6 +133,15 @@ struct Lanes {
     return each([&](int i) { return high.words[i] * (1 << Shift) + low.words[i]; });
   }
 
+  /// What the subtraction carries into the next byte falls among the low bits, which are then replaced.
+  template <int Shift, int Centre>
+  HEADWAY_PORTABLE static Bytes join_centred(const Bytes& bytes, unsigned shift, const Bytes& high) {
+    return each([&](int i) {
+      return blend(((1 << Shift) - 1) * kEveryByte, bytes.words[i] >> shift,
+                   high.words[i] * (1 << Shift) + (256 - Centre) * kEveryByte);
+    });
+  }
+
   HEADWAY_PORTABLE static Bytes minus(const Bytes& bytes, unsigned n) {
     return each([&](int i) { return (bytes.words[i] + (128 - n) * kEveryByte) ^ 128 * kEveryByte; });
   }
@@ -113,7 +153,7 @@ struct Lanes {
   template <class Book, class Indices>
   [[nodiscard]] HEADWAY_PORTABLE Bytes entries(const Indices& indices) const {
     static_assert(Book::kWidth == 8);
-    return each([&](int i) { return permute(Book::kLevels, 0, entry<Book>(indices[i / 2]) >> i % 2 * 16); });
+    return each([&](int i) { return permute(held(Book::kLevels), 0, entry<Book>(indices, i / 2) >> i % 2 * 16); });
   }
 
   /// A sign becomes the third bit of a selector's nibble, which turns a permutation to its second word: the negatives.
@@ -124,13 +164,13 @@ struct Lanes {
     if constexpr (Book::kWidth == 8) {
       expand_pairs(signs, kThirdBits, kThirdBits, selectors);
       return each([&](int i) {
-        const std::uint32_t selector = selectors[i / 2] | entry<Book>(indices[i / 2]);
-        return permute(Book::kLevels, negated(Book::kLevels), selector >> i % 2 * 16);
+        const std::uint32_t selector = selectors[i / 2] | entry<Book>(indices, i / 2);
+        return permute(held(Book::kLevels), negated(Book::kLevels), selector >> i % 2 * 16);
       });
     } else {
       expand_pairs(signs, kThirdBits | 0x10101010, kThirdBits | 0x32323232, selectors);
       return each([&](int i) {
-        const std::uint32_t sizes = entry<Book>(indices[i]);
+        const std::uint32_t sizes = entry<Book>(indices, i);
         return permute(sizes, negated(sizes), selectors[i / 2] >> i % 2 * 16);
       });
     }
@@ -149,6 +189,8 @@ struct Lanes {
     read<Align, 2>(block, at, out);
     return std::uint64_t{out[1]} << 32 | out[0];
   }
+
+  HEADWAY_PORTABLE static std::uint32_t byte(const std::uint8_t* at) { return *at; }
 
   HEADWAY_PORTABLE static std::uint32_t pair(const std::uint8_t* at) {
     return *reinterpret_cast<const std::uint16_t*>(at);
@@ -171,9 +213,17 @@ struct Lanes {
  private:
   static constexpr std::uint32_t kEveryByte = 0x01010101;
 
-  template <class Book>
-  [[nodiscard]] HEADWAY_PORTABLE std::uint32_t entry(std::uint32_t index) const {
-    return (codebooks + Book::kFirst)[index];
+  template <class Book, class Indices>
+  [[nodiscard]] HEADWAY_PORTABLE std::uint32_t entry(const Indices& indices, int number) const {
+    const unsigned first = Book::kFirst * copies + own_copy;
+#ifdef __CUDA_ARCH__
+    // One instruction picks the index from its word and makes it an offset.
+    const unsigned offset =
+        __dp2a_lo(indices.words[Indices::word_of(number)], 4 * copies << 8 * Indices::half_of(number), 4 * first);
+    return *reinterpret_cast<const std::uint32_t*>(reinterpret_cast<const char*>(codebooks) + offset);
+#else
+    return codebooks[first + indices[number] * copies];
+#endif
   }
 
   /// Each byte negated, up to the first that is zero.
@@ -184,8 +234,8 @@ struct Lanes {
                                             std::uint32_t* out) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::uint32_t evens = permute(even, 0, (bits & 0x33333333) >> 16 * half);
-      const std::uint32_t odds = permute(odd, 0, (bits >> 2 & 0x33333333) >> 16 * half);
+      const std::uint32_t evens = permute(held(even), 0, (bits & 0x33333333) >> 16 * half);
+      const std::uint32_t odds = permute(held(odd), 0, (bits >> 2 & 0x33333333) >> 16 * half);
       out[2 * half] = permute(evens, odds, 0x5140);
       out[2 * half + 1] = permute(evens, odds, 0x7362);
     }
@@ -211,7 +261,7 @@ struct Lanes {
     } else {
       // Starting from the block, all its reads share one address and one shift, and load each word once.
       const unsigned odd = reinterpret_cast<std::uintptr_t>(block) & 2;
-      const auto* words = reinterpret_cast<const std::uint32_t*>(block - odd) + at / 4;
+      const auto* words = reinterpret_cast<const std::uint32_t*>(block - odd + at - at % 4);
       const unsigned shift = (odd + at % 4) * 8;
 #pragma unroll
       for (int i = 0; i < Count; ++i) out[i] = (std::uint64_t{words[i + 1]} << 32 | words[i]) >> shift;

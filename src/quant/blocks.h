@@ -108,7 +108,7 @@ struct Q2_K : Layout<Format::q2_k, 256, 84, kOffset | kTwoScales, 2> {
 struct Q3_K : Layout<Format::q3_k, 256, 110, kSigned | kTwoScales, 3> {
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(Place<L> block, unsigned group) {
-    const auto low = L::field(L::template load<2>(block, 32 + group / 4 * 32), group % 4 * 2, 3);
+    const auto low = L::template load<2>(block, 32 + group / 4 * 32);
     const auto high = L::field(L::template load<2>(block, 0), group, 1);
     const Word<L> first = L::template word<2>(block, 96);
     const Word<L> second = L::template word<2>(block, 100);
@@ -116,7 +116,7 @@ struct Q3_K : Layout<Format::q3_k, 256, 110, kSigned | kTwoScales, 3> {
     const Word<L> tops = L::template word<2>(block, 104) >> (group % 2 * 16 + group / 2 * 2);
     const Word<L> steps = (nibbles & 0x0f0f) | (tops & 0x0303) << 4;
     const Real<L> unit = L::half(block + 108);
-    return {L::minus(L::template join<2>(low, high), 4),
+    return {L::template join_centred<2, 4>(low, group % 4 * 2, high),
             {unit * centred<L>(steps & 255, 32), unit * centred<L>(steps >> 8, 32)},
             {}};
   }
@@ -162,11 +162,11 @@ struct Q6_K : Layout<Format::q6_k, 256, 210, kSigned | kTwoScales, 6> {
   HEADWAY_PORTABLE static Group<L> unpack(Place<L> block, unsigned group) {
     const unsigned half = group / 4;
     const unsigned quarter = group % 4;
-    const auto low = L::field(L::template load<2>(block, half * 64 + quarter % 2 * 32), quarter / 2 * 4, 15);
+    const auto low = L::template load<2>(block, half * 64 + quarter % 2 * 32);
     const auto high = L::field(L::template load<2>(block, 128 + half * 32), quarter * 2, 3);
     const Place<L> steps = block + 192 + group * 2;
     const Real<L> unit = L::half(block + 208);
-    return {L::minus(L::template join<4>(low, high), 32),
+    return {L::template join_centred<4, 32>(low, quarter / 2 * 4, high),
             {unit * L::signed_byte(steps), unit * L::signed_byte(steps + 1)},
             {}};
   }

@@ -45,14 +45,6 @@ HEADWAY_PORTABLE Choice<L, 8> eight(Place<L> block, unsigned at, Word<L> high, W
   return {{first.words[0], first.words[1], second.words[0], second.words[1]}, signs};
 }
 
-/// One of the eight bytes at `at`. Reading words serves several groups at a time.
-template <class L>
-HEADWAY_PORTABLE Word<L> byte_of(Place<L> block, unsigned at, unsigned group) {
-  const Word<L> low = L::template word<2>(block, at);
-  const Word<L> high = L::template word<2>(block, at + 4);
-  return (group < 4 ? low : high) >> group % 4 * 8 & 255;
-}
-
 template <class L>
 HEADWAY_PORTABLE Real<L> odd(Word<L> n) {
   return centred<L>(2 * n + 1);
@@ -110,7 +102,7 @@ struct IQ2_XS : Layout<Format::iq2_xs, 256, 74, kSigned | kTwoScales, 7, Iq2XsBo
 
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(Place<L> block, unsigned group, const Choice<L, 4>& chosen, const L& lanes) {
-    return with_iq2_scales<L>(lanes.template entries<Book>(chosen, chosen.signs), block, byte_of<L>(block, 66, group));
+    return with_iq2_scales<L>(lanes.template entries<Book>(chosen, chosen.signs), block, L::byte(block + 66 + group));
   }
 };
 
@@ -118,13 +110,13 @@ struct IQ2_XS : Layout<Format::iq2_xs, 256, 74, kSigned | kTwoScales, 7, Iq2XsBo
 struct IQ2_S : Layout<Format::iq2_s, 256, 82, kSigned | kTwoScales, 7, Iq2SBook> {
   template <class L>
   HEADWAY_PORTABLE static Choice<L, 4> choose(Place<L> block, unsigned group) {
-    return four<L, Book, 2>(L::template word<2>(block, 2 + group * 4), byte_of<L>(block, 66, group),
+    return four<L, Book, 2>(L::template word<2>(block, 2 + group * 4), L::byte(block + 66 + group),
                             L::template word<2>(block, 34 + group * 4));
   }
 
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(Place<L> block, unsigned group, const Choice<L, 4>& chosen, const L& lanes) {
-    return with_iq2_scales<L>(lanes.template entries<Book>(chosen, chosen.signs), block, byte_of<L>(block, 74, group));
+    return with_iq2_scales<L>(lanes.template entries<Book>(chosen, chosen.signs), block, L::byte(block + 74 + group));
   }
 };
 
@@ -146,7 +138,7 @@ struct IQ3_XXS : Layout<Format::iq3_xxs, 256, 98, kSigned, 7, Iq3XxsBook> {
 struct IQ3_S : Layout<Format::iq3_s, 256, 110, kSigned, 5, Iq3SBook> {
   template <class L>
   HEADWAY_PORTABLE static Choice<L, 8> choose(Place<L> block, unsigned group) {
-    return eight<L, Book, 1>(block, 2 + group * 8, byte_of<L>(block, 66, group),
+    return eight<L, Book, 1>(block, 2 + group * 8, L::byte(block + 66 + group),
                              L::template word<2>(block, 74 + group * 4));
   }
 

@@ -18,9 +18,12 @@
 //   field(bytes, shift, mask)      (byte >> shift) & mask, where mask keeps no bit beyond the byte's own
 //   spread(bits)                   byte i is bit i of a 32-bit word
 //   join<Shift>(low, high)         low | high << Shift, for parts that fit a byte and do not overlap
+//   join_centred<Shift, Centre>(bytes, shift, high)
+//                                  the same less Centre, a multiple of 1 << Shift, where `low` is a field of `bytes`
 //   minus(bytes, n)                byte - n, for bytes and n below 128
 //   plus(bytes, amounts)           byte i + byte i / 8 of a 32-bit word, for sums below 256
-//   pair(p), signed_byte(p)        the 16-bit word or the signed byte at p
+//   byte(p), signed_byte(p)        the byte at p, as a Word or a Real
+//   pair(p)                        the 16-bit word at p
 //   half(p), to_float(bits)        the IEEE half-precision number at p, or with those bits
 //   entries<Book>(indices)         the codebook's entries indices[0], indices[1] and so on, end to end
 //   entries<Book>(indices, signs)  the same, with byte i negated if bit i of `signs` is set

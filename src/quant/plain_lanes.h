@@ -51,6 +51,11 @@ struct PlainLanes {
     return each([&](int i) { return low[i] | high[i] << Shift; });
   }
 
+  template <int Shift, int Centre>
+  static Bytes join_centred(const Bytes& bytes, unsigned shift, const Bytes& high) {
+    return minus(join<Shift>(field(bytes, shift, (1 << Shift) - 1), high), Centre);
+  }
+
   static Bytes minus(const Bytes& bytes, unsigned n) {
     return each([&](int i) { return bytes[i] - n; });
   }
@@ -77,6 +82,7 @@ struct PlainLanes {
     return read<std::uint64_t>(block + at);
   }
 
+  static std::uint32_t byte(const std::uint8_t* at) { return *at; }
   static std::uint32_t pair(const std::uint8_t* at) { return read<std::uint16_t>(at); }
   static float signed_byte(const std::uint8_t* at) { return read<std::int8_t>(at); }
   static float to_float(std::uint32_t bits) { return half_to_float(bits); }

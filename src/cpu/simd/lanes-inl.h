@@ -65,6 +65,7 @@ struct Lanes {
     return {word<Align>(block, at + 4)};
   }
 
+  static Words byte(Place at) { return from(at) & 255; }
   static Words pair(Place at) { return at.offset % 4 == 0 ? at.words[at.offset / 4] & 0xffff : from(at); }
 
   static Reals signed_byte(Place at) {
@@ -122,6 +123,11 @@ struct Lanes {
   template <int Shift>
   static Bytes join(const Bytes& low, const Bytes& high) {
     return each([&](unsigned quad) HWY_ATTR { return low.quads[quad] | high.quads[quad] << Shift; });
+  }
+
+  template <int Shift, int Centre>
+  static Bytes join_centred(const Bytes& bytes, unsigned shift, const Bytes& high) {
+    return minus(join<Shift>(field(bytes, shift, (1 << Shift) - 1), high), Centre);
   }
 
   static Bytes minus(const Bytes& bytes, unsigned n) {

@@ -96,19 +96,46 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-/// A warp multiplies a token's row by the input, leaving out the norm's factor.
-__device__ __forceinline__ float multiply_row(const ops::Rescore& op, const std::byte* row, const float* input) {
+/// In shared memory, with a gap that spreads the lanes' groups over the banks.
+struct alignas(16) InputGroup {
+  float values[quant::kGroup + kQuad];
+};
+
+/// The bytes of a row that a warp multiplies at one time, and the chunks of shared memory that they may take.
+struct Stretch {
+  int bytes;
+  int chunks;
+
+  explicit Stretch(quant::Format format)
+      : bytes(static_cast<int>(quant::bytes_for(format, kWarp * quant::kGroup))), chunks(bytes / sizeof(uint4) + 3) {}
+};
+
+/// A warp multiplies a token's row by the input. The row passes through `staged`, since the lanes' own reads would be
+/// too scattered for the L1 cache.
+__device__ __noinline__ float multiply_row(quant::Format format, int groups, const std::byte* row, int row_bytes,
+                                           Stretch stretch, uint4* staged, const InputGroup* input) {
+  __builtin_assume(__isShared(staged));
+  __builtin_assume(__isShared(input));
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  for (int at = lane * 128; at < row_bytes; at += kWarp * 128) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + at));
   float sum = 0;
 #pragma unroll 1
-  for (int group = static_cast<int>(threadIdx.x % kWarp); group * quant::kGroup < op.weights.cols; group += kWarp) {
+  for (int group = lane, start = 0; start < row_bytes; group += kWarp, start += stretch.bytes) {
+    const int lead = static_cast<int>(reinterpret_cast<std::uintptr_t>(row + start) % sizeof(uint4));
+    const int bytes = lead + min(stretch.bytes, row_bytes - start);
+    __syncwarp();
+#pragma unroll 1
+    for (int chunk = lane; chunk * 16 < bytes; chunk += kWarp)
+      copy_async(staged + chunk, row + start - lead + chunk * 16);
+    commit_copies();
+    wait_for_copies<0>();
+    __syncwarp();
+    if (group >= groups) continue;
     float values[quant::kGroup];
-    decode_group(op.weights.format, row, group, values);
+    decode_group(format, reinterpret_cast<const std::byte*>(staged) + lead, lane, values);
 #pragma unroll
-    for (int i = 0; i < quant::kGroup; i += kQuad) {
-      const int column = group * quant::kGroup + i;
-      sum += dot({values[i], values[i + 1], values[i + 2], values[i + 3]},
-                 times(quad_at(input + column), weights_at(op.input.norm, column)));
-    }
+    for (int i = 0; i < quant::kGroup; i += kQuad)
+      sum += dot({values[i], values[i + 1], values[i + 2], values[i + 3]}, quad_at(input[group].values + i));
   }
   return warp_sum(sum);
 }
@@ -127,17 +154,31 @@ __device__ __forceinline__ Rank highest_below(const Rank* ranks, int count, Rank
 
 /// A block for each slice and row, all of which fit on a large card at once. Warp w takes token w of the first round,
 /// which need not wait for the rough logits, and then the token in place w among the rest.
-__global__ void __launch_bounds__(kThreads, 4) rescore(const __grid_constant__ ops::Rescore op, size_t row_bytes) {
+__global__ void __launch_bounds__(kThreads, 4)
+    rescore(const __grid_constant__ ops::Rescore op, size_t row_bytes, Stretch stretch) {
   static_assert(ops::kRescoredRun == kWarps);
   __shared__ float partials[kWarps];
-  __shared__ Rank ranks[ops::kMaxVocabulary / ops::kRescoredSlices];
+  extern __shared__ uint4 staged[];  // for each warp; then come the input and the ranks
+  const int groups = op.weights.cols / quant::kGroup;
+  auto* const weighted = reinterpret_cast<InputGroup*>(staged + kWarps * stretch.chunks);
+  auto* const ranks = reinterpret_cast<Rank*>(weighted + groups);
   const int vocabulary = op.weights.rows;
   const int first = static_cast<int>(blockIdx.x) * kWarps;
   const int warp = static_cast<int>(threadIdx.x / kWarp);
   const float* const input = op.input.values + static_cast<size_t>(blockIdx.y) * op.weights.cols;
   float* const logits = op.logits + static_cast<size_t>(blockIdx.y) * vocabulary;
+#pragma unroll 3
+  for (int column = threadIdx.x * kQuad; column < op.weights.cols; column += kStride) {
+    quad_at(weighted[column / quant::kGroup].values + column % quant::kGroup) =
+        times(quad_at(input + column), weights_at(op.input.norm, column));
+  }
   const float factor = factor_of(op.input.norm, input, 1, {}, partials);
-  const float common = multiply_row(op, op.weights.data + (first + warp) * row_bytes, input);
+  __syncthreads();
+  const auto logit_of = [&](int token) {
+    return factor * multiply_row(op.weights.format, groups, op.weights.data + token * row_bytes,
+                                 static_cast<int>(row_bytes), stretch, staged + warp * stretch.chunks, weighted);
+  };
+  const float common = logit_of(first + warp);
   wait_for_inputs();
 
   const int count = (ceil_div(vocabulary, ops::kRescoredRound) - 1) * kWarps;
@@ -150,10 +191,10 @@ __global__ void __launch_bounds__(kThreads, 4) rescore(const __grid_constant__ o
   __syncthreads();
   Rank rank = ~Rank{0};
   for (int place = 0; place <= warp; ++place) rank = highest_below(ranks, count, rank);
-  const float likely = multiply_row(op, op.weights.data + index_of(rank) * row_bytes, input);
+  const float likely = logit_of(index_of(rank));
   if (threadIdx.x % kWarp != 0) return;
-  logits[first + warp] = factor * common;
-  logits[index_of(rank)] = factor * likely;
+  logits[first + warp] = common;
+  logits[index_of(rank)] = likely;
 }
 
 }  // namespace
@@ -163,7 +204,11 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Join& op) {
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Rescore& op) {
-  queue(launcher, rescore, {dim3(ops::kRescoredSlices, batch.rows), kThreads}, op, op.weights.row_bytes());
+  const Stretch stretch(op.weights.format);
+  const size_t bytes = kWarps * stretch.chunks * sizeof(uint4) + op.weights.cols / quant::kGroup * sizeof(InputGroup) +
+                       ceil_div(op.weights.rows, ops::kRescoredRound) * kWarps * sizeof(Rank);
+  queue(launcher, rescore, {dim3(ops::kRescoredSlices, batch.rows), kThreads, bytes}, op, op.weights.row_bytes(),
+        stretch);
 }
 
 }  // namespace headway::cuda

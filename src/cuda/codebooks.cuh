@@ -28,4 +28,17 @@ __device__ __forceinline__ void copy_codebooks(const CodebookSpan& span, uint4* 
   for (unsigned i = threadIdx.x; i * 16 < span.bytes; i += Threads) to[i] = from[i];
 }
 
+/// The same with `copies` of each entry side by side: 1, or a power of two from 4 on.
+template <int Threads>
+__device__ __forceinline__ void copy_codebooks(const CodebookSpan& span, uint4* to, unsigned copies) {
+  if (copies == 1) return copy_codebooks<Threads>(span, to);
+  const std::uint32_t* from = kCodebooks.words + span.first / sizeof(std::uint32_t);
+  const unsigned shift = __ffs(copies / 4) - 1;
+#pragma unroll 4
+  for (unsigned i = threadIdx.x; i * 16 < span.bytes * copies; i += Threads) {
+    const std::uint32_t entry = from[i >> shift];
+    to[i] = {entry, entry, entry, entry};
+  }
+}
+
 }  // namespace headway::cuda

@@ -20,8 +20,8 @@ __device__ __forceinline__ void wait_for_previous() {
 #endif
 }
 
-/// Lets the next kernel start. It never comes before the wait, so at most two kernels overlap, and each may read what
-/// was written before the previous one without waiting.
+/// Lets the next kernel start. It comes after the wait, so that the next may read what was written before this one
+/// without waiting. But if the next reads only weights by then, this one is *transparent*, and calls it as it starts.
 __device__ __forceinline__ void let_next_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
@@ -44,7 +44,7 @@ void queue(const Launcher& launcher, void (*kernel)(Parameters...), const Grid& 
   prepare_kernel(launcher.card, reinterpret_cast<const void*>(kernel));
   if (grid.shared_bytes > launcher.card.shared_bytes) require(cudaErrorInvalidValue, "giving a kernel shared memory");
   if (launcher.stream == nullptr) return;
-  launcher.set_resident_bytes(0);
+  launcher.set_wake({});
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;

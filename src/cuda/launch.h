@@ -20,7 +20,6 @@ struct Card {
   int multiprocessors = 0;
   size_t shared_bytes = 0;        // the most for one block
   bool dependent_launch = false;  // whether a kernel may start before the one ahead of it ends
-  size_t cache_bytes = 0;         // of L2
   bool is_imagined = false;       // for planning without a card
 };
 
@@ -41,10 +40,19 @@ struct SideStream {
   bool is_busy = false;
 };
 
+struct RoundedGroup;
+
+/// What a kernel leaves for the next.
+struct Wake {
+  int resident_bytes = 0;  // of its layout, if it is a decode product with one block on each multiprocessor
+  const RoundedGroup* rounded = nullptr;  // the next op's input
+  bool is_brief = false;                  // whether it is so small that the next kernel starts beside the one before it
+};
+
 /// What one op's launch leaves for the next.
 struct Trail {
   SideStream side;
-  int resident_bytes = 0;
+  Wake wake;
 };
 
 /// What one op is launched with. To learn how much scratch a program needs, it is launched without a stream: `scratch`
@@ -71,11 +79,21 @@ class Launcher {
   }
   [[nodiscard]] size_t scratch_used() const { return used_; }
 
-  /// The dynamic shared memory of the last kernel, if it has said that it puts one block on each multiprocessor; else
-  /// 0.
-  [[nodiscard]] int resident_bytes() const { return trail_ != nullptr ? trail_->resident_bytes : 0; }
-  void set_resident_bytes(int bytes) const {
-    if (trail_ != nullptr) trail_->resident_bytes = bytes;
+  /// That of the last kernel, which has none unless it is set after the kernel is queued.
+  [[nodiscard]] Wake wake() const { return trail_ != nullptr ? trail_->wake : Wake{}; }
+  void set_wake(const Wake& wake) const {
+    if (trail_ != nullptr) trail_->wake = wake;
+  }
+
+  /// The next op, if it is of that kind and in decode.
+  template <class Op>
+  [[nodiscard]] const Op* next() const {
+    return !later.empty() && later[0].batch.phase == ops::Phase::decode ? std::get_if<Op>(&later[0].op) : nullptr;
+  }
+
+  /// Whether the next kernel is a decode product that reads only weights before its wait.
+  [[nodiscard]] bool is_before_product() const {
+    return next<ops::Project>() != nullptr || next<ops::ProjectAdd>() != nullptr || next<ops::Mix>() != nullptr;
   }
 
   Card card;

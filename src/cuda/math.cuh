@@ -51,6 +51,11 @@ __device__ __forceinline__ float reciprocal(float x) {
   return x;
 }
 
+/// For numbers below a million. Floats are exact enough for those, and far quicker.
+__device__ __forceinline__ int quotient(int dividend, int divisor) {
+  return static_cast<int>((static_cast<float>(dividend) + 0.5F) * reciprocal(static_cast<float>(divisor)));
+}
+
 __device__ __forceinline__ float sigmoid(float x) {
   float power = x * -std::numbers::log2e_v<float>;
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));

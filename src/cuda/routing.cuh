@@ -16,7 +16,8 @@ struct Route {
 
 /// A warp's shared memory. An entry is a logit's sort key, then the complement of its expert, so that the larger entry
 /// is the better one.
-struct RouteMemory {
+struct alignas(16) RouteMemory {
+  float bests[kWarp];
   std::uint64_t candidates[ops::kMaxExperts];
   std::uint64_t winners[ops::kMaxExpertsUsed + 1];
 };
@@ -35,28 +36,38 @@ __device__ __forceinline__ Route route(const float* logits, int count, int used,
   constexpr int kBatch = 16;  // candidates whose loads overlap
   const int lane = threadIdx.x % kWarp;
 
-  unsigned keys[kOwn];  // 0, below every real key, where there is no expert
-  unsigned best = 0;
+  float values[kOwn];  // NaN, which compares with nothing, where there is no expert
+  float best = -INFINITY;
 #pragma unroll
-  for (int i = 0; i < kOwn; ++i) keys[i] = __float_as_uint(__ldcg(logits + min(i * kWarp + lane, count - 1)));
+  for (int i = 0; i < kOwn; ++i) values[i] = __ldcg(logits + min(i * kWarp + lane, count - 1));
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {
-    keys[i] = i * kWarp + lane < count ? sort_key(__uint_as_float(keys[i])) : 0;
-    best = max(best, keys[i]);
+    values[i] = i * kWarp + lane < count ? fmaxf(values[i], -INFINITY) : NAN;
+    best = fmaxf(best, values[i]);
   }
-  int better_lanes = 0;
+  memory.bests[lane] = best;
+  __syncwarp();
+  float better_lanes[4] = {};
 #pragma unroll
-  for (int other = 0; other < kWarp; ++other) better_lanes += __shfl_sync(kWholeWarp, best, other) > best ? 1 : 0;
-  const unsigned floor = max(1U, __reduce_min_sync(kWholeWarp, better_lanes < used ? best : ~0U));
+  for (int other = 0; other < kWarp; ++other) better_lanes[other % 4] += memory.bests[other] > best ? 1.0F : 0.0F;
+  const bool leads =
+      (better_lanes[0] + better_lanes[1]) + (better_lanes[2] + better_lanes[3]) < static_cast<float>(used);
+  const float floor = from_sort_key(__reduce_min_sync(kWholeWarp, leads ? sort_key(best) : ~0U));
 
-  int total = 0;
+  unsigned own_count = 0;
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) own_count += values[i] >= floor ? 1 : 0;
+  const int total = __reduce_add_sync(kWholeWarp, own_count);
+  std::uint64_t* next = memory.candidates + sum_earlier_lanes(own_count);
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {
-    const unsigned lanes = __ballot_sync(kWholeWarp, keys[i] >= floor);
-    if (keys[i] >= floor)
-      memory.candidates[total + __popc(lanes & ((1U << lane) - 1))] =
-          std::uint64_t{keys[i]} << 32 | ~unsigned(i * kWarp + lane);
-    total += __popc(lanes);
+    if (values[i] >= floor) *next++ = std::uint64_t{__float_as_uint(values[i])} << 32 | ~unsigned(i * kWarp + lane);
+  }
+  __syncwarp();
+#pragma unroll 1
+  for (int index = lane; index < total; index += kWarp) {
+    std::uint64_t& entry = memory.candidates[index];
+    entry = std::uint64_t{sort_key(__uint_as_float(entry >> 32))} << 32 | static_cast<unsigned>(entry);
   }
   if (lane < kBatch && total + lane < ops::kMaxExperts) memory.candidates[total + lane] = 0;
   __syncwarp();

@@ -37,7 +37,9 @@ struct RowPart {
 };
 
 /// One block for each row and slice.
-__global__ void __launch_bounds__(kMaxThreads) add_normed(const __grid_constant__ ops::AddNormed op) {
+__global__ void __launch_bounds__(kMaxThreads)
+    add_normed(const __grid_constant__ ops::AddNormed op, bool is_transparent) {
+  if (is_transparent) let_next_start();
   __shared__ float partials[kMaxThreads / kWarp];
   const RowPart first_weights(op.first.norm.weight, 0, op.width);
   const RowPart second_weights(op.second.norm.weight, 0, op.width);
@@ -72,7 +74,8 @@ __global__ void __launch_bounds__(kCapThreads) soft_cap(float* values, size_t co
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::AddNormed& op) {
   const int threads = round_up(ceil_div(op.width, RowPart::kQuads * kQuad), kWarp);
-  queue(launcher, add_normed, {dim3(batch.rows, op.slices), dim3(threads)}, op);
+  queue(launcher, add_normed, {dim3(batch.rows, op.slices), dim3(threads)}, op, launcher.is_before_product());
+  launcher.set_wake({.is_brief = true});
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::SoftCap& op) {

@@ -118,8 +118,7 @@ Card select_card(int index) {
   const auto shared_bytes = static_cast<size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
   return {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
           .shared_bytes = is_hopper_or_later ? shared_bytes : std::min(shared_bytes, kConsumerSharedBytes),
-          .dependent_launch = is_hopper_or_later,
-          .cache_bytes = static_cast<size_t>(attribute(cudaDevAttrL2CacheSize))};
+          .dependent_launch = is_hopper_or_later};
 }
 
 }  // namespace headway::cuda

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "cuda/decode/notes.h"
 #include "support/fails_with.h"
 
 namespace headway::cuda::decode {
@@ -33,14 +34,14 @@ TEST(DecodeLayout, GemmasMatricesFitConsumerCardsInEveryFormat) {
 
 TEST(DecodeLayout, ABlockFitsBesideTheKernelBeforeOrIsAloneOfItsKind) {
   constexpr int kMultiprocessorBytes = 228 << 10;
-  constexpr int kFixedBytes = 5504;  // what the kernel declares, and the driver's share
+  constexpr int kFixedBytes = sizeof(Notes) + kReservedBytes;
   const Card hopper{132, size_t{227} << 10, true};
   for (const Format format : quant::all_formats()) {
     for (const int beside : {0, 20'000, 112'000, 135'000, 200'000}) {
       for (const int rows : {1, 3, 4}) {
         const Portion own{cut({nullptr, format, 6144, 2560}, 6144), 20};
         const int bytes =
-            lay_out(hopper, {.rows = rows, .width = 6144, .portions = {&own, 1}, .blocks = 132, .beside = beside})
+            lay_out(hopper, {.rows = rows, .width = 6144, .portions = {&own, 1}, .blocks = 132, .wake = {beside}})
                 .bytes;
         const bool fits_beside = beside > 0 && beside + bytes + 2 * kFixedBytes <= kMultiprocessorBytes;
         EXPECT_TRUE(fits_beside || 2 * (bytes + kFixedBytes) > kMultiprocessorBytes)

@@ -47,8 +47,12 @@ class Layers {
 
   [[nodiscard]] ops::Residual block_residual() const { return {residual_, kStreams, kWidth, mix_.stream_weights}; }
 
-  void end_block(const float* values) {
-    ops::ProjectAdd project = build(rig_, ProjectAddShape{{kWidth}, {q6_k, kWidth}});
+  /// With a gate there is also a norm by heads.
+  void end_block(const float* values, const float* gate = nullptr) {
+    const InputShape input =
+        gate != nullptr ? InputShape{kWidth, ops::kNormHead, true, Gate::sigmoid} : InputShape{kWidth};
+    ops::ProjectAdd project = build(rig_, ProjectAddShape{input, {q6_k, kWidth}});
+    project.input.gate = gate;
     project.input.values = values;
     project.residual = block_residual();
     add(project);
@@ -56,11 +60,11 @@ class Layers {
 
   void add_deltanet() {
     ops::DeltaNet op = build(rig_, DeltaNetShape{.key_heads = 1, .value_heads = kWidth / ops::kDeltaHead});
-    const auto outs = begin_block({op.channels(), op.value_heads, op.value_heads});
+    const auto outs = begin_block({op.channels(), op.value_heads, op.value_heads, kWidth});
     op.qkv = outs[0];
     op.alpha = outs[1];
     op.beta = outs[2];
-    end_block(add(op).out);
+    end_block(add(op).out, outs[3]);
   }
 
   void add_attention() {

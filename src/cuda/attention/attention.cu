@@ -55,7 +55,8 @@ void queue_combine(const Launcher& launcher, const Work& work) {
   if (work.max_splits == 1) return;
   const dim3 blocks(work.op.head_size / kCombineColumns,
                     std::min(work.rows * work.op.heads, launcher.card.multiprocessors));
-  queue(launcher, combine, {blocks, kCombineThreads}, work);
+  queue(launcher, combine, {blocks, kCombineThreads}, work,
+        !work.op.value_cache.is_quantised() && launcher.is_before_product());
 }
 
 /// A bound on Visible::end.

@@ -74,7 +74,8 @@ __device__ __forceinline__ void combine_query(const Work& work, size_t slot, int
 }
 
 /// A block takes kCombineColumns columns of some queries. A query with one split has been finished already.
-__global__ void __launch_bounds__(kCombineThreads) combine(const Work work) {
+__global__ void __launch_bounds__(kCombineThreads) combine(const Work work, bool is_transparent) {
+  if (is_transparent) let_next_start();
   const int slots = work.rows * work.op.heads;
   const auto splits_of = [&](int slot) { return work.splits(work.row(slot / work.op.heads)).count; };
   int slot = static_cast<int>(blockIdx.y);

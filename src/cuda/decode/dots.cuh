@@ -10,29 +10,19 @@
 
 namespace headway::cuda::decode {
 
-/// One side of a piece that is in a slot or on its way there.
-struct alignas(16) Side {
-  unsigned reciprocal;
-  std::uint16_t row_units;
-  std::uint16_t first_column;  // in units
-  std::uint16_t input;         // the input's group that a row starts at
-  std::uint16_t first_part;
-  std::uint8_t units;
-  std::uint8_t lead;  // the bytes that its copy takes ahead of the units
-  std::uint16_t kind;
-};
-
-/// What a whole warp needs to know of a piece: which code it takes, and which of the first four input rows it skips.
+/// What a whole warp needs to know of a piece: which code it takes, how many units make a part, and which of the first
+/// four input rows it skips.
 struct Kind {
   unsigned bits;
 
   __device__ __forceinline__ static Kind of(const Cut& cut, unsigned skipped_rows) {
-    return {static_cast<unsigned>(cut.format) | cut.unit_groups << 8 | skipped_rows << 12};
+    return {static_cast<unsigned>(cut.format) | cut.unit_groups << 7 | cut.fold_log2 << 10 | skipped_rows << 12};
   }
   [[nodiscard]] __device__ __forceinline__ quant::Format format() const {
-    return static_cast<quant::Format>(bits & 255);
+    return static_cast<quant::Format>(bits & 127);
   }
-  [[nodiscard]] __device__ __forceinline__ int unit_groups() const { return bits >> 8 & 15; }
+  [[nodiscard]] __device__ __forceinline__ int unit_groups() const { return bits >> 7 & 7; }
+  [[nodiscard]] __device__ __forceinline__ unsigned fold_log2() const { return bits >> 10 & 3; }
   [[nodiscard]] __device__ __forceinline__ unsigned skipped_rows() const { return bits >> 12; }
 };
 
@@ -53,10 +43,14 @@ class BlockUnit {
     constexpr unsigned kAlignment = (kBytes | 16) & -(kBytes | 16);
     constexpr unsigned kUnitsInBlock = Block::kGroups > Groups ? Block::kGroups / Groups : 1;
     const std::uint8_t* block = block_memory((task.weights + task.unit / kUnitsInBlock * kBytes) & -kAlignment);
-    const Lanes lanes{block_memory<std::uint32_t>(layout.codebooks)};
+    const Lanes lanes{block_memory<std::uint32_t>(layout.codebooks), layout.copies,
+                      Block::kHasCodebook ? thread_number() & (layout.copies - 1) : 0};
+    unsigned first = task.unit % kUnitsInBlock * Groups;
+    if constexpr (Block::kHasCodebook) first = hidden(first);  // so that the groups' offsets become constants
 #pragma unroll
     for (unsigned group = 0; group < Groups; ++group) {
-      groups_[group] = quant::unpack<Block>(block, task.unit % kUnitsInBlock * Groups + group, lanes);
+      groups_[group] = quant::unpack_in_block<Block>(block + group / Block::kGroups * Block::kBytes,
+                                                     first + group % Block::kGroups, lanes);
     }
     const unsigned input = task.input + task.column * Groups;
     chunk_ = layout.chunks + chunk_offset(input / 2);
@@ -138,25 +132,23 @@ class FloatUnit {
   unsigned input_;
 };
 
-/// Multiplies the piece whose side for this lane lies at `weights` by the sheets whose bits `rows` has.
+/// Multiplies the piece whose side for this lane is `described` by the sheets whose bits `rows` has.
 template <class Unit>
-__device__ __forceinline__ void multiply_piece(const Layout& layout, const Side& described, unsigned weights,
-                                               unsigned rows) {
+__device__ __forceinline__ void multiply_piece(const Layout& layout, const Side& described, unsigned rows) {
   unsigned unit = thread_number() % kWarp / 2;
   bool has_more = false;
 #pragma unroll 1
   do {
-    const Side side = described;
-    const unsigned number = side.first_column + unit;
-    const Unit own(layout, {weights + side.lead, unit, number - __umulhi(2 * number, side.reciprocal) * side.row_units,
-                            side.input});
+    const auto [weights, first, end, parts, shape] = described;
+    const int number = first + unit;
+    const Unit own(layout,
+                   {weights, unit, number - __umulhi(2 * number, shape.reciprocal) * shape.row_units, shape.input});
 
-    static_assert(ops::kMaxFoldLog2 == 3);
-    const unsigned fold_log2 = __ffs(side.row_units | 8) - 1;
-    const bool stores = unit < side.units && unit >> fold_log2 << fold_log2 == unit;
-    const unsigned part = layout.parts + (side.first_part + (unit >> fold_log2)) * 4;
+    const unsigned fold_log2 = Kind{shape.kind}.fold_log2();
+    const bool stores = number < end && number >> fold_log2 << fold_log2 == number;
+    const unsigned part = parts + (number >> fold_log2) * 4;
     unit += kSideUnits;
-    has_more = __any_sync(kWholeWarp, unit < side.units);
+    has_more = __any_sync(kWholeWarp, number + kSideUnits < end);
     unsigned left = rows;
 #pragma unroll 1
     do {

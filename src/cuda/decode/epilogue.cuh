@@ -31,19 +31,14 @@ __device__ __forceinline__ void for_outputs(const Product& product, int columns,
   }
 }
 
-__device__ __forceinline__ float* stream_weights() {
-  __shared__ float all[ops::kMaxStepRows * ops::kMaxStreams];
-  return all;
-}
-
 /// Comes after the dependency wait and before the multiplication.
 __device__ __forceinline__ void ask_for_stream_weights(const ops::Residual& residual, const Product& product) {
   if (thread_number() >= product.rows() * residual.streams) return;
   if (residual.weights == nullptr) {
-    stream_weights()[thread_number()] = 1;
+    notes().stream_weights[thread_number()] = 1;
   } else {
     const float* weights = residual.weights + product.first_row() * residual.streams;
-    copy_few_async<sizeof(float)>(stream_weights() + thread_number(), weights + thread_number(), true);
+    copy_few_async<sizeof(float)>(notes().stream_weights + thread_number(), weights + thread_number(), true);
   }
 }
 
@@ -58,7 +53,7 @@ __device__ __forceinline__ void add_to_residual(const ops::Residual& residual, c
     float* values = residual.values + (product.first_row() * residual.streams + stream) * residual.width;
     __builtin_assume(__isGlobal(values));
     // No other thread adds to this value, so there is no order to depend on. The atomic saves waiting for a load.
-    atomicAdd(values + columns.first + output.index, stream_weights()[stream] * sum);
+    atomicAdd(values + columns.first + output.index, notes().stream_weights[stream] * sum);
   });
 }
 

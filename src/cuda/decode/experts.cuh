@@ -6,10 +6,6 @@
 
 namespace headway::cuda::decode {
 
-/// For each row of a tile, a byte with 1 + an expert's rank there, or 0 if the row did not choose it.
-using Ranks = std::uint32_t;
-static_assert(sizeof(Ranks) == kMaxRoutedRows);
-
 __device__ __forceinline__ int rank_in(Ranks ranks, int row) { return static_cast<int>(ranks >> 8 * row & 255) - 1; }
 
 /// The rows that have a rank, as bits.
@@ -28,29 +24,6 @@ struct RoutingMemory {
 };
 static_assert(sizeof(RoutingMemory) <= kRoutingBytes);
 
-/// Some of one expert's hidden values.
-struct alignas(16) Stretch {
-  Share share;
-  Ranks ranks;
-  std::int16_t expert;
-  std::int16_t host_rows;
-};
-
-/// What a block keeps for its epilogue.
-struct ExpertNotes {
-  Stretch stretches[kMaxBlockExperts];
-  float factors[kMaxBlockExperts];  // for each stretch, or in the second stage for each rank
-  float shared_values[kMaxSharedColumns];
-  float shared_gates[kMaxSharedColumns];
-  Share shared;
-  int hidden_values;  // in all the stretches
-
-  __device__ __forceinline__ static ExpertNotes& of_block() {
-    __shared__ ExpertNotes notes;
-    return notes;
-  }
-};
-
 /// A warp ranks each of the block's rows. The first gets its own row's experts, and sees all rows' in RoutingMemory.
 __device__ __forceinline__ Route route_rows(const Product& product) {
   const Routing& routing = product.job.routing;
@@ -63,7 +36,7 @@ __device__ __forceinline__ Route route_rows(const Product& product) {
       memory.experts[row * RoutingMemory::kRanks + rank] = static_cast<std::int16_t>(own.expert);
       reinterpret_cast<std::uint8_t*>(memory.ranks + own.expert)[row] = rank + 1;
     }
-    Slots::release();
+    Slot::release();
   }
   __syncthreads();
   return own;
@@ -75,16 +48,22 @@ __device__ __forceinline__ int place_of(const ops::Experts& op, int expert) {
 }
 
 /// Which weights to read is known only after the wait, so the input comes first.
-__device__ __forceinline__ void await_logits(const GateUpStage& stage, const Product& product) {
+__device__ __forceinline__ void load_early(const GateUpStage& stage, const Product& product) {
   const ops::Experts& op = stage.op;
-  ExpertNotes& notes = ExpertNotes::of_block();
+  ExpertNotes& notes = decode::notes().experts;
   const Share shared = share_of(op.shared_down.data != nullptr ? op.shared_down.cols : 0, blockIdx.x, gridDim.x);
   if (thread_number() == 0) notes.shared = shared;
   static_assert(kThreads >= ops::kMaxExperts);
   if (thread_number() < ops::kMaxExperts) RoutingMemory::of_block().ranks[thread_number()] = 0;
-  Slots::release();
+  Slot::release();
   product.input.load<true>(from_row(op.input, product.first_row()), op.input.width);
+}
+
+__device__ __forceinline__ void await_logits(const GateUpStage& stage, const Product& product) {
+  const ops::Experts& op = stage.op;
+  ExpertNotes& notes = decode::notes().experts;
   __syncthreads();
+  const Share shared = notes.shared;
   wait_for_previous();
 
   // Asked for now, so that they do not queue behind the weights.
@@ -100,10 +79,10 @@ __device__ __forceinline__ void await_logits(const GateUpStage& stage, const Pro
 /// One warp lines up the hidden values of the distinct experts, each as long as it takes to make, and notes those that
 /// fall in this block's share of the line. Returns how many stretches they are.
 __device__ __forceinline__ int note_stretches(const ops::Experts& op, int rows) {
-  constexpr int kUnpackingCost = 3;  // beside 1 for each row
+  constexpr int kUnpackingCost = 5;  // beside 1 for each row
   constexpr int kOwn = kMaxRoutedRows * RoutingMemory::kRanks / kWarp;
   const RoutingMemory& memory = RoutingMemory::of_block();
-  ExpertNotes& notes = ExpertNotes::of_block();
+  ExpertNotes& notes = decode::notes().experts;
   const int lane = thread_number() % kWarp;
   const int row = lane * kOwn / RoutingMemory::kRanks;
   const int inner = op.gate.first.rows;
@@ -148,7 +127,7 @@ __device__ __forceinline__ int note_stretches(const ops::Experts& op, int rows) 
 /// Each stretch has a run of `gate` and one of `up`.
 __device__ __forceinline__ Run describe(const GateUpStage& stage, const Product& product, int number, Route /*route*/) {
   const ops::Experts& op = stage.op;
-  ExpertNotes& notes = ExpertNotes::of_block();
+  ExpertNotes& notes = decode::notes().experts;
   if (number / 2 >= note_stretches(op, product.rows())) return {};
   Stretch& stretch = notes.stretches[number / 2];
   const int place = place_of(op, stretch.expert);
@@ -167,7 +146,6 @@ __device__ __forceinline__ Run describe(const GateUpStage& stage, const Product&
 }
 
 __device__ __forceinline__ void get_ready(const GateUpStage& stage, Product& product) {
-  let_next_start();  // only now, since its rush for weights would hold up these
   if (!stage.op.replaces) return;
   const ops::Residual& residual = stage.op.residual;
   const int channels = residual.streams * residual.width;
@@ -179,7 +157,7 @@ __device__ __forceinline__ void get_ready(const GateUpStage& stage, Product& pro
 
 __device__ __forceinline__ void finish(const GateUpStage& stage, const Product& product) {
   const ops::Experts& op = stage.op;
-  const ExpertNotes& notes = ExpertNotes::of_block();
+  const ExpertNotes& notes = decode::notes().experts;
   const int inner = op.gate.first.rows;
   const auto hidden = [&](int row) { return stage.hidden + (product.first_row() + row) * stage.hidden_width; };
 
@@ -220,12 +198,12 @@ __device__ __forceinline__ Run describe(const DownStage& stage, const Product& /
   const ops::Experts& op = stage.op;
   const Share own = share_of(op.residual.width, blockIdx.x, gridDim.x);
   if (rank < op.used) {
-    ExpertNotes::of_block().factors[rank] = route.weight;
+    notes().experts.factors[rank] = route.weight;
     return {0, own, (stage.routed_start + rank * op.down.first.cols) / quant::kGroup,
             place_of(op, route.expert) * op.down.stride};
   }
   if (rank > op.used || op.shared_down.data == nullptr) return {};
-  ExpertNotes::of_block().factors[rank] = sigmoid(__ldcg(op.shared_logit + tile_number()));
+  notes().experts.factors[rank] = sigmoid(__ldcg(op.shared_logit + tile_number()));
   return {1, own};
 }
 
@@ -240,7 +218,7 @@ __device__ __forceinline__ void finish(const DownStage& stage, const Product& pr
     float total = 0;
 #pragma unroll 1
     for (int rank = column_lane(); rank < terms; rank += kColumnLanes)
-      total += ExpertNotes::of_block().factors[rank] * product.sum(rank, output.index, 0);
+      total += notes().experts.factors[rank] * product.sum(rank, output.index, 0);
     return total;
   });
 }

@@ -4,48 +4,9 @@
 // the weights are waiting, so every instruction here delays the step.
 
 #include "cuda/decode/slots.cuh"
-#include "cuda/math.cuh"
+#include "cuda/octet.cuh"
 
 namespace headway::cuda::decode {
-
-/// Eight consecutive values, which is what one thread handles at a time.
-struct alignas(16) Octet {
-  float at[8];
-
-  template <class Function>
-  __device__ __forceinline__ static Octet of(Function value) {
-    Octet made;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) made.at[i] = value(i);
-    return made;
-  }
-  __device__ __forceinline__ static Octet all(float value) {
-    return of([&](int) { return value; });
-  }
-  /// An `Early` load, one ahead of the dependency wait, goes past the L1 cache, which may hold older values until then.
-  template <bool Early = false>
-  __device__ __forceinline__ static Octet load(const float* from) {
-    __builtin_assume(__isGlobal(from));
-    if constexpr (!Early) return *reinterpret_cast<const Octet*>(from);
-    const float4 low = __ldcg(reinterpret_cast<const float4*>(from));
-    const float4 high = __ldcg(reinterpret_cast<const float4*>(from) + 1);
-    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
-  }
-
-  __device__ __forceinline__ Octet operator*(const Octet& other) const {
-    return of([&](int i) { return at[i] * other.at[i]; });
-  }
-  [[nodiscard]] __device__ __forceinline__ Octet activated(ops::Activation how) const {
-    if (how == ops::Activation::gelu) return of([&](int i) { return gelu(at[i]); });
-    return of([&](int i) { return activate(how, at[i]); });
-  }
-  [[nodiscard]] __device__ __forceinline__ float squares() const {
-    float sums[2] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) sums[i % 2] = fmaf(at[i], at[i], sums[i % 2]);
-    return sums[0] + sums[1];
-  }
-};
 
 /// A segment of one of a block's input rows. The warps take them in turn.
 struct Segment {
@@ -63,6 +24,14 @@ struct Segment {
     return next;
   }
 };
+
+/// Adds up a head's four groups, which lie `Lanes` lanes apart.
+template <int Lanes>
+__device__ __forceinline__ float head_sum(float group) {
+  static_assert(ops::kNormHead == 4 * quant::kGroup);
+  const float two = group + __shfl_xor_sync(kWholeWarp, group, Lanes);
+  return two + __shfl_xor_sync(kWholeWarp, two, 2 * Lanes);
+}
 
 class InputTile {
  public:
@@ -89,8 +58,8 @@ class InputTile {
     };
 
     // A segment's values, gates and weights are asked for while the one before is worked on.
-    Octet values;
-    Octet gates;
+    Octet values{};
+    Octet gates{};
     const auto ask = [&](Segment segment) {
       const int at = segment.row * pitch + column(segment);
       values = Octet::load<Early>(input.values + at);
@@ -99,12 +68,13 @@ class InputTile {
 
     Segment segment = first_;
     Octet factors = norm.weight != nullptr ? Octet::load(weights(segment)) : Octet::all(1);
-    if constexpr (!Early) wait_for_inputs();
+    if constexpr (!Early) wait_until_due();
     if (segment.row < rows_) ask(segment);
 #pragma unroll 1
     while (segment.row < rows_) {
       const Segment next = segment.after(kWarps, input.width);
-      const float squares = segment.column() < input.width ? values.squares() : 0;
+      float squares = 0;
+      if (norm.weight != nullptr) squares = values.group_squares();
       Octet x = values * factors;
       if (input.gate != nullptr) x = x * gates.activated(input.activation);
       if (next.row < rows_) {
@@ -115,7 +85,7 @@ class InputTile {
       float scale = 1;
       if (norm.weight != nullptr) {
         static_assert(kSegment == 2 * ops::kNormHead);
-        const float head = warp_sum<kWarp / 2>(squares);
+        const float head = head_sum<4>(segment.column() < input.width ? squares : 0);
         if (by_head) {
           scale = inverse_rms(head, ops::kNormHead, norm.epsilon);
         } else {
@@ -128,20 +98,46 @@ class InputTile {
     }
   }
 
+  /// The same for rows that the previous kernel has rounded. A thread takes a group.
+  __device__ __forceinline__ void load(const RoundedGroup* groups) const {
+    const int in_row = layout_.width / unsigned{quant::kGroup};
+    const int count = rows_ * in_row;
+    const auto ask = [&](int number) { return groups[min(number, count - 1)]; };
+    int number = thread_number();
+    wait_until_due();
+    RoundedGroup next = ask(number);
+#pragma unroll 1
+    for (; __any_sync(kWholeWarp, number < count); number += kThreads) {
+      const RoundedGroup own = next;
+      if (number + kThreads < count) next = ask(number + kThreads);
+      const float step = own.step * inverse_rms(head_sum<1>(own.squares), ops::kNormHead, layout_.epsilon);
+      if (number >= count) continue;
+      const int row = quotient(number, in_row);
+      const unsigned group = number - row * in_row;
+      const unsigned chunk = layout_.chunks + row * layout_.sheet_bytes + chunk_offset(group / 2);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const auto [low, high] = std::pair(own.codes[2 * half], own.codes[2 * half + 1]);
+        block_memory<int4>(chunk)[group % 2 * 2 + half] = {low.x, low.y, high.x, high.y};
+      }
+      block_memory<float2>(chunk + 64)[group % 2] = {step, step * own.sum};
+    }
+  }
+
   /// One warp works out each row's `scale`, once the block has loaded the rows and synchronised.
   __device__ __forceinline__ void find_scales() const {
     const int row = thread_number() % kWarp;
     if (row >= rows_) return;
-    scales()[row] = 1;
+    notes().scales[row] = 1;
     if (layout_.squares == 0) return;
     float sum = 0;
 #pragma unroll 2
     for (int index = 0; index * kSegment < layout_.width; ++index) sum += segment_squares(row)[index];
-    scales()[row] = inverse_rms(sum, layout_.width, layout_.epsilon);
+    notes().scales[row] = inverse_rms(sum, layout_.width, layout_.epsilon);
   }
 
   /// What products with row `row` must still be multiplied by.
-  [[nodiscard]] __device__ __forceinline__ static float scale(int row) { return scales()[row]; }
+  [[nodiscard]] __device__ __forceinline__ static float scale(int row) { return notes().scales[row]; }
 
   /// A whole warp stores `scale` times `x`. Values past the row's end are dropped.
   __device__ __forceinline__ void store(Segment segment, const Octet& x, float scale = 1) const {
@@ -155,18 +151,7 @@ class InputTile {
     }
     if (layout_.chunks == 0) return;
 
-    float largest[2] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) largest[i % 2] = fmaxf(largest[i % 2], fabsf(x.at[i]));
-    const float step = warp_max<4>(fmaxf(largest[0], largest[1])) * (1.0F / 127);
-    const float inverse = __frcp_rn(fmaxf(step, 0x1p-120F));
-    // Adding 1.5 × 2²³ rounds to the nearest integer and leaves it in the lowest bits.
-    const auto code = [&](int i) { return __float_as_uint(x.at[i] * inverse + 0x1.8p23F); };
-    const auto pack = [&](int i) -> int {
-      return __byte_perm(__byte_perm(code(i), code(i + 1), 0x40), __byte_perm(code(i + 2), code(i + 3), 0x40), 0x5410);
-    };
-    const int2 codes{pack(0), pack(4)};
-    const float sum = warp_sum<4>(static_cast<float>(__dp4a(codes.y, 0x01010101, __dp4a(codes.x, 0x01010101, 0))));
+    const auto [codes, step, sum] = RoundedOctet(x);
     if (!inside) return;
     const unsigned chunk = layout_.chunks + sheet + chunk_offset(at / 64);
     *block_memory<int2>(chunk + at % 64) = codes;
@@ -174,11 +159,6 @@ class InputTile {
   }
 
  private:
-  __device__ __forceinline__ static float* scales() {
-    __shared__ float all[ops::kMaxStepRows];
-    return all;
-  }
-
   [[nodiscard]] __device__ __forceinline__ float* segment_squares(int row) const {
     return block_memory<float>(layout_.squares + row * layout_.sheet_bytes);
   }

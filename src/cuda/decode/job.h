@@ -4,7 +4,7 @@
 
 #include <variant>
 
-#include "cuda/decode/layout.h"
+#include "cuda/decode/notes.h"
 
 namespace headway::cuda::decode {
 
@@ -42,13 +42,6 @@ struct DownStage : ExpertStage {};
 /// Threads that share one value of the output in an epilogue.
 inline constexpr int kColumnLanes = ops::kMaxStreams;
 
-/// The most rows in a tile of the first stage of experts, and of experts that one of its blocks reads.
-inline constexpr int kMaxRoutedRows = 4;
-inline constexpr int kMaxBlockExperts = 16;
-
-/// The most of the shared expert's activations that one block makes, in all its rows.
-inline constexpr int kMaxSharedColumns = 64;
-
 /// Every block ranks the router's logits for itself, which costs less than a kernel of its own.
 struct Routing {
   const float* logits = nullptr;  // null if the stage has no experts
@@ -57,20 +50,20 @@ struct Routing {
   ops::Batch batch;
 };
 
-/// A later product's weights, which a job sends for as it ends, since the memory would be idle meanwhile. They come as
-/// far as the L2 cache.
-struct Ahead {
-  static constexpr int kLineBytes = 128;
-  const std::byte* data = nullptr;
-  int lines = 0;
+/// The cuts whose code is fetched before the wait, as bits. Cut i falls to warp `first_warp` + i.
+struct Rehearsal {
+  unsigned cuts = 0;
+  int first_warp = 0;
 };
 
 struct Job {
   Layout layout;
   Routing routing;
-  Ahead ahead;
   ops::Input input;  // what the stage before makes; without values, the stage loads its input in its own way
-  int slices = 1;    // block b takes slice b mod this of each input row, and the slice's part of the norm
+  const RoundedGroup* rounded = nullptr;  // the same, if that stage has handed it over
+  bool is_transparent = false;            // see let_next_start
+  Rehearsal rehearsal;
+  int slices = 1;  // block b takes slice b mod this of each input row, and the slice's part of the norm
   std::variant<ProjectStage, ProjectAddStage, MixDownStage, MixUpStage, GateUpStage, DownStage> stage;
   Cut cuts[ops::kMaxProjections];
 };

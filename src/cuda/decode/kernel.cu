@@ -8,47 +8,73 @@
 namespace headway::cuda::decode {
 namespace {
 
+/// Not by std::get_if, whose pointer would turn reads of the parameters into loads from global memory.
 template <size_t Index = 0, class Work>
 __device__ __forceinline__ void with_stage(const Job& job, Work work) {
   if constexpr (Index < std::variant_size_v<decltype(job.stage)>) {
     if (job.stage.index() != Index) return with_stage<Index + 1>(job, work);
-    work(*std::get_if<Index>(&job.stage));
+    work(std::get<Index>(job.stage));
   }
 }
 
-__device__ __forceinline__ void send_for(const Ahead& ahead) {
-#pragma unroll 1
-  for (int line = blockIdx.x * kThreads + thread_number(); line < ahead.lines; line += gridDim.x * kThreads)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead.data + line * Ahead::kLineBytes));
-}
-
-__global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ Job job) {
-  Product product(job);
-  if (const auto* stage = std::get_if<GateUpStage>(&job.stage)) await_logits(*stage, product);
-
+__device__ __forceinline__ void start(const Product& product) {
+  const Job& job = product.job;
+  const bool starts_late = std::holds_alternative<GateUpStage>(job.stage);
+  if (starts_late) await_logits(std::get<GateUpStage>(job.stage), product);
   const Route route = job.routing.logits != nullptr ? route_rows(product) : Route{};
+  if (starts_late) let_next_start();  // only now, since it would slow the ranking
   product.start([&](int number) {
     Run run;
     with_stage(job, [&](const auto& stage) { run = describe(stage, product, number, route); });
     return run;
   });
+}
 
-  if (job.input.values != nullptr) product.wait_and_load();
-  with_stage(job, [&](const auto& stage) { get_ready(stage, product); });
-  product.multiply();
-  send_for(job.ahead);
+__global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ Job job) {
+  if (declared_memory() != memory_start()) __trap();
+  if (job.is_transparent) let_next_start();
+  Product product(job);
+  const bool starts_late = std::holds_alternative<GateUpStage>(job.stage);
+  if (starts_late) load_early(std::get<GateUpStage>(job.stage), product);
+
+  // A rehearsal is of use only if it runs the same instructions, hence the loop.
+  const int rehearsals = job.rehearsal.cuts != 0 ? 1 : 0;
+#pragma unroll 1
+  for (int left = rehearsals; left >= 0; --left) {
+    if (left == (starts_late ? 0 : rehearsals)) start(product);
+    if (left == 0) {
+      if (job.input.values != nullptr) product.wait_and_load();
+      with_stage(job, [&](const auto& stage) { get_ready(stage, product); });
+    }
+    product.multiply(/*is_rehearsal=*/left > 0);
+  }
   with_stage(job, [&](const auto& stage) { finish(stage, product); });
+}
+
+/// The code for the plainest formats is short, and a model that has only those keeps it in the cache.
+Rehearsal plan_rehearsal(std::span<const Cut> cuts, bool starts_late) {
+  using enum quant::Format;
+  Rehearsal rehearsal{.first_warp = starts_late ? kWarps - 2 : 1};  // warps with the least else to do
+  for (size_t index = 0; index < cuts.size(); ++index) {
+    const quant::Format format = cuts[index].format;
+    const bool is_plain =
+        quant::is_float(format) || format == q8_0 || format == q4_0 || format == q4_1 || format == q4_k;
+    if (!is_plain && &*std::ranges::find(cuts, format, &Cut::format) == &cuts[index]) rehearsal.cuts |= 1U << index;
+  }
+  return rehearsal;
 }
 
 }  // namespace
 
 void queue_job(Launcher& launcher, int blocks, Needs needs, Job job) {
+  if (launcher.card.dependent_launch) job.rehearsal = plan_rehearsal(job.cuts, needs.starts_late);
   needs.blocks = blocks;
-  needs.beside = launcher.resident_bytes();
+  needs.wake = launcher.wake();
   const Layout& layout = job.layout = lay_out(launcher.card, needs);
+  for (Cut& cut : job.cuts) cut.piece_units = cut.unit_bytes > 0 ? layout.piece_units(cut) : 0;
   const int tiles = ceil_div(layout.rows, layout.tile);
-  queue(launcher, run_job, {dim3(blocks, tiles), kThreads, static_cast<size_t>(layout.bytes)}, job);
-  if (blocks * tiles <= launcher.card.multiprocessors) launcher.set_resident_bytes(layout.bytes);
+  queue(launcher, run_job, {dim3(blocks, tiles), kThreads, sizeof(Notes) + layout.bytes}, job);
+  if (blocks * tiles <= launcher.card.multiprocessors) launcher.set_wake({layout.bytes});
 }
 
 }  // namespace headway::cuda::decode

@@ -5,33 +5,20 @@
 #include "cuda/decode/job.h"
 
 namespace headway::cuda::decode {
-namespace {
-
-/// The weights of the product that ends the block, if other stages come first.
-Ahead output_weights(const Launcher& launcher) {
-  constexpr size_t kMostBetween = 2;
-  for (size_t between = 1; between <= kMostBetween && between < launcher.later.size(); ++between) {
-    if (const auto* add = std::get_if<ops::ProjectAdd>(&launcher.later[between].op)) {
-      const size_t bytes = std::min(add->weights.bytes(), launcher.card.cache_bytes / 3);
-      return {add->weights.data, static_cast<int>(bytes / Ahead::kLineBytes)};
-    }
-  }
-  return {};
-}
-
-}  // namespace
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Project& op) {
+  std::vector<ops::Projection> projections = op.projections;  // small ones first, which warps then make up for
+  std::ranges::stable_sort(projections, {}, [](const auto& each) { return each.weights.bytes(); });
   std::vector<ops::Matrix> matrices;
-  for (const ops::Projection& projection : op.projections) matrices.push_back(projection.weights);
+  for (const ops::Projection& projection : projections) matrices.push_back(projection.weights);
   const int blocks = blocks_for(launcher.card, matrices, batch.rows);
 
-  Job job{.ahead = output_weights(launcher), .input = op.input};
+  Job job{.input = op.input, .is_transparent = launcher.is_before_product()};
   ProjectStage stage{static_cast<int>(matrices.size())};
   std::vector<Portion> portions;
   for (int i = 0; i < stage.count; ++i) {
     job.cuts[i] = cut(matrices[i], op.input.width);
-    stage.outs[i] = op.projections[i].out;
+    stage.outs[i] = projections[i].out;
     portions.push_back({job.cuts[i], ceil_div(matrices[i].rows, blocks)});
   }
   job.stage = stage;
@@ -44,12 +31,15 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::ProjectAdd& 
   const Portion portion{cut(op.weights, op.input.width), ceil_div(op.weights.rows, blocks)};
   queue_job(launcher, blocks,
             {.rows = batch.rows, .width = op.input.width, .portions = {&portion, 1}, .norm = op.input.norm},
-            {.input = op.input, .stage = ProjectAddStage{op.residual}, .cuts = {portion.cut}});
+            {.input = op.input,
+             .rounded = launcher.wake().rounded,
+             .is_transparent = launcher.is_before_product(),
+             .stage = ProjectAddStage{op.residual},
+             .cuts = {portion.cut}});
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
   constexpr int kTermExtras = 8;
-  constexpr int kMaxRuns = 32;
   const Card& card = launcher.card;
   const int term_width = op.down.rows + kTermExtras;
   const MixStage stage{op, launcher.scratch<float>(static_cast<size_t>(batch.rows) * op.streams * term_width),
@@ -66,6 +56,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
   queue_job(launcher, stream_blocks * op.streams,
             {.rows = batch.rows, .width = op.width, .portions = readers, .norm = op.norm},
             {.input = {op.residual, op.width, op.norm},
+             .is_transparent = true,
              .slices = op.streams,
              .stage = MixDownStage{stage},
              .cuts = {down, inject}});
@@ -75,8 +66,13 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
   const int blocks = std::max(blocks_for(card, {&op.up, 1}, 1), ceil_div(op.width, kMaxOutputs));
   const Portion up{cut(op.up, op.up.cols), ceil_div(op.width, blocks), op.streams};
   const int max_tile = std::min(kMaxOutputs / up.rows, ops::kMaxStepRows);
-  queue_job(launcher, blocks, {.rows = batch.rows, .max_tile = max_tile, .width = op.up.cols, .portions = {&up, 1}},
-            {.stage = MixUpStage{stage}, .cuts = {up.cut}});
+  queue_job(launcher, blocks,
+            {.rows = batch.rows,
+             .max_tile = max_tile,
+             .width = op.up.cols,
+             .portions = {&up, 1},
+             .kept = up.rows * kColumnLanes},
+            {.is_transparent = launcher.is_before_product(), .stage = MixUpStage{stage}, .cuts = {up.cut}});
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op) {
@@ -106,7 +102,8 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
              .width = op.input.width,
              .portions = widening,
              .norm = op.input.norm,
-             .routes = true},
+             .routes = true,
+             .starts_late = true},
             {.routing = routing, .stage = GateUpStage{stage}, .cuts = {widening[0].cut, widening[1].cut}});
 
   const ops::Matrix& shared = has_shared ? op.shared_down : down;
@@ -120,6 +117,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
             {.rows = batch.rows, .max_tile = 1, .width = stage.hidden_width, .portions = narrowing, .routes = true},
             {.routing = routing,
              .input = {stage.hidden, stage.hidden_width},
+             .is_transparent = launcher.is_before_product(),
              .stage = DownStage{stage},
              .cuts = {narrowing[0].cut, narrowing[1].cut}});
 }

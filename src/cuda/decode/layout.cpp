@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "cuda/decode/notes.h"
 
 namespace headway::cuda::decode {
 namespace {
@@ -13,30 +14,54 @@ namespace {
 /// For all the rows of a tile.
 constexpr int kMaxParts = 8192;
 
-/// What the kernel declares statically, rounded up.
-constexpr int kStaticSharedBytes = 4608;
+constexpr int kNotesBytes = sizeof(Notes);
 
-/// What the driver adds to each block.
-constexpr int kReservedBytes = 1024;
+/// Two blocks that fill a multiprocessor to within 2 KiB were seen not to share it.
+constexpr int kSlackBytes = 4 << 10;
 
-/// A block that streams more weights than this may have more than its half of a multiprocessor.
-constexpr int kLongStreamBytes = 160 << 10;
-constexpr int kLongStreamExtraBytes = 24 << 10;
+/// Two kernels overlap only on cards with this much shared memory for them.
+constexpr int kLeastPairBytes = 160 << 10;
+
+/// Beyond its half of a multiprocessor, a block may have this share of what it streams, up to a limit.
+constexpr int kExtraDivisor = 8;
+constexpr int kMostExtraBytes = 28 << 10;
+
+/// For each block: enough to keep the memory busy, and too little to fill its queues.
+constexpr int kWindowBytes = 32 << 10;
 
 constexpr int kMaxRounds = 4;
 
 struct Slotting {
-  int warps = kWarps;
-  int slots = 1;
+  int slots = kWarps;
   int rounds = 1;
+  unsigned copies = 1;
 };
+
+int stream_bytes(const Portion& portion) {
+  return portion.runs * portion.rows * portion.cut.row_units * portion.cut.unit_bytes;
+}
+
+/// Only the sizes of pieces: the largest portion has so many `rounds`, and every other at least one.
+Layout size_pieces(const Needs& needs, int rounds) {
+  int bytes = rounds * std::ranges::max(needs.portions, {}, stream_bytes).cut.unit_bytes;
+  for (const Portion& portion : needs.portions) bytes = std::max(bytes, portion.cut.unit_bytes);
+  return {.rounds = rounds, .piece_bytes = bytes * kSideUnits};
+}
+
+int count_pieces(const Needs& needs, int rounds) {
+  const Layout sizes = size_pieces(needs, rounds);
+  int pieces = 0;
+  for (const auto& [cut, rows, runs] : needs.portions)
+    pieces += runs * ceil_div(ceil_div(rows, 2) * cut.row_units, sizes.piece_units(cut));
+  return pieces;
+}
 
 Layout arrange(const Needs& needs, int tile, Slotting slotting) {
   Layout layout{.rows = needs.rows,
                 .tile = tile,
-                .warps = slotting.warps,
                 .slots = slotting.slots,
-                .piece_units = slotting.rounds * kSideUnits,
+                .rounds = slotting.rounds,
+                .piece_bytes = size_pieces(needs, slotting.rounds).piece_bytes,
                 .width = needs.width,
                 .epsilon = needs.norm.epsilon};
   int parts = 0;
@@ -46,12 +71,14 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
     const bool has_wide_reads = quant::bytes_for(cut.format, quant::block_values(cut.format)) % 16 == 0;
     const int turn = has_wide_reads ? 96 : 64;
     layout.side_bytes =
-        std::max(layout.side_bytes, round_up(layout.piece_units * cut.unit_bytes + 32 - turn, 128) + turn);
+        std::max(layout.side_bytes, round_up(layout.piece_units(cut) * cut.unit_bytes + 32 - turn, 128) + turn);
     parts += runs * rows * cut.row_parts();
   }
   const auto take = [&](int bytes) { return std::exchange(layout.bytes, layout.bytes + round_up(bytes, 16)); };
-  take(std::max(layout.warps * layout.slots * 2 * layout.side_bytes, needs.routes ? kRoutingBytes : 0));
-  layout.codebooks = take(layout.span.bytes) - layout.span.first;
+  layout.weights = round_up(layout.slots * 2 * static_cast<int>(sizeof(Side)), 128);
+  take(std::max(layout.weights + layout.slots * 2 * layout.side_bytes, needs.routes ? kRoutingBytes : 0));
+  layout.copies = slotting.copies;
+  layout.codebooks = take(layout.span.bytes * layout.copies) - layout.span.first * layout.copies;
 
   const int first_sheet = layout.bytes;
   const int groups = needs.width / quant::kGroup;
@@ -61,31 +88,46 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
   if (std::ranges::any_of(needs.portions, is_float)) layout.floats = take(groups * kFloatGroupBytes);
   if (needs.norm.weight != nullptr && needs.norm.group == needs.width)
     layout.squares = take(ceil_div(needs.width, kSegment) * 4);
+  layout.kept = take(needs.kept * 4);
   layout.parts = take(parts * 4);
   layout.sheet_bytes = layout.bytes - first_sheet;
   layout.bytes = first_sheet + tile * layout.sheet_bytes;
   return layout;
 }
 
-int room_on(const Card& card) { return static_cast<int>(card.shared_bytes) - kStaticSharedBytes; }
+int room_on(const Card& card) { return static_cast<int>(card.shared_bytes) - kNotesBytes; }
 
-/// The quickest layout within `bytes` that has no warp idle for lack of slots.
+/// In quarters of a round: a turn begins, a slot is asked for again, and a lone slot or a late first one is waited for.
+double time_for(const Needs& needs, int pieces, Slotting slotting) {
+  const int rounds = slotting.rounds;
+  const int warps = std::min(slotting.slots, kWarps);
+  const double lone_share = static_cast<double>(2 * warps - slotting.slots) / warps;
+  const int refills = ceil_div(pieces - slotting.slots, warps);
+  return ceil_div(pieces, warps) * (4 * rounds + 1) + refills * (1 + lone_share * (2 + rounds)) +
+         (needs.starts_late ? 2 * rounds : 0);
+}
+
+/// The quickest layout within `bytes` that leaves few warps idle for lack of slots.
 std::optional<Layout> quickest(const Needs& needs, int tile, int bytes) {
   std::optional<Layout> best;
-  int least_time = 0;
+  double least_time = 0;
   for (int rounds = 1; rounds <= kMaxRounds; ++rounds) {
-    int pieces = 0;
-    for (const auto& [cut, rows, runs] : needs.portions)
-      pieces += runs * ceil_div(ceil_div(rows, 2) * cut.row_units, rounds * kSideUnits);
-    const int turns = ceil_div(pieces, kWarps);
-    for (int slots = 1; slots <= std::min(turns, kMaxSlots); ++slots) {
-      // In quarters of a round: a turn begins, a slot is asked for again, and a lone slot is waited for.
-      const int time = turns * (4 * rounds + 1) + (turns - slots) * (slots == 1 ? 3 : 1);
-      const Layout layout = arrange(needs, tile, {ceil_div(pieces, turns), slots, rounds});
-      if (layout.bytes > bytes || (best && time >= least_time)) continue;
-      best = layout;
-      least_time = time;
+    const int pieces = count_pieces(needs, rounds);
+    const int fewest = std::min(ceil_div(pieces, ceil_div(pieces, kWarps)), kWarps * 3 / 4);
+    for (int slots = std::min(pieces, kMaxSlots); slots >= fewest; --slots) {
+      const Layout layout = arrange(needs, tile, {slots, rounds});
+      if (layout.bytes > bytes) continue;
+      if (const double time = time_for(needs, pieces, {slots, rounds}); !best || time < least_time) {
+        best = layout;
+        least_time = time;
+      }
+      break;
     }
+  }
+  if (!best || best->span.bytes == 0) return best;
+  for (const unsigned copies : {32, 16}) {  // fewer would spare the banks little
+    const Layout layout = arrange(needs, tile, {best->slots, best->rounds, copies});
+    if (layout.bytes <= bytes) return layout;
   }
   return best;
 }
@@ -126,27 +168,29 @@ int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows
 Layout lay_out(const Card& card, const Needs& needs) {
   // A kernel's weights arrive while the one before it runs, if a multiprocessor holds a block of each.
   const int room = room_on(card);
-  const int pair = room - kStaticSharedBytes - kReservedBytes;
-  const bool overlaps = card.dependent_launch && pair > kLongStreamBytes;
-  int stream_bytes = 0;
-  for (const auto& [cut, rows, runs] : needs.portions) stream_bytes += runs * rows * cut.row_units * cut.unit_bytes;
+  const int pair = room - kNotesBytes - kReservedBytes - kSlackBytes;
+  const int beside = needs.wake.resident_bytes;
+  const bool overlaps = card.dependent_launch && pair > kLeastPairBytes;
+  int streamed = 0;
+  for (const Portion& portion : needs.portions) streamed += stream_bytes(portion);
 
   // Each tile reads the weights again, which costs more than it does to leave half of the warps idle.
   for (int tiles = ceil_div(needs.rows, needs.max_tile); tiles <= needs.rows; ++tiles) {
     const int tile = ceil_div(needs.rows, tiles);
     const bool is_one_wave = needs.blocks * tiles <= card.multiprocessors;
-    const bool is_long = is_one_wave && !needs.routes && stream_bytes > kLongStreamBytes;
-    const int wanted = std::min(pair / 2 + (is_long ? kLongStreamExtraBytes : 0), pair - needs.beside);
+    const int extra =
+        is_one_wave && !needs.routes && !needs.wake.is_brief ? std::min(streamed / kExtraDivisor, kMostExtraBytes) : 0;
+    const int wanted = std::min(pair / 2 + extra, pair - beside);
     auto layout = quickest(needs, tile, overlaps ? wanted : room);
-    for (int warps = kWarps; !layout && warps >= (tile > 1 ? kWarps / 2 : 1); --warps) {
-      if (const Layout least = arrange(needs, tile, {warps}); least.bytes <= room) layout = least;
+    for (int slots = kWarps; !layout && slots >= (tile > 1 ? kWarps / 2 : 1); --slots) {
+      if (const Layout least = arrange(needs, tile, {slots}); least.bytes <= room) layout = least;
     }
     if (!layout) continue;
 
     // If any multiprocessor has no room at first, two blocks go to another and take twice as long, unless they cannot.
-    const bool may_pile_up =
-        card.dependent_launch && is_one_wave && (needs.beside == 0 || layout->bytes > pair - needs.beside);
-    if (may_pile_up) layout->bytes = std::max(layout->bytes, pair / 2 + kReservedBytes);
+    const bool may_pile_up = card.dependent_launch && is_one_wave && (beside == 0 || layout->bytes > pair - beside);
+    if (may_pile_up) layout->bytes = std::max(layout->bytes, (pair + kSlackBytes) / 2 + kReservedBytes);
+    if (overlaps && !needs.starts_late) layout->window = std::max(1, kWindowBytes / (2 * layout->side_bytes));
     return *layout;
   }
   fail("rows of {} values are too long for this card's {} KiB of shared memory", needs.width, card.shared_bytes >> 10);

@@ -5,11 +5,13 @@
 // parts. All this follows from the matrix's shape and format alone, so a sum is formed in the same order on any card
 // and for any number of input rows.
 //
-// Units travel in *pieces*, which the block's warps take in turn. A piece has a few *rounds* of one unit for each lane.
-// Two neighbouring lanes have the same unit of two rows, its *sides*, since shared memory then serves their input in
-// half the time.
+// Units travel in *pieces*, which the block's warps claim as their slots empty. A piece has a few *rounds* of one unit
+// for each lane. Two neighbouring lanes have the same unit of two rows, its *sides*, since shared memory then serves
+// their input in half the time.
 #pragma once
 
+#include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <span>
 
@@ -24,11 +26,14 @@ inline constexpr int kThreads = kWarps * 32;
 
 /// The units on each side of a round.
 inline constexpr int kSideUnits = 16;
-inline constexpr int kMaxSlots = 2;
+inline constexpr int kMaxSlots = 2 * kWarps;
 inline constexpr int kMaxUnitValues = 128;
 
+/// What the driver puts ahead of each block's shared memory.
+inline constexpr int kReservedBytes = 1024;
+
 /// Until experts are chosen, their slots are working memory of this size at least.
-inline constexpr int kRoutingBytes = 19 << 10;
+inline constexpr int kRoutingBytes = 20 << 10;
 
 /// The values of an input row that a warp loads at one time.
 inline constexpr int kSegment = 256;
@@ -42,6 +47,7 @@ struct Cut {
   int unit_bytes;
   int fold_log2;  // units in a part
   int unit_groups;
+  int piece_units;  // on a side; set once there is a layout
   quant::Format format;
 
   [[nodiscard]] HEADWAY_PORTABLE int row_parts() const { return row_units >> fold_log2; }
@@ -64,28 +70,37 @@ HEADWAY_PORTABLE unsigned chunk_offset(unsigned chunk) { return (chunk + chunk /
 inline constexpr int kFloatGroupBytes = 144;
 HEADWAY_PORTABLE unsigned octet_in_turn(unsigned group, unsigned turn) { return (group ^ turn) % 4; }
 
-/// Where things lie in a block's dynamic shared memory. The slots come first, then the codebooks, and then a *sheet*
-/// for each input row. An offset of 0 marks something that is not needed.
+/// Where things lie in a block's shared memory, after its notes. What describes the slots comes first, then they do,
+/// then the codebooks, and then a *sheet* for each input row. An offset of 0 marks something that is not needed.
 struct Layout {
-  int rows;         // of the input, in the whole step
-  int tile;         // of them in one block
-  int warps;        // that take pieces
-  int slots;        // for each of those: 1 or 2
-  int piece_units;  // on a side
-  int side_bytes;   // a slot has two
-  int width;        // of an input row
-  float epsilon;    // of its norm
-  int codebooks;    // where their first entry would lie; only those of `span` are there
+  int rows;              // of the input, in the whole step
+  int tile;              // of them in one block
+  int slots;             // one for each warp, as far as they go, and then a second for the last warps
+  int rounds;            // in a piece, at most
+  int piece_bytes;       // on a side, at most
+  int window = INT_MAX;  // of the first pieces, how many may be on their way at once
+  int side_bytes;        // a slot has two
+  int width;             // of an input row
+  float epsilon;         // of its norm
+  int weights;           // where the first slot lies
+  int codebooks;         // where their first entry would lie; only those of `span` are there
   CodebookSpan span;
+  unsigned copies;  // of each entry, side by side: 1, or enough to spare the lanes most conflicts in the banks
 
   // In the first sheet.
   int chunks;
   int floats;
   int squares;  // the sum for each segment, for a norm over the whole row
+  int kept;
   int parts;
   int sheet_bytes;
 
   int bytes;
+
+  /// A format with long units takes fewer rounds, so that the slots need not be larger for it.
+  [[nodiscard]] int piece_units(const Cut& cut) const {
+    return std::clamp(piece_bytes / (kSideUnits * cut.unit_bytes), 1, rounds) * kSideUnits;
+  }
 };
 
 /// The most that one block takes of some matrices: `runs` times so many `rows`.
@@ -100,10 +115,12 @@ struct Needs {
   int max_tile = ops::kMaxStepRows;
   int width = 0;
   std::span<const Portion> portions;
-  ops::Norm norm;       // of the input
-  bool routes = false;  // whether the weights are experts
-  int blocks = 0;       // for each tile
-  int beside = 0;       // the dynamic shared memory of the kernel before, if that has one block on each multiprocessor
+  ops::Norm norm;            // of the input
+  int kept = 0;              // floats for each input row, which the stage uses as it likes
+  bool routes = false;       // whether the weights are experts
+  bool starts_late = false;  // whether they can be asked for only after the wait
+  int blocks = 0;            // for each tile
+  Wake wake;                 // of the kernel before
 };
 
 Layout lay_out(const Card& card, const Needs& needs);

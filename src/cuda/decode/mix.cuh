@@ -6,12 +6,6 @@
 
 namespace headway::cuda::decode {
 
-/// The block's rows of `down` and of `inject`, whose rows count on from those of `down`.
-__device__ __forceinline__ Share& own_terms() {
-  __shared__ Share share;
-  return share;
-}
-
 /// A stream's columns of two rows are a run.
 __device__ __forceinline__ Run describe(const MixDownStage& stage, const Product& product, int number,
                                         Route /*route*/) {
@@ -20,7 +14,7 @@ __device__ __forceinline__ Run describe(const MixDownStage& stage, const Product
   const int all_rows = job.cuts[0].rows + job.cuts[1].rows;
   const Share pairs = share_of((all_rows + 1) / 2, quotient(blockIdx.x, op.streams), quotient(gridDim.x, op.streams));
   const Share own{2 * pairs.first, min(2 * pairs.count, all_rows - 2 * pairs.first)};
-  if (number == 0) own_terms() = own;
+  if (number == 0) notes().terms = own;
 
   const int first = own.first + 2 * number;
   const int matrix = first >= op.down.rows ? 1 : 0;
@@ -35,7 +29,7 @@ __device__ __forceinline__ void finish(const MixDownStage& stage, const Product&
   const auto terms = [&](int row) {
     return stage.terms + ((product.first_row() + row) * stage.op.streams + own_slice(product.job)) * stage.term_width;
   };
-  const Share own = own_terms();
+  const Share own = notes().terms;
   for_outputs(product, own.count, [&](Output output) {
     const float sum = warp_sum<kColumnLanes>(
         product.sum(output.index / 2, output.index % 2, output.row, column_lane(), kColumnLanes));
@@ -75,10 +69,9 @@ __device__ __forceinline__ void get_ready(const MixUpStage& stage, Product& prod
   const int slice = (product.first_row() + output.row) * op.streams + stream;
   const int column = Product::share(0).first + output.index;
 
-  // The residual is older than the previous kernel, so it needs no wait.
-  const float value = __ldcg(op.residual + slice * op.width + column);
   const float weight = op.norm.weight[(op.norm.shared ? 0 : stream * op.width) + column];
-  wait_for_inputs();
+  wait_until_due();
+  const float value = op.residual[slice * op.width + column];
   const float scale = stage.terms[(slice + 1) * stage.term_width - 1];
 
   product.input.for_segments([&](Segment segment) {
@@ -93,7 +86,7 @@ __device__ __forceinline__ void get_ready(const MixUpStage& stage, Product& prod
       if (i < op.streams) op.stream_weights[(product.first_row() + row) * op.streams + i] = 2 * sigmoid(logits.at[i]);
     }
   }
-  product.kept = value * weight * scale;
+  if (output.exists) product.kept(output.row)[output.index * kColumnLanes + column_lane()] = value * weight * scale;
   __syncthreads();
 }
 
@@ -102,7 +95,8 @@ __device__ __forceinline__ void finish(const MixUpStage& stage, const Product& p
   const Share own = Product::share(0);
   for_outputs(product, own.count, [&](Output output) {
     const int stream = column_lane();
-    const float gated = stream < op.streams ? sigmoid(product.sum(stream, output.index, output.row)) * product.kept : 0;
+    const float normed = product.kept(output.row)[output.index * kColumnLanes + stream];
+    const float gated = stream < op.streams ? sigmoid(product.sum(stream, output.index, output.row)) * normed : 0;
     const float mean = warp_sum<kColumnLanes>(gated) * reciprocal(static_cast<float>(op.streams));
     if (output.exists && stream == 0)
       op.out[(product.first_row() + output.row) * op.width + own.first + output.index] = mean;

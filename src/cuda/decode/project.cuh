@@ -11,7 +11,8 @@ __device__ __forceinline__ Run describe(const ProjectStage& stage, const Product
   const Job& job = product.job;
   if (number >= stage.count) return {};
   // Each matrix's shares start at another block, so that the odd rows of small ones do not pile up.
-  return {number, share_of(job.cuts[number].rows, (blockIdx.x + number) % gridDim.x, gridDim.x)};
+  const int turned = blockIdx.x + number;
+  return {number, share_of(job.cuts[number].rows, turned - quotient(turned, gridDim.x) * gridDim.x, gridDim.x)};
 }
 
 __device__ __forceinline__ void get_ready(const ProjectStage& /*stage*/, Product& /*product*/) { __syncthreads(); }

@@ -6,24 +6,15 @@
 
 namespace headway::cuda::decode {
 
-/// For numbers below a million. Floats are exact enough for those, and far quicker.
-__device__ __forceinline__ int quotient(int dividend, int divisor) {
-  return static_cast<int>((static_cast<float>(dividend) + 0.5F) * reciprocal(static_cast<float>(divisor)));
-}
-
-/// Consecutive rows of a matrix.
-struct alignas(8) Share {
-  int first;
-  int count;
-};
-
-__device__ __forceinline__ Share share_of(unsigned rows, unsigned block, unsigned blocks) {
-  const unsigned first = rows * block / blocks;
-  return {static_cast<int>(first), static_cast<int>(rows * (block + 1) / blocks - first)};
+__device__ __forceinline__ Share share_of(int rows, int block, int blocks) {
+  const int each = quotient(rows, blocks);
+  const int odd = rows - each * blocks;
+  const int before = quotient(odd * block, blocks);
+  return {each * block + before, each + quotient(odd * (block + 1), blocks) - before};
 }
 
 /// Rows that a block multiplies. Their first half is one side of the pieces, and the rest is the other. The rows of a
-/// side lie in one stretch of memory. A block has up to 32 runs.
+/// side lie in one stretch of memory.
 struct Run {
   int matrix = 0;             // among the job's cuts
   Share share{};              // no rows for a lane without a run
@@ -32,84 +23,51 @@ struct Run {
   unsigned skipped_rows = 0;  // of the input, as bits; not all of them
 };
 
-/// What the block's warps know of its runs. It lies in shared memory, since the registers are needed for units.
-struct RunTable {
-  struct alignas(16) Half {
-    const std::uint8_t* data;
-    int units;
-    std::uint16_t first_part;
-    std::uint16_t first_piece;
-  };
-
-  struct alignas(16) Shape {
-    unsigned reciprocal;
-    std::uint16_t row_units;
-    std::uint16_t unit_bytes;
-    std::uint16_t input;
-    std::uint16_t kind;
-    std::uint16_t row_parts;
-    std::uint16_t fold_log2;
-  };
-
-  Half halves[kWarp][2];
-  Shape shapes[kWarp];
-  Share shares[kWarp];
-  int first_pieces[kWarp];
-  int pieces;
-
-  __device__ __forceinline__ static RunTable& of_block() {
-    __shared__ RunTable table;
-    return table;
+/// One warp fills the table, in which lane r describes run r.
+__device__ __forceinline__ void note_run(const Layout& layout, const Run& run, const Cut& cut) {
+  static_assert(kMaxRuns == kWarp);
+  RunTable& table = notes().runs;
+  const int lane = thread_number() % kWarp;
+  const int first_rows = (run.share.count + 1) / 2;
+  const int own = run.share.count * cut.row_parts() << 16 |
+                  quotient(first_rows * cut.row_units + cut.piece_units - 1, cut.piece_units);
+  const unsigned before = sum_earlier_lanes(own);  // of parts and of pieces
+  const int first_piece = table.first_pieces[lane] = before & 0xffff;
+  table.shares[lane] = run.share;
+  if (lane == kWarp - 1) {
+    table.pieces = (before + own) & 0xffff;
+    table.unclaimed = layout.slots;
   }
-
-  /// One warp fills it, in which lane r describes run r.
-  __device__ __forceinline__ void fill(const Run& run, const Cut& cut, int piece_units) {
-    const int lane = thread_number() % kWarp;
-    const int first_rows = (run.share.count + 1) / 2;
-    const int own =
-        run.share.count * cut.row_parts() << 16 | quotient(first_rows * cut.row_units + piece_units - 1, piece_units);
-    const int before = static_cast<int>(sum_earlier_lanes(own));  // of parts and of pieces
-    const int first_piece = first_pieces[lane] = before & 0xffff;
-    shares[lane] = run.share;
-    if (lane == kWarp - 1) pieces = (before + own) & 0xffff;
 
 #pragma unroll
-    for (int side = 0; side < 2; ++side) {
-      const int first = side * first_rows;
-      halves[lane][side] = {cut.data + run.offset + static_cast<size_t>(run.share.first + first) * cut.row_bytes,
-                            (side == 0 ? first_rows : run.share.count - first) * cut.row_units,
-                            std::uint16_t((before >> 16) + first * cut.row_parts()), std::uint16_t(first_piece)};
-    }
-    shapes[lane] = {cut.reciprocal,
-                    std::uint16_t(cut.row_units),
-                    std::uint16_t(cut.unit_bytes),
-                    std::uint16_t(run.input),
-                    std::uint16_t(Kind::of(cut, run.skipped_rows).bits),
-                    std::uint16_t(cut.row_parts()),
-                    std::uint16_t(cut.fold_log2)};
+  for (int side = 0; side < 2; ++side) {
+    const int first = side * first_rows;
+    const std::uint8_t* data = cut.data + run.offset + static_cast<size_t>(run.share.first + first) * cut.row_bytes;
+    const unsigned lead = reinterpret_cast<std::uintptr_t>(data) % 16;
+    table.halves[lane][side] = {.data = data - lead,
+                                .lead = static_cast<std::uint16_t>(lead),
+                                .row_parts = static_cast<std::uint16_t>(cut.row_parts()),
+                                .unit_bytes = static_cast<unsigned>(cut.unit_bytes),
+                                .first_piece = first_piece,
+                                .piece_units = cut.piece_units,
+                                .units = (side == 0 ? first_rows : run.share.count - first) * cut.row_units,
+                                .parts = layout.parts + ((before >> 16) + first * cut.row_parts()) * 4};
   }
+  table.shapes[lane] = {cut.reciprocal, static_cast<unsigned>(cut.row_units), static_cast<unsigned>(run.input),
+                        Kind::of(cut, run.skipped_rows).bits};
+}
 
-  /// This lane's side of a piece, and its copy. A whole warp asks for the same piece.
-  __device__ __forceinline__ Copy describe(int piece, int piece_units, int lane, Side& side) const {
-    const int run = __popc(__ballot_sync(kWholeWarp, first_pieces[lane] <= piece)) - 1;
-    const Half half = halves[run][lane % 2];
-    const Shape shape = shapes[run];
-    const unsigned first = (piece - half.first_piece) * piece_units;
-    const int units = max(0, min(piece_units, half.units - static_cast<int>(first)));
-    const unsigned lead = reinterpret_cast<std::uintptr_t>(half.data) % 16;
-    if (lane < 2) {
-      side = {shape.reciprocal,
-              shape.row_units,
-              std::uint16_t(first - __umulhi(2 * first, shape.reciprocal) * shape.row_units),
-              shape.input,
-              std::uint16_t(half.first_part + (first >> shape.fold_log2)),
-              std::uint8_t(units),
-              std::uint8_t(lead),
-              shape.kind};
-    }
-    return {half.data + first * shape.unit_bytes - lead,
-            units > 0 ? round_up<unsigned>(lead + units * shape.unit_bytes, 16) : 0};
-  }
-};
+/// A whole warp describes a piece, each lane its own side, and starts to copy it.
+__device__ __forceinline__ void request_piece(const Slot& slot, int piece) {
+  const RunTable& table = notes().runs;
+  const int run = __popc(__ballot_sync(kWholeWarp, table.first_pieces[slot.lane()] <= piece)) - 1;
+  if (slot.lane() >= Slot::kCopyingLanes) return;
+  const RunTable::Half half = table.halves[run][slot.lane() % 2];
+  const int first = (piece - half.first_piece) * half.piece_units;
+  const int end = min(first + half.piece_units, half.units);
+  if (slot.lane() < 2) slot.side() = {slot.offset() + half.lead, first, end, half.parts, table.shapes[run]};
+  slot.start({half.data + static_cast<size_t>(static_cast<unsigned>(first)) * half.unit_bytes,
+              end > first ? (half.lead + (end - first) * half.unit_bytes + 15) & ~15U : 0});
+}
 
 }  // namespace headway::cuda::decode

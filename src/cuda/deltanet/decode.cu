@@ -2,12 +2,13 @@
 // columns and keeps it in registers. All that does not need the new rows happens before the wait.
 
 #include "cuda/deltanet/common.cuh"
+#include "cuda/deltanet/handover.cuh"
 #include "cuda/deltanet/phases.h"
 
 namespace headway::cuda::deltanet {
 namespace {
 
-constexpr int kSliceColumns = 32;
+constexpr int kSliceColumns = quant::kGroup;
 constexpr int kColumnLanes = kWarp / kInterleavedColumns;
 constexpr int kThreads = kSliceColumns * kColumnLanes;
 constexpr int kSliceQuads = kSliceColumns / kQuad;
@@ -141,9 +142,15 @@ __device__ __forceinline__ void store_history(const Slice& slice, int position, 
 
 /// Takes part blockIdx.z, which has `rows` rows. 64 registers let two blocks start beside a product kernel.
 __global__ void __launch_bounds__(kThreads, 4)
-    decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows) {
+    decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows,
+                const __grid_constant__ Handover handover, bool is_transparent) {
+  if (is_transparent) let_next_start();
+  __shared__ Handover::Memory handed;
+  __shared__ Columns results[ops::kMaxStepRows];
   extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
   __shared__ float decays[ops::kMaxStepRows];
+  __shared__ float decay;
+  __shared__ float alpha_bias;
   __shared__ float strengths[ops::kMaxStepRows];
   Row* const convolved = window + kReach + rows;
 
@@ -156,11 +163,14 @@ __global__ void __launch_bounds__(kThreads, 4)
   const bool has_channels = quad < kRowQuads;
   const bool logs_key = quad >= kKeyQuad && quad < kValueQuad && slice.stores_keys();
   const int channel = has_channels ? slice.channel(quad) : 0;
+  const int first_output = slice.head * kHead + slice.first_column;
   const unsigned gate_row = threadIdx.x - kFirstGateThread;
 
   const Convolution convolve(op, channel);
-  const float decay = op.decay[slice.head];
-  const float alpha_bias = op.alpha_bias[slice.head];
+  if (gate_row == 0) {
+    decay = op.decay[slice.head];
+    alpha_bias = op.alpha_bias[slice.head];
+  }
   for (int i = team; has_channels && i < kReach; i += kTeams) {
     const int past = position - kReach + i;
     copy_async(&window[i][quad], slice.history_row(max(past, 0)) + channel, past >= 0);
@@ -173,6 +183,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   for (int row = team; has_channels && row < rows; row += kTeams) {
     copy_async(&window[kReach + row][quad], op.qkv + (first_row + row) * op.channels() + channel);
   }
+  handover.ask(handed, first_row, first_output, rows);
   commit_copies();
   const float alpha = gate_row < rows ? op.alpha[(first_row + gate_row) * op.value_heads + slice.head] : 0;
   const float beta = gate_row < rows ? op.beta[(first_row + gate_row) * op.value_heads + slice.head] : 0;
@@ -191,11 +202,11 @@ __global__ void __launch_bounds__(kThreads, 4)
     convolved[row][quad] = result;
     if (logs_key) quad_at(slice.logged_key(position + row) + (quad - kKeyQuad) * kQuad) = result;
   }
+  handover.activate_gates(handed, rows);
   store_history(slice, position, rows, window + kReach);
   __syncthreads();
 
   // A row's query and the next row's key read the same state, so their sums overlap.
-  float* const out = op.out + (first_row * op.value_heads + slice.head) * kHead + slice.first_column + Share::column();
   Share key = Share::of(convolved[0] + kKeyQuad);
   float recalled = state.read(key);
 #pragma unroll 1
@@ -207,9 +218,16 @@ __global__ void __launch_bounds__(kThreads, 4)
     recalled = state.read(key);
     const float result = state.read(Share::of(convolved[row])) * kQueryScale;
     // All lanes of a column store the same values, which is quicker than a branch.
-    out[row * op.value_heads * kHead] = result;
     slice.logged_updates(position + row)[Share::column()] = update;
+    results[row][Share::column()] = result;
   }
+  __syncthreads();
+#pragma unroll 1
+  for (int row = (kThreads - 1 - threadIdx.x) / kWarp; row < rows; row += kThreads / kWarp) {
+    const int column = threadIdx.x % kWarp;
+    op.out[(first_row + row) * op.value_heads * kHead + first_output + column] = results[row][column];
+  }
+  handover.store(handed, results, first_row, first_output, rows);
 }
 
 }  // namespace
@@ -218,7 +236,11 @@ void decode(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op
   const int rows = batch.part_rows();
   const Grid grid{dim3(kHead / kSliceColumns, op.value_heads, batch.parts), dim3(kThreads),
                   (kReach + 2 * rows) * sizeof(Row)};
-  queue(launcher, decode_rows, grid, op, batch.step, rows);
+  auto* const rounded =
+      launcher.scratch<RoundedGroup>(static_cast<size_t>(batch.rows) * op.value_heads * grid.blocks.x);
+  const Handover handover = plan_handover(launcher, batch, op, rounded);
+  queue(launcher, decode_rows, grid, op, batch.step, rows, handover, rows > 0 && launcher.is_before_product());
+  launcher.set_wake({.rounded = handover.rounded});
 }
 
 }  // namespace headway::cuda::deltanet

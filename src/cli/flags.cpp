@@ -272,7 +272,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"--spec-draft-n-min", "SPEC_DRAFT_N_MIN", "N", "The fewest that are worth checking (default: 0)",
      [](Settings& s, Text t) { s.engine.drafting.least = read_integer(t, 0); }},
     {"--draft-p-min,--spec-draft-p-min", "SPEC_DRAFT_P_MIN", "X",
-     "Stop before a draft that the head rates lower (default: 0)",
+     "Stop before a draft that the head rates lower (default: 0, or 0.1 with an expert cache)",
      [](Settings& s, Text t) { s.engine.drafting.least_probability = static_cast<float>(read_fraction(t)); }},
     {"--spec-draft-adapt", "", "MODE", "off drafts the most in every step, whether it pays or not (default: on)",
      [](Settings& s, Text t) { s.engine.drafting.adapts = read_switch(t); }},

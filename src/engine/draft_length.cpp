@@ -10,18 +10,28 @@ namespace {
 constexpr double kProbeShare = 0.005;
 constexpr std::uint64_t kLeastProbeGap = 6;
 
+/// A draft that the head rates lower is not worth the experts that its row would miss.
+constexpr float kWorthMisses = 0.1F;
+
 /// What is assumed until it has been measured.
 constexpr FadingMean kUsualAcceptance{.value = 0.7, .weight = 1};
 
 /// How many steps of its own a request needs to outweigh the earlier ones.
 constexpr double kPriorWeight = 3;
 
-double expected_tokens(const Acceptance& acceptance, int drafts) {
+/// A depth that has seldom been tried is taken to be like the one before, which counts for this many samples.
+constexpr double kLikenessWeight = 6;
+
+/// Acceptance is noisier than a step's time, so it is remembered for longer.
+constexpr std::uint64_t kSlower = 2;
+
+double expected_tokens(const Acceptance& acceptance, int drafts, std::uint64_t now) {
   double tokens = 1;
   double reached = 1;
-  double rate = 0;
+  double rate = acceptance.front().value;
   for (const FadingMean& each : std::span(acceptance).first(drafts)) {
-    if (each.weight > 0) rate = each.value;
+    const double weight = each.weight_at(now / kSlower);
+    rate += (each.value - rate) * weight / (weight + kLikenessWeight);
     reached *= rate;
     tokens += reached;
   }
@@ -29,20 +39,18 @@ double expected_tokens(const Acceptance& acceptance, int drafts) {
 }
 
 void add_run(Acceptance& acceptance, int drafts, int accepted, std::uint64_t now) {
-  for (int index = 0; index < std::min(drafts, accepted + 1); ++index) {
-    FadingMean& rate = acceptance[index];
-    if (rate.weight == 0) rate = {acceptance[index - 1].value, kPriorWeight, now};
-    rate.add(index < accepted ? 1 : 0, now);
-  }
+  for (int index = 0; index < std::min(drafts, accepted + 1); ++index)
+    acceptance[index].add(index < accepted ? 1 : 0, now / kSlower);
 }
 
 }  // namespace
 
-Drafting feasible_drafting(const Options& options) {
+Drafting feasible_drafting(const Options& options, bool has_expert_cache) {
   Drafting drafting = options.drafting;
   drafting.most = drafting.is_on ? std::max(0, std::min({drafting.most, kMaxDrafts, options.ubatch - 1})) : 0;
   drafting.is_on = drafting.most > 0;
   drafting.least = std::clamp(drafting.least, 1, std::max(drafting.most, 1));
+  if (has_expert_cache && drafting.adapts && !drafting.least_probability) drafting.least_probability = kWorthMisses;
   return drafting;
 }
 
@@ -54,7 +62,7 @@ DraftLength::DraftLength(const Drafting& drafting)
 
 Acceptance DraftLength::prior() const {
   Acceptance made = all_requests_;
-  for (FadingMean& rate : made) rate = {rate.value, std::min(rate.weight, kPriorWeight), steps_};
+  for (FadingMean& rate : made) rate = {rate.value, std::min(rate.weight, kPriorWeight), steps_ / kSlower};
   return made;
 }
 
@@ -66,7 +74,7 @@ DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> reque
   const auto measured_at = [&](int drafts) { return costs_.measured_at(requests.size(), drafts); };
   const auto tokens = [&](int drafts) {
     double sum = 0;
-    for (const Acceptance* request : requests) sum += expected_tokens(*request, drafts);
+    for (const Acceptance* request : requests) sum += expected_tokens(*request, drafts, steps_);
     return sum;
   };
   const auto cost = [&](int drafts) { return costs_.expected(requests.size(), drafts, tokens(drafts)); };

@@ -9,7 +9,7 @@
 namespace headway::engine {
 
 /// The drafting that the options leave room for. It is off unless a step can have at least one draft.
-Drafting feasible_drafting(const Options& options);
+Drafting feasible_drafting(const Options& options, bool has_expert_cache = false);
 
 /// For each draft of a step, how often it is accepted if those before it are.
 using Acceptance = std::array<FadingMean, kMaxDrafts>;

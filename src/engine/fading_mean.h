@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <utility>
 
 namespace headway::engine {
 
@@ -12,9 +11,14 @@ struct FadingMean {
   double weight = 0;       // 0 until there is a sample
   std::uint64_t step = 0;  // of the last one
 
-  void add(double sample, std::uint64_t now) {
+  [[nodiscard]] double weight_at(std::uint64_t now) const {
     constexpr double kMemory = 0.97;  // what is left of a sample's weight a step later
-    weight = weight * std::pow(kMemory, static_cast<double>(now - std::exchange(step, now))) + 1;
+    return weight * std::pow(kMemory, static_cast<double>(now - step));
+  }
+
+  void add(double sample, std::uint64_t now) {
+    weight = weight_at(now) + 1;
+    step = now;
     value += (sample - value) / weight;
   }
 };

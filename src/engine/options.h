@@ -27,7 +27,7 @@ struct Drafting {
   std::optional<std::filesystem::path> file;  // a sidecar; without one, the head is in the model's own file
   int most = 3;                               // drafts in a step; cut to kMaxDrafts
   int least = 0;                              // fewer than this are not worth checking
-  float least_probability = 0;                // drafts end before the first that the head rates lower
+  std::optional<float> least_probability;     // drafts end before the first that the head rates lower
   bool norms_streams_apart = false;           // whether Flash Next's head norms each stream of its input on its own
   bool adapts = true;                         // whether the length follows acceptance and cost, or is always `most`
 };

@@ -107,7 +107,7 @@ ops::Program Pass::with_drafts(const Drafting& drafting) const {
     ops::Sample guess = sample_of(*this);
     guess.logits = model.draft->logits;
     guess.mailbox = slot.drafts + index;
-    guess.guess = {batch.step, index, drafting.least_probability, drafting.least};
+    guess.guess = {batch.step, index, drafting.least_probability.value_or(0), drafting.least};
     program.push_back({draft_batch(batch, index), guess});
   }
   append_body(program, *this, 0, model.layers);

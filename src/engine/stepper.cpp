@@ -9,7 +9,7 @@ namespace headway::engine {
 
 Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally)
     : device_(loaded.device()),
-      drafting_(feasible_drafting(options)),
+      drafting_(feasible_drafting(options, loaded.expert_cache() != nullptr)),
       rows_(std::min(options.ubatch, ops::kMaxStepRows)),
       width_(std::min(options.sequences, rows_)),
       overlap_(options.decode_overlap),

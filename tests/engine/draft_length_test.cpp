@@ -190,6 +190,16 @@ TEST(DraftLength, KeepsWithinTheOptionsAndTheRoom) {
   }
 }
 
+TEST(DraftLength, UnlikelyDraftsAreDroppedWithAnExpertCacheUnlessTheOptionsSayOtherwise) {
+  const auto least = [](const Drafting& asked, bool has_cache) {
+    return feasible_drafting({.drafting = asked}, has_cache).least_probability.value_or(0);
+  };
+  EXPECT_EQ(least({.is_on = true}, true), 0.1F);
+  EXPECT_EQ(least({.is_on = true}, false), 0);
+  EXPECT_EQ(least({.is_on = true, .least_probability = 0}, true), 0);
+  EXPECT_EQ(least({.is_on = true, .adapts = false}, true), 0);
+}
+
 TEST(DraftLength, IsCutToWhatAStepHolds) {
   const auto most = [](int asked, int ubatch) {
     const Drafting drafting = feasible_drafting({.ubatch = ubatch, .drafting = {.is_on = true, .most = asked}});

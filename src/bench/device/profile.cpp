@@ -69,7 +69,7 @@ class Profiler {
         stand_in_(stand_in),
         file_(options.model),
         loaded_(file_, fitted),
-        rehearsal_(loaded_, fitted.drafting),
+        rehearsal_(loaded_, engine::feasible_drafting(fitted, loaded_.expert_cache() != nullptr)),
         lead_(options.device_work.lead.value_or(device().is_host() ? 0 : kLeadOnCards)) {}
 
   [[nodiscard]] ops::Device& device() const { return loaded_.device(); }

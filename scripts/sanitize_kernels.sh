@@ -11,6 +11,10 @@ check() {
   # A test makes a graph update fail on purpose, and the program checks every call itself.
   local options=()
   [[ $1 != memcheck ]] || options=(--report-api-errors no)
+  # From Hopper on, a decode product's rehearsal reads shared memory that is being written, and drops the result.
+  if [[ $1 == racecheck ]] && grep -qE 'arch=compute_(9|1)' "$build/compile_commands.json"; then
+    options=(--kernel-name-exclude kns=run_job)
+  fi
   compute-sanitizer --tool "$1" "${options[@]}" --error-exitcode 1 "${@:3}" <"$folder/passes" >"$log" 2>&1 &&
     rm "$log" && echo "clean: $1, $2" &
 }

@@ -34,7 +34,9 @@ __device__ __forceinline__ T* block_memory(unsigned offset) {
 /// Waits for the previous kernel, and lets the warps that are still spacing out their copies know.
 __device__ __forceinline__ void wait_until_due() {
   wait_for_inputs();
+#if __CUDA_ARCH__ >= 900
   static_cast<volatile int&>(notes().is_due) = 1;
+#endif
 }
 
 // These are read anew at each use. The compiler would keep them, and all that follows from them, in local memory,

@@ -167,13 +167,17 @@ __global__ void __launch_bounds__(kThreads, 4)
   const int warp = static_cast<int>(threadIdx.x / kWarp);
   const float* const input = op.input.values + static_cast<size_t>(blockIdx.y) * op.weights.cols;
   float* const logits = op.logits + static_cast<size_t>(blockIdx.y) * vocabulary;
+  float squares = 0;
 #pragma unroll 3
   for (int column = threadIdx.x * kQuad; column < op.weights.cols; column += kStride) {
+    const float4 quad = __ldcg(reinterpret_cast<const float4*>(input + column));  // L1 may be stale before the wait
+    squares += dot(quad, quad);
     quad_at(weighted[column / quant::kGroup].values + column % quant::kGroup) =
-        times(quad_at(input + column), weights_at(op.input.norm, column));
+        times(quad, weights_at(op.input.norm, column));
   }
-  const float factor = factor_of(op.input.norm, input, 1, {}, partials);
-  __syncthreads();
+  squares = block_sum(squares, partials);  // which also synchronises
+  const float factor =
+      op.input.norm.weight != nullptr ? inverse_rms(squares, op.weights.cols, op.input.norm.epsilon) : 1;
   const auto logit_of = [&](int token) {
     return factor * multiply_row(op.weights.format, groups, op.weights.data + token * row_bytes,
                                  static_cast<int>(row_bytes), stretch, staged + warp * stretch.chunks, weighted);

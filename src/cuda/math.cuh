@@ -51,7 +51,7 @@ __device__ __forceinline__ float reciprocal(float x) {
   return x;
 }
 
-/// For numbers below a million. Floats are exact enough for those, and far quicker.
+/// For numbers up to 2²¹. Floats are exact enough for those, and far quicker.
 __device__ __forceinline__ int quotient(int dividend, int divisor) {
   return static_cast<int>((static_cast<float>(dividend) + 0.5F) * reciprocal(static_cast<float>(divisor)));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Decoding single rows of a matrix of any format, straight from global memory.
+// Decoding single rows of a matrix of any format.
 
 #include "cuda/codebooks.cuh"
 #include "cuda/lanes.cuh"

@@ -31,6 +31,13 @@ __device__ __forceinline__ void end() {
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
 
+/// Keeps the compiler from moving a use of the sums to between those two. It goes before the one and after the other.
+template <int Eights>
+__device__ __forceinline__ void pin(float (*sums)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * Eights; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4]));
+}
+
 #define HEADWAY_SUMS(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 
 /// sums += left · right, for `Eights` times eight columns.

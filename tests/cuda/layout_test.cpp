@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <random>
+
 #include "cuda/decode/notes.h"
 #include "support/fails_with.h"
 
@@ -60,6 +63,22 @@ TEST(DecodeLayout, ALongRowFitsConsumerCardsAsFloatsAndRoundedAtOnce) {
     const Portion portions[] = {{cut(matrices[0], kCols), ceil_div(2048, blocks)},
                                 {cut(matrices[1], kCols), ceil_div(32, blocks)}};
     EXPECT_NO_THROW(lay_out(card, {.rows = 1, .width = kCols, .portions = portions})) << quant::name(format);
+  }
+}
+
+TEST(DecodeLayout, SharesAreExactOnAnyGrid) {
+  std::mt19937 random(1);
+  const auto up_to = [&](unsigned bits) { return 1 + static_cast<int>(random() % (1U << (1 + random() % bits))); };
+  for (int trial = 0; trial < 200'000; ++trial) {
+    const int rows = up_to(21);
+    const int blocks = up_to(17);
+    const int block = trial % 2 == 0 ? blocks - 1 : static_cast<int>(random() % blocks);
+    const float nearest = 1.0F / static_cast<float>(blocks);
+    for (const float inverse : {nearest, std::nextafter(nearest, 0.0F), std::nextafter(nearest, 2.0F)}) {
+      const auto [first, count] = share_of(rows, block, blocks, inverse);
+      ASSERT_EQ(first, std::int64_t{rows} * block / blocks) << rows << " rows for " << blocks;
+      ASSERT_EQ(first + count, std::int64_t{rows} * (block + 1) / blocks) << rows << " rows for " << blocks;
+    }
   }
 }
 

@@ -16,13 +16,14 @@ __device__ __forceinline__ unsigned rows_in(Ranks ranks) {
 /// What lies in the slots until the weights set off.
 struct RoutingMemory {
   static constexpr int kRanks = ops::kMaxExpertsUsed + 1;
-  RouteMemory rows[kMaxRoutedRows];
   Ranks ranks[ops::kMaxExperts];
   std::int16_t experts[kMaxRoutedRows * kRanks];
+  RouteMemory rows[kMaxRoutedRows];  // only those of the tile are there
 
   __device__ __forceinline__ static RoutingMemory& of_block() { return *block_memory<RoutingMemory>(0); }
 };
-static_assert(sizeof(RoutingMemory) <= kRoutingBytes);
+static_assert(offsetof(RoutingMemory, rows) + sizeof(RouteMemory) <= routing_bytes(1) &&
+              sizeof(RoutingMemory) <= routing_bytes(kMaxRoutedRows));
 
 /// A warp ranks each of the block's rows. The first gets its own row's experts, and sees all rows' in RoutingMemory.
 __device__ __forceinline__ Route route_rows(const Product& product) {

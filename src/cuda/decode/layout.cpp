@@ -76,7 +76,7 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
   }
   const auto take = [&](int bytes) { return std::exchange(layout.bytes, layout.bytes + round_up(bytes, 16)); };
   layout.weights = round_up(layout.slots * 2 * static_cast<int>(sizeof(Side)), 128);
-  take(std::max(layout.weights + layout.slots * 2 * layout.side_bytes, needs.routes ? kRoutingBytes : 0));
+  take(std::max(layout.weights + layout.slots * 2 * layout.side_bytes, needs.routes ? routing_bytes(tile) : 0));
   layout.copies = slotting.copies;
   layout.codebooks = take(layout.span.bytes * layout.copies) - layout.span.first * layout.copies;
 

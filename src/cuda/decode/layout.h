@@ -33,7 +33,7 @@ inline constexpr int kMaxUnitValues = 128;
 inline constexpr int kReservedBytes = 1024;
 
 /// Until experts are chosen, their slots are working memory of this size at least.
-inline constexpr int kRoutingBytes = 20 << 10;
+constexpr int routing_bytes(int tile) { return 2176 + tile * 4352; }
 
 /// The values of an input row that a warp loads at one time.
 inline constexpr int kSegment = 256;

@@ -5,14 +5,9 @@
 #include <cstdint>
 
 #include "cuda/decode/layout.h"
+#include "cuda/decode/share.h"
 
 namespace headway::cuda::decode {
-
-/// Consecutive rows of a matrix.
-struct alignas(8) Share {
-  int first;
-  int count;
-};
 
 /// What the pieces of a run have in common.
 struct alignas(16) RunShape {

@@ -41,7 +41,7 @@ class Product {
       note_run(layout_, run, job.cuts[run.matrix]);
     }
     __syncthreads();
-    const int filled = first_pieces();
+    const int filled = filled_slots();
 #pragma unroll 1
     for (int turn = 0, number = warp; turn < filled; ++turn, number = Slot::other(number)) {
       if (number >= layout_.window) Slot(layout_, number - layout_.window).give_way();
@@ -69,7 +69,7 @@ class Product {
   __device__ __forceinline__ void multiply(bool is_rehearsal) const {
     if (!is_rehearsal && warp == kWarps - 1) input.find_scales();
     const unsigned all_rows = __shfl_sync(kWholeWarp, is_rehearsal ? 1 : (1U << rows()) - 1, 0);
-    const int slots = is_rehearsal ? set_up_rehearsal() : first_pieces();
+    const int slots = is_rehearsal ? set_up_rehearsal() : filled_slots();
     int number = warp;
 #pragma unroll 1
     for (int turn = 0, filled = slots; filled > 0; ++turn) {
@@ -114,7 +114,7 @@ class Product {
 
  private:
   /// Each slot starts with the piece of its own number, if there is one. Returns how many of those this warp has.
-  [[nodiscard]] __device__ __forceinline__ int first_pieces() const {
+  [[nodiscard]] __device__ __forceinline__ int filled_slots() const {
     const int end = min(notes().runs.pieces, layout_.slots);
     return __shfl_sync(kWholeWarp, (warp < end ? 1 : 0) + (Slot::other(warp) < end ? 1 : 0), 0);
   }

@@ -7,10 +7,7 @@
 namespace headway::cuda::decode {
 
 __device__ __forceinline__ Share share_of(int rows, int block, int blocks) {
-  const int each = quotient(rows, blocks);
-  const int odd = rows - each * blocks;
-  const int before = quotient(odd * block, blocks);
-  return {each * block + before, each + quotient(odd * (block + 1), blocks) - before};
+  return share_of(rows, block, blocks, reciprocal(static_cast<float>(blocks)));
 }
 
 /// Rows that a block multiplies. Their first half is one side of the pieces, and the rest is the other. The rows of a

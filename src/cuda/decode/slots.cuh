@@ -12,9 +12,9 @@ struct Copy {
   unsigned bytes;
 };
 
-/// A warp's copies complete in the order in which it starts them. Its lanes make every call together, the even ones for
-/// one side and the odd ones for the other. Weights are read once a step, so they are the first to leave the L2 cache,
-/// where activations, state and code then survive.
+/// A warp waits for its copies in the order in which it starts them. Its lanes make every call together, the even ones
+/// for one side and the odd ones for the other. Weights are read once a step, so they are the first to leave the L2
+/// cache, where activations, state and code then survive.
 class Slot {
  public:
 #if __CUDA_ARCH__ >= 900
@@ -53,7 +53,7 @@ class Slot {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier()), "r"(copy.bytes) : "memory");
     if (copy.bytes == 0) return;
     asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
+        "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
         :
         : "r"(to), "l"(copy.from), "r"(copy.bytes), "r"(barrier()), "l"(policy())
         : "memory");

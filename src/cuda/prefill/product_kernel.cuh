@@ -102,6 +102,10 @@ struct TileSums {
 
   __device__ __forceinline__ void add_together(const StepWeights& weights, const StepInputs<Rows>& inputs, int first) {
     const std::uint64_t start = warp_group::describe(&inputs);
+    const auto pin = [&] {
+      for (auto& half : sums) warp_group::pin<kEights>(half + first);
+    };
+    pin();
     warp_group::begin();
 #pragma unroll
     for (int pair = 0; pair < kRowChunks; pair += 2) {
@@ -110,6 +114,7 @@ struct TileSums {
       });
     }
     warp_group::end();
+    pin();
   }
 
   __device__ __forceinline__ void add_alone(const StepWeights& weights, const StepInputs<Rows>& inputs, int first) {

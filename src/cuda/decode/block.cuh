@@ -46,6 +46,16 @@ __device__ __forceinline__ unsigned thread_number() {
   asm volatile("mov.u32 %0, %tid.x;" : "=r"(number));
   return number;
 }
+__device__ __forceinline__ unsigned block_number() {
+  unsigned number;
+  asm volatile("mov.u32 %0, %ctaid.x;" : "=r"(number));
+  return number;
+}
+__device__ __forceinline__ unsigned block_count() {
+  unsigned count;
+  asm volatile("mov.u32 %0, %nctaid.x;" : "=r"(count));
+  return count;
+}
 __device__ __forceinline__ unsigned tile_number() {
   unsigned number;
   asm volatile("mov.u32 %0, %ctaid.y;" : "=r"(number));

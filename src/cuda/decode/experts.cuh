@@ -52,7 +52,8 @@ __device__ __forceinline__ int place_of(const ops::Experts& op, int expert) {
 __device__ __forceinline__ void load_early(const GateUpStage& stage, const Product& product) {
   const ops::Experts& op = stage.op;
   ExpertNotes& notes = decode::notes().experts;
-  const Share shared = share_of(op.shared_down.data != nullptr ? op.shared_down.cols : 0, blockIdx.x, gridDim.x);
+  const Share shared =
+      share_of(op.shared_down.data != nullptr ? op.shared_down.cols : 0, block_number(), block_count());
   if (thread_number() == 0) notes.shared = shared;
   static_assert(kThreads >= ops::kMaxExperts);
   if (thread_number() < ops::kMaxExperts) RoutingMemory::of_block().ranks[thread_number()] = 0;
@@ -103,7 +104,7 @@ __device__ __forceinline__ int note_stretches(const ops::Experts& op, int rows) 
   const int total = __reduce_add_sync(kWholeWarp, cost) * inner;
   int start = static_cast<int>(sum_earlier_lanes(cost)) * inner;
 
-  const Share line = share_of(total, blockIdx.x, gridDim.x);
+  const Share line = share_of(total, block_number(), block_count());
   int stretches = 0;
   int values = 0;
 #pragma unroll
@@ -152,7 +153,8 @@ __device__ __forceinline__ void get_ready(const GateUpStage& stage, Product& pro
   const int channels = residual.streams * residual.width;
   float* const values = residual.values + product.first_row() * channels;
 #pragma unroll 1
-  for (int i = blockIdx.x * kThreads + thread_number(); i < product.rows() * channels; i += gridDim.x * kThreads)
+  for (int i = block_number() * kThreads + thread_number(); i < product.rows() * channels;
+       i += block_count() * kThreads)
     values[i] = 0;
 }
 
@@ -197,7 +199,7 @@ __device__ __forceinline__ void finish(const GateUpStage& stage, const Product& 
 /// kernel, so they need no wait.
 __device__ __forceinline__ Run describe(const DownStage& stage, const Product& /*product*/, int rank, Route route) {
   const ops::Experts& op = stage.op;
-  const Share own = share_of(op.residual.width, blockIdx.x, gridDim.x);
+  const Share own = share_of(op.residual.width, block_number(), block_count());
   if (rank < op.used) {
     notes().experts.factors[rank] = route.weight;
     return {0, own, (stage.routed_start + rank * op.down.first.cols) / quant::kGroup,

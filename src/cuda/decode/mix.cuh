@@ -12,7 +12,8 @@ __device__ __forceinline__ Run describe(const MixDownStage& stage, const Product
   const Job& job = product.job;
   const ops::Mix& op = stage.op;
   const int all_rows = job.cuts[0].rows + job.cuts[1].rows;
-  const Share pairs = share_of((all_rows + 1) / 2, quotient(blockIdx.x, op.streams), quotient(gridDim.x, op.streams));
+  const Share pairs =
+      share_of((all_rows + 1) / 2, quotient(block_number(), op.streams), quotient(block_count(), op.streams));
   const Share own{2 * pairs.first, min(2 * pairs.count, all_rows - 2 * pairs.first)};
   if (number == 0) notes().terms = own;
 
@@ -36,7 +37,7 @@ __device__ __forceinline__ void finish(const MixDownStage& stage, const Product&
     if (output.exists && column_lane() == 0)
       terms(output.row)[own.first + output.index] = InputTile::scale(output.row) * sum;
   });
-  if (const int row = kThreads - 1 - thread_number(); row < product.rows() && blockIdx.x < stage.op.streams)
+  if (const int row = kThreads - 1 - thread_number(); row < product.rows() && block_number() < stage.op.streams)
     terms(row)[stage.term_width - 1] = InputTile::scale(row);
 }
 
@@ -57,7 +58,7 @@ __device__ __forceinline__ Octet mean_terms(const MixStage& stage, int row, int 
 /// Each stream's rows are a run.
 __device__ __forceinline__ Run describe(const MixUpStage& stage, const Product& /*product*/, int number,
                                         Route /*route*/) {
-  const Share own = share_of(stage.op.width, blockIdx.x, gridDim.x);
+  const Share own = share_of(stage.op.width, block_number(), block_count());
   return {0, {number * stage.op.width + own.first, number < stage.op.streams ? own.count : 0}};
 }
 
@@ -79,7 +80,7 @@ __device__ __forceinline__ void get_ready(const MixUpStage& stage, Product& prod
     product.input.store(segment, low.activated(ops::Activation::silu));
   });
   if (const int row = kThreads - 1 - thread_number();
-      row < product.rows() && op.inject.data != nullptr && blockIdx.x == 0) {
+      row < product.rows() && op.inject.data != nullptr && block_number() == 0) {
     const Octet logits = mean_terms(stage, product.first_row() + row, op.down.rows);
 #pragma unroll
     for (int i = 0; i < ops::kMaxStreams; ++i) {

@@ -9,7 +9,8 @@
 namespace headway::cuda::decode {
 
 __device__ __forceinline__ int own_slice(const Job& job) {
-  return blockIdx.x - quotient(blockIdx.x, job.slices) * job.slices;
+  const int block = block_number();
+  return block - quotient(block, job.slices) * job.slices;
 }
 
 class Product {

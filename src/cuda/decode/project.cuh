@@ -11,8 +11,9 @@ __device__ __forceinline__ Run describe(const ProjectStage& stage, const Product
   const Job& job = product.job;
   if (number >= stage.count) return {};
   // Each matrix's shares start at another block, so that the odd rows of small ones do not pile up.
-  const int turned = blockIdx.x + number;
-  return {number, share_of(job.cuts[number].rows, turned - quotient(turned, gridDim.x) * gridDim.x, gridDim.x)};
+  const unsigned blocks = block_count();
+  const unsigned turned = block_number() + min(number, blocks);
+  return {number, share_of(job.cuts[number].rows, turned < blocks ? turned : turned - blocks, blocks)};
 }
 
 __device__ __forceinline__ void get_ready(const ProjectStage& /*stage*/, Product& /*product*/) { __syncthreads(); }
@@ -35,7 +36,7 @@ __device__ __forceinline__ void finish(const ProjectStage& stage, const Product&
 __device__ __forceinline__ Run describe(const ProjectAddStage& /*stage*/, const Product& product, int number,
                                         Route /*route*/) {
   const Job& job = product.job;
-  return {0, number == 0 ? share_of(job.cuts[0].rows, blockIdx.x, gridDim.x) : Share{}};
+  return {0, number == 0 ? share_of(job.cuts[0].rows, block_number(), block_count()) : Share{}};
 }
 
 __device__ __forceinline__ void get_ready(const ProjectAddStage& stage, Product& product) {

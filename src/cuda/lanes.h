@@ -153,7 +153,8 @@ struct Lanes {
   template <class Book, class Indices>
   [[nodiscard]] HEADWAY_PORTABLE Bytes entries(const Indices& indices) const {
     static_assert(Book::kWidth == 8);
-    return each([&](int i) { return permute(held(Book::kLevels), 0, entry<Book>(indices, i / 2) >> i % 2 * 16); });
+    return each(
+        [&](int i) { return permute(held(Book::kLevels), 0, hidden(entry<Book>(indices, i / 2)) >> i % 2 * 16); });
   }
 
   /// A sign becomes the third bit of a selector's nibble, which turns a permutation to its second word: the negatives.

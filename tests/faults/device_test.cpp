@@ -131,15 +131,21 @@ TEST_P(DeviceFaults, AGraphThatCannotBeUpdatedIsRecordedAgainOrFailsItsStep) {
   const std::vector<Request> crowd(6, plain_request(2, 16, 4));
   Engine engine(random_model("tiny"), options);
   const Answer alone = ask(engine, crowd.front());
+  // On a busy machine the first may end before the last have joined, and then no graph has to change.
+  const auto ask_until_struck = [&] {
+    std::vector<Answer> answers;
+    for (int tries = 0; tries < 100 && !Sabotage::has_struck(); ++tries) answers = ask_together(engine, crowd);
+    return answers;
+  };
   {
     const Sabotage sabotage({Call::update, Call::record}, Effect::fail_always);
-    EXPECT_GT(std::ranges::count(ask_together(engine, crowd), "sabotage: a call failed",
+    EXPECT_GT(std::ranges::count(ask_until_struck(), "sabotage: a call failed",
                                  [](const Answer& each) { return each.outcome.error; }),
               0);
   }
   const std::uint64_t before = engine.activity().steps.boundary_waits.failed_update;
   const Sabotage sabotage({Call::update}, Effect::fail_always);
-  for (const Answer& answer : ask_together(engine, crowd)) EXPECT_TRUE(answer.bits == alone.bits);
+  for (const Answer& answer : ask_until_struck()) EXPECT_TRUE(answer.bits == alone.bits);
   EXPECT_GT(engine.activity().steps.boundary_waits.failed_update, before);
   EXPECT_EQ(engine.fault(), std::nullopt);
 }

@@ -7,6 +7,7 @@ python3 -m scripts.soak --url http://127.0.0.1:8080 --seconds 300
 import argparse
 import math
 import os
+import signal
 import statistics
 import time
 from collections.abc import Iterator
@@ -83,6 +84,7 @@ def main() -> None:
     with nullcontext(Client(given.url)) if given.url else started(given.binary, given.flags, plain=False) as client:
         before, start = client.metrics(), time.monotonic()
         load = Load(client, cases, requests=given.requests, seconds=given.seconds)
+        signal.signal(signal.SIGTERM, lambda *_: load.stop())
         load.run(given.clients, given.seed)
         endings = ", ".join(f"{count} {ending}" for ending, count in load.endings.most_common())
         print(f"{load.sent} requests from {given.clients} clients in {time.monotonic() - start:.0f} s: {endings}")

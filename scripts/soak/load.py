@@ -48,9 +48,12 @@ class Load:
             except (OSError, RefusedError) as error:
                 self.failures.append(f"/metrics: {error!r}")
             finally:
-                self.requests = 0
+                self.stop()
         for each in work:
             each.result()
+
+    def stop(self) -> None:
+        self.requests = 0
 
     def take_turn(self) -> bool:
         with self.lock:

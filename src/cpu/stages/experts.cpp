@@ -102,7 +102,8 @@ class ExpertPass {
                               {matrix_of(op_.up, place), up},
                               {matrix_of(op_.down, place), row_of(outputs_, slot, op_.residual.width)}}});
       const std::span own = projections.back();
-      widening.push_back({op_.input, rows, &picks_[slot], own.first(2)});
+      const int host_rows = op_.host_sums != nullptr ? op_.host_rows[expert] : 0;  // which it may be filling in now
+      widening.push_back({op_.input, rows, &picks_[slot], own.first(2), host_rows});
       narrowing.push_back({{up, hidden, {}, gate, op_.activation}, rows, nullptr, own.last(1)});
     }
     multiply(widening, context_);

@@ -26,6 +26,7 @@ struct Sweep {
   Rows rows;
   simd::Patch whole;
   size_t row_bytes;
+  int first_column;
   int task_columns;
   int first_task;
 };
@@ -33,22 +34,22 @@ struct Sweep {
 /// The tasks are too many to list, so each works out its own patch.
 class Tasks {
  public:
-  void add(Rows rows, int count, const ops::Projection& projection) {
+  void add(Rows rows, int count, const ops::Projection& projection, int skipped) {
     const ops::Matrix& weights = projection.weights;
     const size_t row_bytes = weights.row_bytes();
     const int unit = quant::is_float(weights.format) ? simd::kFloatColumns : simd::kTile;
     const int columns = round_up(static_cast<int>(ceil_div(kMinTaskBytes, row_bytes)), unit);
     const simd::Patch whole{weights, count, row_of(projection.out, rows.first, weights.rows),
                             static_cast<size_t>(weights.rows)};
-    sweeps_.push_back({rows, whole, row_bytes, columns, count_});
-    count_ += ceil_div(weights.rows, columns);
+    sweeps_.push_back({rows, whole, row_bytes, skipped, columns, count_});
+    count_ += ceil_div(weights.rows - skipped, columns);
   }
 
   [[nodiscard]] int count() const { return count_; }
 
   void run(int task, bool is_followed) const {
     const auto sweep = std::ranges::upper_bound(sweeps_, task, {}, &Sweep::first_task) - 1;
-    const int column = (task - sweep->first_task) * sweep->task_columns;
+    const int column = sweep->first_column + (task - sweep->first_task) * sweep->task_columns;
     const int left = sweep->whole.weights.rows - column;
     simd::Patch patch = sweep->whole;
     patch.weights.data = row_of(patch.weights.data, column, sweep->row_bytes);
@@ -78,7 +79,7 @@ void multiply(std::span<const Product> products, const Context& context) {
     for (int row = 0; row < product.rows; ++row) rows.push_back({input, row});
     for (int first = 0; first < product.rows; first += kMaxTaskRows) {
       for (const ops::Projection& projection : product.projections) {
-        tasks.add({input, first}, std::min(kMaxTaskRows, product.rows - first), projection);
+        tasks.add({input, first}, std::min(kMaxTaskRows, product.rows - first), projection, product.skipped);
       }
     }
   }

@@ -12,6 +12,7 @@ struct Product {
   int rows = 0;
   const int* picks = nullptr;  // [rows]: which rows of the input; without it, the first ones
   std::span<const ops::Projection> projections;
+  int skipped = 0;  // so many of each matrix's first rows are not read, and their outputs not written
 };
 
 /// Computes all the products in two parallel loops: one prepares the inputs, and one reads the weights. A result's

@@ -1,20 +1,16 @@
 #include "bench/device/stage_work.h"
 
 #include <algorithm>
-#include <numeric>
-#include <vector>
+
+#include "cpu/stages/ranking.h"
 
 namespace headway::bench {
 namespace {
 
 size_t count_chosen(const ops::Experts& op, std::span<const float> logits) {
   std::set<int> chosen;
-  std::vector<int> experts(op.count);
   for (; !logits.empty(); logits = logits.subspan(op.count)) {
-    std::iota(experts.begin(), experts.end(), 0);
-    std::ranges::partial_sort(experts, experts.begin() + op.used, {},
-                              [&](int expert) { return std::pair(-logits[expert], expert); });
-    chosen.insert(experts.begin(), experts.begin() + op.used);
+    for (const cpu::Ranked& expert : cpu::highest(logits.first(op.count), op.used)) chosen.insert(expert.index);
   }
   return chosen.size();
 }

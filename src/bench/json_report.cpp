@@ -1,16 +1,10 @@
-#include <nlohmann/json.hpp>
-
 #include "bench/figures.h"
+#include "bench/report_json.h"
 #include "bench/reports.h"
 #include "bench/summary.h"
 
 namespace headway::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
-Json or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
 
 Json describe(const ServerRecord& server) {
   const Properties& properties = server.properties;
@@ -77,7 +71,7 @@ std::string json_report(const Results& results) {
   for (const RequestKind& kind : results.kinds) json["requests"][kind.name] = Json::parse(kind.fields);
   for (const ServerRecord& server : results.servers) json["setups"].push_back(describe(server));
   for (const Series& series : results.series) json["series"].push_back(describe(series, results));
-  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';
+  return file_text(json);
 }
 
 }  // namespace headway::bench

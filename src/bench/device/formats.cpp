@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "bench/device/products.h"
 #include "bench/figures.h"
+#include "bench/report_json.h"
 #include "engine/loaded_model.h"
 
 namespace headway::bench {
@@ -32,8 +31,7 @@ Reports compare_formats(const Options& options) {
     table.rows.front().push_back(fmt::format("{} row{}, {}", rows, rows == 1 ? "" : "s", decodes ? "GB/s" : "GFLOP/s"));
     table.rows.front().push_back("Of " + reference);
   }
-  nlohmann::ordered_json json{
-      {"device", device->name()}, {"matrix_mib", work.matrix.mebibytes}, {"matrix_width", work.matrix.width}};
+  Json json{{"device", device->name()}, {"matrix_mib", work.matrix.mebibytes}, {"matrix_width", work.matrix.width}};
   for (size_t index = 0; index < times.size(); ++index) {
     const ProductTime& time = times[index];
     const size_t column = index % work.rows.size();
@@ -59,7 +57,7 @@ Reports compare_formats(const Options& options) {
                  fmt::format("{} MiB of random blocks, {} columns", work.matrix.mebibytes, work.matrix.width)}},
       .tables = {std::move(table)},
       .notes = {"Each rate is the median of the repeats. GB/s counts the weights, once for all rows."}};
-  return {text_report(summary), json.dump() + '\n', html_report(summary)};
+  return {text_report(summary), file_text(json), html_report(summary)};
 }
 
 }  // namespace headway::bench

@@ -3,14 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "bench/figures.h"
+#include "bench/report_json.h"
 
 namespace headway::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// Some stages of a pass, taken together.
 struct Line {
@@ -120,7 +118,6 @@ Summary summarise(const Profile& profile) {
 }
 
 Json describe(const Line& line, const Profile& profile) {
-  const auto or_null = [](std::optional<double> number) { return number ? Json(*number) : Json(); };
   const auto [bytes, operations] = line.counted.work;
   return {{"name", line.name},
           {"formats", line.formats()},
@@ -164,8 +161,7 @@ Reports report_profile(const Profile& profile) {
       {"peak_arithmetic", {{"operations_per_second", profile.operations.rate}, {"source", profile.operations.source}}}};
   for (const PassProfile& pass : profile.passes) json["passes"].push_back(describe(pass, profile));
   const Summary summary = summarise(profile);
-  return {text_report(summary), json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n',
-          html_report(summary)};
+  return {text_report(summary), file_text(json), html_report(summary)};
 }
 
 }  // namespace headway::bench

@@ -184,13 +184,6 @@ struct Lanes {
     return out[0];
   }
 
-  template <int Align>
-  HEADWAY_PORTABLE static std::uint64_t long_word(const std::uint8_t* block, unsigned at) {
-    std::uint32_t out[2];
-    read<Align, 2>(block, at, out);
-    return std::uint64_t{out[1]} << 32 | out[0];
-  }
-
   HEADWAY_PORTABLE static std::uint32_t byte(const std::uint8_t* at) { return *at; }
 
   HEADWAY_PORTABLE static std::uint32_t pair(const std::uint8_t* at) {

@@ -76,7 +76,7 @@ struct IQ2_XXS : Layout<Format::iq2_xxs, 256, 66, kSigned, 7, Iq2XxsBook> {
 
   template <class L>
   HEADWAY_PORTABLE static Group<L> unpack(Place<L> block, unsigned group, const Choice<L, 4>& chosen, const L& lanes) {
-    const auto steps = static_cast<Word<L>>(L::template long_word<2>(block, 2 + group * 8) >> 60);
+    const Word<L> steps = L::template word<2>(block, 6 + group * 8) >> 28;
     return scaled<L>(lanes.template entries<Book>(chosen, chosen.signs), L::half(block) * 0.125F * odd<L>(steps));
   }
 };

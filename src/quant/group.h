@@ -14,7 +14,6 @@
 //   levels<Align>(block, at, of)   the level that each of those nibbles names
 //   pairs<Align>(block, at)        byte i is pair i of the bits of the 8 bytes there
 //   word<Align>(block, at)         the 32-bit word there
-//   long_word<Align>(block, at)    the 64-bit word there, to be shifted right by 32 or more
 //   field(bytes, shift, mask)      (byte >> shift) & mask, where mask keeps no bit beyond the byte's own
 //   spread(bits)                   byte i is bit i of a 32-bit word
 //   join<Shift>(low, high)         low | high << Shift, for parts that fit a byte and do not overlap

@@ -77,11 +77,6 @@ struct PlainLanes {
     return read<std::uint32_t>(block + at);
   }
 
-  template <int Align>
-  static std::uint64_t long_word(const std::uint8_t* block, unsigned at) {
-    return read<std::uint64_t>(block + at);
-  }
-
   static std::uint32_t byte(const std::uint8_t* at) { return *at; }
   static std::uint32_t pair(const std::uint8_t* at) { return read<std::uint16_t>(at); }
   static float signed_byte(const std::uint8_t* at) { return read<std::int8_t>(at); }

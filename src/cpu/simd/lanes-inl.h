@@ -54,17 +54,6 @@ struct Lanes {
 #endif
   }
 
-  struct LongWords {
-    Words operator>>(unsigned n) const { return high >> (n - 32); }
-
-    Words high;
-  };
-
-  template <int Align>
-  static LongWords long_word(Place block, unsigned at) {
-    return {word<Align>(block, at + 4)};
-  }
-
   static Words byte(Place at) { return from(at) & 255; }
   static Words pair(Place at) { return at.offset % 4 == 0 ? at.words[at.offset / 4] & 0xffff : from(at); }
 

@@ -10,6 +10,9 @@ namespace {
 /// Past this many slots to fill, the bus is what limits a step, and the host's share gains nothing.
 constexpr int kMostUnfilled = 64;
 
+/// A ticket that `filled` never reaches, so that the slot is never given to an expert.
+constexpr std::uint64_t kClosed = UINT64_MAX;
+
 bool host_can_multiply(const ops::Experts& op) {
   const bool is_normed_by_heads = op.input.norm.weight != nullptr && op.input.norm.group != op.input.width;
   return op.input.gate == nullptr && !is_normed_by_heads && !quant::is_float(op.gate.first.format) &&
@@ -23,6 +26,7 @@ Cache::Cache(ops::Device& device, Layout layout)
 
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
+  book_overlap();
   for (const ops::Experts& op : layers) {
     ops::LoadExperts& load = loads_.emplace_back(load_for(static_cast<int>(loads_.size()), op));
     for (ops::ExpertMatrices& source : load.sources) {
@@ -41,6 +45,31 @@ void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const
   hire_crew();
 }
 
+ops::ExpertBooks Cache::books_at(std::byte* start) const {
+  const Layout::Offsets& offsets = layout_.offsets();
+  const auto part = [&](size_t offset) { return start + (offset - offsets.homes); };
+  return {reinterpret_cast<std::int32_t*>(start), reinterpret_cast<std::int32_t*>(part(offsets.owners)),
+          reinterpret_cast<std::uint64_t*>(part(offsets.last_used)),
+          reinterpret_cast<std::uint64_t*>(part(offsets.tickets))};
+}
+
+/// Empties the slots that overlap, and leaves only the tenant's open.
+void Cache::book_overlap() {
+  if (!layout_.has_overlap()) return;
+  const Layout::Offsets& offsets = layout_.offsets();
+  std::vector<std::byte> copy(offsets.leans - offsets.homes);
+  device_.download(copy, at<std::byte>(offsets.homes));
+  const ops::ExpertBooks books = books_at(copy.data());
+  for (const Tenant side : {Tenant::head, Tenant::model}) {
+    const auto [first, end] = layout_.overlap(side);
+    for (int slot = first; slot < end; ++slot) {
+      books.release(slot);
+      books.tickets[slot] = side == tenant_ ? 0 : kClosed;
+    }
+  }
+  device_.upload(at<std::byte>(offsets.homes), copy);
+}
+
 ops::LoadExperts Cache::load_for(int layer, const ops::Experts& op) const {
   const Layout::Offsets& offsets = layout_.offsets();
   return {.count = op.count,
@@ -49,8 +78,7 @@ ops::LoadExperts Cache::load_for(int layer, const ops::Experts& op) const {
           .sources = {op.gate, op.up, op.down},
           .row_bytes = {op.gate.first.row_bytes(), op.up.first.row_bytes(), op.down.first.row_bytes()},
           .arena = arena_.get(),
-          .books = {at<std::int32_t>(offsets.homes), at<std::int32_t>(offsets.owners),
-                    at<std::uint64_t>(offsets.last_used), at<std::uint64_t>(offsets.tickets)},
+          .books = books_at(at<std::byte>(offsets.homes)),
           .pool = layout_.pools()[layout_.pool_of(op)].slots,
           .spares = {layout_.spare(layer, /*streams=*/false), layout_.spare(layer, /*streams=*/true)},
           .ledger = at<ops::ExpertLedger>(offsets.ledger)};
@@ -124,6 +152,13 @@ void Cache::drain() {
   if (crew_) crew_->drain();
 }
 
+void Cache::let_to(Tenant tenant) {
+  if (!layout_.has_overlap()) return;
+  drain();  // a late fill would land in the new tenant's experts
+  tenant_ = tenant;
+  book_overlap();
+}
+
 void Cache::clear() {
   std::unique_lock lock(mutex_);
   if (std::unique_ptr<Crew> old = std::move(crew_)) {
@@ -136,6 +171,7 @@ void Cache::clear() {
   }
   const size_t books = layout_.offsets().ledger;
   device_.upload(arena_.get() + books, std::vector<std::byte>(layout_.bytes() - books));
+  book_overlap();
 }
 
 }  // namespace headway::experts

@@ -45,6 +45,10 @@ class Cache {
   void set_busy(bool is_busy);
   /// With the device idle, waits until every slot is whole.
   void drain();
+  /// The head at first, and for good if the layout has no overlap.
+  [[nodiscard]] Tenant tenant() const { return tenant_; }
+  /// With the device idle, closes the other side's overlapping slots, whose experts are lost, and opens this one's.
+  void let_to(Tenant tenant);
   /// With the device idle, forgets all that it holds, as it must after a poisoned step.
   void clear();
 
@@ -53,6 +57,9 @@ class Cache {
   [[nodiscard]] T* at(size_t offset) const {
     return reinterpret_cast<T*>(arena_.get() + offset);
   }
+  /// In memory that begins with `homes`: the arena's, or a copy.
+  [[nodiscard]] ops::ExpertBooks books_at(std::byte* start) const;
+  void book_overlap();
   [[nodiscard]] ops::LoadExperts load_for(int layer, const ops::Experts& op) const;
   [[nodiscard]] ops::HostShare share_for(const ops::Experts& op, bool is_staged) const;
   void open_desk(int width);
@@ -61,6 +68,7 @@ class Cache {
   ops::Device& device_;
   Layout layout_;
   ops::Buffer arena_;
+  Tenant tenant_ = Tenant::head;
   HostOptions options_;
   std::vector<ops::Buffer> desk_memory_;
   std::vector<ops::LoadExperts> loads_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -11,14 +12,25 @@ namespace headway::experts {
 /// The Experts ops of a model's body, in order.
 std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body);
 
+/// Who has the use of the memory that a draft head's pool shares with one of the model's.
+enum class Tenant : std::uint8_t { head, model };
+
 /// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
 /// wasted on a smaller expert; a pool's share follows its number of layers.
+///
+/// A pool that only drafts use comes last, after the model's pool with the most layers. That one has further slots,
+/// which overlap the first of the head's, as far as the head can do without them.
 class Layout {
  public:
   struct Pool {
     ops::ExpertPool slots;
     int layers = 0;
-    int slack = 0;  // slots beyond what one step may need
+    int slack = 0;  // slots beyond what one step may need, without those that overlap
+  };
+
+  struct SlotRange {
+    int first = 0;
+    int end = 0;
   };
 
   /// Offsets in bytes. All from `ledger` on is bookkeeping.
@@ -38,6 +50,11 @@ class Layout {
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
   [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
+  [[nodiscard]] bool has_overlap() const { return models_overlap_.first < models_overlap_.end; }
+  /// The slots that are open only while the shared memory is this tenant's.
+  [[nodiscard]] SlotRange overlap(Tenant tenant) const {
+    return tenant == Tenant::head ? heads_overlap_ : models_overlap_;
+  }
   /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
   [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
   /// Whether one layer's experts can be streamed while another's are in use.
@@ -52,8 +69,11 @@ class Layout {
 
  private:
   size_t take(size_t bytes);
+  void overlap_last_pools(int count, int used);
 
   std::vector<Pool> pools_;
+  SlotRange models_overlap_;
+  SlotRange heads_overlap_;
   Offsets offsets_;
   size_t largest_slot_bytes_ = 0;
   size_t host_sum_bytes_ = 0;

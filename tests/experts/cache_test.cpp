@@ -62,7 +62,8 @@ void expect_same_bits(Rig& rig, Cache& cache, int rows, int reach) {
   const Rig::Result got = rig.run(rig.through(cache, rows), rows);
   EXPECT_EQ(got.step.poisoned, 0);
   EXPECT_GT(std::set(got.bits.begin(), got.bits.end()).size(), 16);
-  EXPECT_TRUE(got.bits == rig.run(rig.resident, rows).bits) << rows << " rows";
+  const std::vector resident(rig.resident.begin(), rig.resident.begin() + rig.layers_for(rows));
+  EXPECT_TRUE(got.bits == rig.run(resident, rows).bits) << rows << " rows";
 }
 
 TEST_P(ExpertCache, ChangesNoBitAtAnySizePinningOrShare) {
@@ -111,6 +112,48 @@ TEST_P(ExpertCache, APromptLeavesTheSlotsThatItDoesNotBorrow) {
   EXPECT_EQ(refill(), 10);
   EXPECT_EQ(misses(kRows), 20);
   EXPECT_EQ(refill(), 20);
+}
+
+TEST_P(ExpertCache, ChangesNoBitWhoeverHasTheSlotsThatOverlap) {
+  constexpr int kLong = ops::kStreamedRows;
+  Rig rig(device(), {.formats = {q4_0, q4_0, q4_0, q8_0}, .draft_rows = 2}, kLong);
+  for (const int per_layer : {12, 24}) {  // a prompt's rooms end within the overlap
+    for (const auto& [pinned, share] : {std::pair{4, 0.0}, {4, 0.5}, {0, 0.5}}) {
+      SCOPED_TRACE(testing::Message() << per_layer << " a layer, " << pinned << " pinned, share " << share);
+      const auto cache = rig.cache(per_layer, pinned, share);
+      ASSERT_TRUE(cache->layout().has_overlap());
+      const auto run_passes = [&](int prompt) {
+        for (const int rows : {16, 2, 16, 2, 16, 2, 2, prompt, 2, 16, 2, 2}) expect_same_bits(rig, *cache, rows, 40);
+      };
+      run_passes(share == 0 ? kLong : 40);
+      cache->let_to(Tenant::model);
+      run_passes(share == 0 ? kLong : 40);
+      cache->clear();
+      run_passes(1);
+      cache->let_to(Tenant::head);
+      run_passes(1);
+      ASSERT_FALSE(HasFailure());
+    }
+  }
+}
+
+TEST_P(ExpertCache, OnlyTheTenantHasTheSlotsThatOverlap) {
+  Rig rig(device(), {.width = 64, .formats = {q4_0, q4_0, q8_0}, .draft_rows = 2}, ops::kMaxStepRows);
+  const auto cache = rig.cache(32, 3, 0);
+  const auto keeps_all = [&](int rows, int reach) {
+    unsigned late_misses = 0;
+    for (int pass = 0; pass < 320 / rows; ++pass) {
+      rig.route(rows, reach);
+      const unsigned misses = rig.run(rig.through(*cache, rows), rows).step.usage.expert_misses;
+      late_misses += pass < 240 / rows ? 0 : misses;
+    }
+    return late_misses == 0;
+  };
+  for (const Tenant tenant : {Tenant::model, Tenant::head}) {
+    cache->let_to(tenant);
+    EXPECT_EQ(keeps_all(ops::kMaxStepRows, 40), tenant == Tenant::model) << "all the model's experts";
+    EXPECT_EQ(keeps_all(2, 32), tenant == Tenant::head) << "32 of the head's too";
+  }
 }
 
 TEST_P(ExpertCache, ASilentHostPoisonsStepsUntilTheCacheIsCleared) {

@@ -21,6 +21,7 @@ struct Geometry {
   int used = 2;
   bool normed = false;
   std::vector<quant::Format> formats;  // of each layer's gate and up
+  int draft_rows = 0;                  // if above 0, the last layer is a draft head's, which wider passes leave out
 };
 
 /// Layers of random experts, both on the device and on the host, which add to one residual.
@@ -51,7 +52,7 @@ class Rig {
 
   /// The first `pinned` layers are within the device's reach.
   std::unique_ptr<Cache> cache(int per_layer, size_t pinned, std::optional<double> share) {
-    auto made = std::make_unique<Cache>(device_, Layout(on_host, per_layer));
+    auto made = std::make_unique<Cache>(device_, Layout(on_host, per_layer, geometry_.draft_rows));
     const auto reach = [&](const std::byte* address) -> const std::byte* {
       const size_t index =
           std::ranges::find(memory_, address, [](const auto& each) { return each.bytes().data(); }) - memory_.begin();
@@ -81,13 +82,17 @@ class Rig {
     return chosen;
   }
 
+  [[nodiscard]] int layers_for(int rows) const {
+    return static_cast<int>(on_host.size()) - (geometry_.draft_rows > 0 && rows > geometry_.draft_rows ? 1 : 0);
+  }
+
   /// As the engine would queue them.
   [[nodiscard]] std::vector<ops::Op> through(const Cache& cache, int rows) const {
     std::vector<ops::Op> stages;
-    for (int layer = 0; layer < std::ssize(on_host); ++layer) {
+    for (int layer = 0; layer < layers_for(rows); ++layer) {
       const auto [load, op] = cache.bind(layer, on_host[layer]);
       stages.emplace_back(load);
-      if (layer + 1 < std::ssize(on_host)) {
+      if (layer + 1 < layers_for(rows)) {
         const ops::LoadExperts next = cache.bind(layer + 1, on_host[layer + 1]).first;
         if (ops::can_stream(load, next, rows)) stages.emplace_back(ops::StreamExperts{next});
       }

@@ -1,0 +1,88 @@
+#include "experts/layout.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace headway::experts {
+namespace {
+
+using enum quant::Format;
+
+constexpr int kUsed = 10;
+constexpr int kExperts = 512;
+
+std::vector<ops::Experts> layers_in(const std::vector<quant::Format>& formats) {
+  std::vector<ops::Experts> layers;
+  for (const quant::Format format : formats) {
+    const ops::ExpertMatrices each{{.format = format, .cols = 256, .rows = 256}};
+    layers.push_back({.count = kExperts, .used = kUsed, .gate = each, .up = each, .down = each});
+  }
+  return layers;
+}
+
+std::pair<int, int> overlapping_slots(const Layout& layout) {
+  const auto size = [&](Tenant tenant) { return layout.overlap(tenant).end - layout.overlap(tenant).first; };
+  return {size(Tenant::model), size(Tenant::head)};
+}
+
+TEST(ExpertLayout, TheHeadSharesAllButItsLeastWithThePoolOfMostLayers) {
+  const std::vector layers = layers_in({q4_0, q4_0, q4_0, q5_0, q8_0});
+  const Layout layout(layers, 200, /*draft_rows=*/1);
+  EXPECT_EQ(overlapping_slots(layout), std::pair(180 * 34 / 18, 180));
+  EXPECT_EQ(layout.pools()[layout.pool_of(layers.front())].slots.slots, 3 * 200 + 180 * 34 / 18);
+  EXPECT_EQ(layout.pools().back().slack, kUsed);
+  EXPECT_EQ(layout.cached_bytes(), Layout(layers, 200).cached_bytes());
+}
+
+TEST(ExpertLayout, NothingOverlapsWithoutAGain) {
+  const std::vector layers = layers_in({q4_0, q4_0, q8_0});
+  EXPECT_FALSE(Layout(layers, 200).has_overlap()) << "there is no head";
+  EXPECT_FALSE(Layout(layers, 2 * kUsed, 1).has_overlap()) << "the head has its least";
+  EXPECT_FALSE(Layout(layers, kExperts, 1).has_overlap()) << "every expert has a slot";
+  EXPECT_FALSE(Layout(layers_in({q4_0, q8_0, q8_0}), 200, 1).has_overlap()) << "the head is in a pool of the model's";
+}
+
+void expect_sound(const Layout& layout, Tenant absent, int draft_rows) {
+  const auto [first_closed, end_closed] = layout.overlap(absent);
+  const int room_places = layout.spare(1, /*streams=*/true).first_place;  // 0 with one room
+  int slot = 0;
+  int end_place = 0;
+  for (const auto& [pool, layers, slack] : layout.pools()) {
+    ASSERT_EQ(pool.first_slot, slot);
+    int open = 0;
+    for (int index = 0; index < pool.slots; ++index, ++slot) {
+      if (slot >= first_closed && slot < end_closed) continue;
+      ++open;
+      const int place = pool.first_place + index * pool.slot_places;
+      ASSERT_GE(place, end_place) << "slot " << slot;
+      end_place = place + pool.slot_places;
+      ASSERT_TRUE(place >= room_places || slot < layout.spare(0, false).lent_slots) << "slot " << slot;
+      ASSERT_TRUE(place >= 2 * room_places || slot < layout.spare(0, true).lent_slots) << "slot " << slot;
+    }
+    const int rows = &pool == &layout.pools().back().slots ? draft_rows : ops::kMaxStepRows;
+    EXPECT_GE(open, rows * kUsed + slack);
+    EXPECT_GE(slack, kUsed);
+  }
+  EXPECT_LE(end_place * ops::kPlaceBytes, layout.cached_bytes());
+  EXPECT_GE(layout.offsets().leans - layout.offsets().tickets, slot * sizeof(std::uint64_t));
+}
+
+TEST(ExpertLayout, OpenSlotsLieApartHoldAStepAndAreLentIfAPromptCoversThem) {
+  std::mt19937 random(1);
+  int overlaps = 0;
+  for (int round = 0; round < 200; ++round) {
+    SCOPED_TRACE(round);
+    std::vector<quant::Format> formats(1 + random() % 8);
+    for (quant::Format& format : formats) format = std::array{q4_0, q4_0, q5_0, q6_k}[random() % 4];
+    formats.push_back(random() % 4 == 0 ? q2_k : q8_0);
+    const auto draft_rows = static_cast<int>(1 + random() % 8);
+    const Layout layout(layers_in(formats), static_cast<int>(1 + random() % kExperts), draft_rows);
+    overlaps += layout.has_overlap() ? 1 : 0;
+    for (const Tenant absent : {Tenant::head, Tenant::model}) expect_sound(layout, absent, draft_rows);
+  }
+  EXPECT_GT(overlaps, 100);
+}
+
+}  // namespace
+}  // namespace headway::experts

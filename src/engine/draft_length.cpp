@@ -25,6 +25,10 @@ constexpr double kLikenessWeight = 6;
 /// Acceptance is noisier than a step's time, so it is remembered for longer.
 constexpr std::uint64_t kSlower = 2;
 
+/// The head loses its slots after this many steps without drafts. A step with drafts makes up for several of those.
+constexpr int kMostDisuse = 40;
+constexpr int kDraftingWeight = 4;
+
 double expected_tokens(const Acceptance& acceptance, int drafts, std::uint64_t now) {
   double tokens = 1;
   double reached = 1;
@@ -99,8 +103,13 @@ DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> reque
 
 void DraftLength::commit(const Choice& choice) {
   ++steps_;
-  if (choice.is_probe) last_probe_ = steps_;
   debt_ += choice.loss;
+  if (choice.is_probe) {
+    last_probe_ = steps_;
+    return;
+  }
+  disuse_ = std::clamp(disuse_ + (choice.drafts > 0 ? -kDraftingWeight : 1), 0, kMostDisuse);
+  wants_slots_ = wants_slots_ ? disuse_ < kMostDisuse : disuse_ == 0;
 }
 
 void DraftLength::note_cost(const StepCosts::Step& step) {

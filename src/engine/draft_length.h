@@ -37,6 +37,9 @@ class DraftLength {
   /// A step has been queued as chosen.
   void commit(const Choice& choice);
 
+  /// Whether drafts are chosen often enough for the head to have all its slots of an expert cache.
+  [[nodiscard]] bool wants_slots() const { return wants_slots_; }
+
   // A step has ended.
   void note_cost(const StepCosts::Step& step);
   void note_run(Acceptance& request, int drafts, int accepted);
@@ -49,7 +52,9 @@ class DraftLength {
   StepCosts costs_;
   std::uint64_t steps_ = 0;
   std::uint64_t last_probe_ = 0;
-  Time debt_{};  // what probes have lost beyond their share
+  Time debt_{};     // what probes have lost beyond their share
+  int disuse_ = 0;  // rises with each step that does without drafts, and falls with each that has some
+  bool wants_slots_ = true;
 };
 
 }  // namespace headway::engine

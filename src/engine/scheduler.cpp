@@ -35,6 +35,7 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::turn() {
+  let_slots();                                  // to the draft head, or to the model while nothing is drafted
   retire();                                     // ended and cancelled requests give back their sequences
   if (!extend_sequences()) return make_room();  // a full unified cache sends a request to RAM
   if (resume_parked()) admit();                 // those in RAM go before new ones
@@ -44,6 +45,15 @@ void Scheduler::turn() {
   } else {
     receive();  // the oldest pass's tokens go to their requests
   }
+}
+
+void Scheduler::let_slots() {
+  experts::Cache* cache = loaded_.expert_cache();
+  const experts::Tenant tenant = draft_length_.wants_slots() ? experts::Tenant::head : experts::Tenant::model;
+  if (cache == nullptr || !cache->layout().has_overlap() || cache->tenant() == tenant) return;
+  settle(&BoundaryWaits::shared_storage);
+  cache->let_to(tenant);
+  stepped_last_ = false;  // the pause is no part of the next step's cost
 }
 
 void Scheduler::retire() {
@@ -217,6 +227,8 @@ void Scheduler::note_usage(const Flight& flight) {
                        mailbox.usage.expert_misses};
   for (int part = 0; part < std::ssize(flight.riders); ++part)
     cost.rejected += flight.drafts - Run(mailbox, part, flight.drafts).verified.accepted;
+  const experts::Cache* cache = loaded_.expert_cache();
+  cost.is_cramped = cache != nullptr && cache->tenant() == experts::Tenant::model;
   draft_length_.note_cost(cost);
   tally_.update([&](StepCounts& counts) {
     counts.experts += mailbox.usage.experts;

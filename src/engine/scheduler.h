@@ -51,6 +51,7 @@ class Scheduler {
   [[nodiscard]] bool is_parked(const Stream& stream) const { return pool_.is_parked(stream.sequence()); }
   [[nodiscard]] bool can_step(const Stream& stream) const { return stream.can_step() && !is_parked(stream); }
 
+  void let_slots();
   void retire();
   void admit();
   bool resume_parked();

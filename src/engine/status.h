@@ -45,7 +45,7 @@ struct BoundaryWaits {
   std::uint64_t overlap_off = 0;     // a step needed another graph, and boundary overlap is off
   std::uint64_t failed_update = 0;   // a graph had to be instantiated anew
   std::uint64_t growth = 0;          // a buffer had to be allocated
-  std::uint64_t shared_storage = 0;  // a request's cache moved to or from RAM, or a prompt borrowed experts' slots
+  std::uint64_t shared_storage = 0;  // a request's cache moved to or from RAM, or experts' slots changed hands
 };
 
 struct StepCounts {

@@ -40,6 +40,9 @@ void StepCosts::note(const Step& step, std::uint64_t now) {
     // A step that was held up, as by a page fault, says little about the next.
     seconds = std::min(seconds, 2 * measure.seconds.value + std::max(0.0, more_misses) * seconds_for_a_miss(measure));
     seconds_over_misses_.add(more_misses, seconds - measure.seconds.value, now);
+    // If these made drafts look dearer, the head might never get its slots back.
+    if (step.is_cramped && step.drafts > 0)
+      seconds = std::min(seconds, measure.seconds.value + more_misses * seconds_for_a_miss(measure));
   }
   measure.seconds.add(seconds, now);
   measure.misses.add(step.misses, now);

@@ -24,7 +24,8 @@ class StepCosts {
     int drafts = 0;
     Time time{};
     unsigned misses = 0;
-    int rejected = 0;  // drafts
+    int rejected = 0;         // drafts
+    bool is_cramped = false;  // the head lacked slots that it would have if drafts were chosen
   };
 
   void note(const Step& step, std::uint64_t now);

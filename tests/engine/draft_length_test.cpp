@@ -160,6 +160,135 @@ TEST(DraftLength, IsNotMisledByTheMissesOfAnExpertCache) {
   }
 }
 
+/// Such a server, whose head has larger experts in a pool of its own. It misses most of them without the slots that it
+/// shares, and until those have filled again. The model misses 4% more while the head has them.
+class SharingServer {
+ public:
+  SharingServer(const Drafting& drafting, unsigned seed) : length_(drafting), random_(seed) {}
+
+  /// Seconds for a token.
+  double reply(double acceptance) {
+    constexpr int kTokens = 512;
+    constexpr double kSwitch = 2;  // with the experts that are lost
+    Acceptance own = length_.prior();
+    double time = 0;
+    int done = 0;
+    while (done < kTokens) {
+      if (head_has_slots_ != length_.wants_slots()) {
+        head_has_slots_ = !head_has_slots_;
+        warm_passes_ = 0;
+        ++switches;
+        time += kSwitch;
+      }
+      const DraftLength::Choice choice = length_.choose(std::array{&std::as_const(own)}, kMaxDrafts);
+      length_.commit(choice);
+      int accepted = 0;
+      while (accepted < choice.drafts && uniform() < acceptance) ++accepted;
+      const StepCosts::Step step = take_step(choice.drafts, accepted, done);
+      length_.note_cost(step);
+      length_.note_run(own, choice.drafts, accepted);
+      time += step.time.count();
+      done += 1 + accepted;
+    }
+    return time / done;
+  }
+
+  int switches = 0;
+
+ private:
+  double uniform() { return std::uniform_real_distribution<double>()(random_); }
+
+  StepCosts::Step take_step(int drafts, int accepted, int position) {
+    constexpr double kMiss = 0.015;     // in plain steps without any
+    constexpr double kHeadsMiss = 2.7;  // in the model's
+    const double drift = 1 + 0.25 * std::sin(position / 30.0) + 4 * std::exp(-position / 8.0);
+    double misses = 10.0 * (drafts - accepted);
+    for (int row = 0; row <= accepted; ++row) misses += (head_has_slots_ ? 78 : 75) * drift * (0.5 + uniform());
+    double heads_misses = 0;
+    for (int draft = 0; draft < drafts; ++draft)
+      heads_misses += head_has_slots_ ? 2 + 8 * std::exp(-++warm_passes_ / 10.0) : 6.5;
+    const double cost = (1 + 0.3 * drafts + kMiss * (misses + kHeadsMiss * heads_misses)) * (0.97 + 0.06 * uniform());
+    return {1,
+            drafts,
+            DraftLength::Time(cost),
+            static_cast<unsigned>(misses + heads_misses),
+            drafts - accepted,
+            !head_has_slots_};
+  }
+
+  DraftLength length_;
+  std::mt19937 random_;
+  bool head_has_slots_ = true;
+  int warm_passes_ = 0;
+};
+
+struct LastReply {
+  double time = 0;
+  double switches = 0;
+};
+
+/// The mean over many servers, each of which gives replies with these acceptances.
+LastReply last_reply(const Drafting& drafting, const std::vector<double>& acceptances) {
+  constexpr int kServers = 30;
+  LastReply sum;
+  for (unsigned seed = 0; seed < kServers; ++seed) {
+    SharingServer server(drafting, seed);
+    double time = 0;
+    for (const double acceptance : acceptances) {
+      server.switches = 0;
+      time = server.reply(acceptance);
+    }
+    sum = {sum.time + time, sum.switches + server.switches};
+  }
+  return {sum.time / kServers, sum.switches / kServers};
+}
+
+TEST(DraftLength, TheHeadsSlotsSeldomChangeHandsAndComeBackWhenDraftsPay) {
+  for (const double acceptance : {0.0, 0.45, 0.55, 0.7, 0.9}) {  // drafts pay from about 0.53 on
+    for (const std::vector<double>& replies : {std::vector{acceptance}, {0, acceptance, acceptance}}) {
+      SCOPED_TRACE(testing::Message() << acceptance << ", reply " << replies.size());
+      std::vector<double> fixed;
+      for (int drafts = 0; drafts <= 2; ++drafts)
+        fixed.push_back(last_reply({.most = drafts, .adapts = false}, replies).time);
+      const LastReply adapted = last_reply({.most = 3}, replies);
+      EXPECT_LT(adapted.time, 1.025 * fixed[0]);
+      EXPECT_LT(adapted.time, 1.035 * std::ranges::min(fixed));
+      EXPECT_LT(adapted.switches, 2);
+    }
+  }
+  EXPECT_EQ(last_reply({.most = 3}, {0}).switches, 1);
+}
+
+TEST(DraftLength, WantsTheHeadsSlotsByWhatItChoosesAndNotByProbes) {
+  DraftLength length({.most = 3});
+  const auto steps_until_change = [&](int drafts) {
+    int steps = 0;
+    for (const bool before = length.wants_slots(); length.wants_slots() == before && steps < 100; ++steps) {
+      length.commit({1 - drafts, /*is_probe=*/true});
+      length.commit({drafts});
+    }
+    return steps;
+  };
+  EXPECT_TRUE(length.wants_slots());
+  EXPECT_EQ(steps_until_change(0), 40);
+  EXPECT_EQ(steps_until_change(0), 100);
+  EXPECT_EQ(steps_until_change(1), 10);
+  EXPECT_EQ(steps_until_change(1), 100);
+  EXPECT_EQ(steps_until_change(0), 40);
+}
+
+TEST(StepCosts, AHeadWithoutItsSlotsMakesDraftsLookCheaperButNeverDearer) {
+  StepCosts costs;
+  const auto after = [&](double seconds, bool is_cramped) {
+    costs.note({.drafts = 1, .time = StepCosts::Time(seconds), .is_cramped = is_cramped}, 0);
+    return costs.expected(1, 1, 2).count();
+  };
+  EXPECT_DOUBLE_EQ(after(2, false), 2);
+  EXPECT_DOUBLE_EQ(after(3, true), 2);
+  EXPECT_LT(after(1, true), 1.9);
+  EXPECT_GT(after(3.3, false), 2);
+}
+
 TEST(DraftLength, FindsOutWhenDraftsPayAgain) {
   const Drafting drafting{.most = 3};
   const World good{0.8, 0.15};

@@ -273,6 +273,35 @@ TEST_P(Drafts, EveryRequestOfACrowdGetsTheTokensThatItGetsAlone) {
   EXPECT_GT(accepted, 50);
 }
 
+TEST_P(Drafts, TheHeadsSlotsGoToTheModelAndComeBack) {
+  synth::Options deep = random_stand_in("tiny");
+  deep.folder += "-deep-" + name(backend());
+  deep.layers = 16;  // so that some share a pool, which has a use for more slots
+  deep.acceptance = 0;
+  const gguf::ModelFile file(synth::write_model(deep));
+  const Request drafted = sampled(kHot, 9, 50);
+  Request undrafted = sampled(kSeeded, 10, 50);
+  undrafted.host_chain = kTypical;
+  Engine plain(file, options_for(backend()));
+  const Answer with_drafts = ask(plain, drafted);
+  const Answer without = ask(plain, undrafted);
+
+  for (const bool overlap : {false, true}) {
+    Options options = options_for(backend(), overlap);
+    options.drafting = {.is_on = true, .file = synth::head_path(deep), .most = 2, .adapts = false};
+    options.caches_experts_on_cpu = true;
+    options.expert_cache_per_layer = 12;
+    Engine engine(file, options);
+    const auto waits = [&] { return engine.activity().steps.boundary_waits.shared_storage; };
+    expect_same(ask(engine, drafted), with_drafts);
+    EXPECT_EQ(waits(), 0);
+    expect_same(ask(engine, undrafted), without);
+    EXPECT_EQ(waits(), 1);
+    expect_same(ask(engine, drafted), with_drafts);
+    EXPECT_EQ(waits(), 2);
+  }
+}
+
 TEST_P(Drafts, TakePagesOfAUnifiedCacheUntilARequestMustWaitInRam) {
   Options options = drafting(crowded(backend(), 2), "tiny", 6);
   options.unified_cache = true;

@@ -18,9 +18,11 @@ std::vector<Answer> ask_together(Engine& engine, const std::vector<Request>& req
   return answers;
 }
 
-class DeviceFaults : public testing::TestWithParam<Mode> {
+class DeviceFaults : public SettingTest {
  protected:
-  DeviceFaults() {
+  void SetUp() override {
+    SettingTest::SetUp();
+    if (IsSkipped()) return;
     options.ubatch = ops::kMaxStepRows;  // so that a reused prefix changes no bit
     // Between them they take a checkpoint, a mask and the host's sampler, and one waits for a sequence.
     requests = {plain_request(34, 3, 1), plain_request(3, 5, 2), plain_request(2, 3, 3)};
@@ -62,7 +64,7 @@ class DeviceFaults : public testing::TestWithParam<Mode> {
  private:
   std::vector<Answer> expected_;
 };
-HEADWAY_IN_EACH_MODE(DeviceFaults);
+HEADWAY_IN_EACH_SETTING(DeviceFaults);
 
 TEST_P(DeviceFaults, ALoadFailsWithTheCauseWhereverMemoryRunsOut) {
   cache_experts();
@@ -128,7 +130,8 @@ TEST_P(DeviceFaults, ADeadDeviceFailsEveryRequestAndIsReported) {
 TEST_P(DeviceFaults, AGraphThatCannotBeUpdatedIsRecordedAgainOrFailsItsStep) {
   options.sequences = 6;
   options.context = 600;
-  const std::vector<Request> crowd(6, plain_request(2, 16, 4));
+  const int tokens = backend() == support::Backend::cpu ? 16 : 90;  // a card takes many steps while a prompt is read
+  const std::vector<Request> crowd(6, plain_request(2, tokens, 4));
   Engine engine(random_model("tiny"), options);
   const Answer alone = ask(engine, crowd.front());
   // On a busy machine the first may end before the last have joined, and then no graph has to change.

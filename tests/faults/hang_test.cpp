@@ -1,5 +1,5 @@
 // A disk or a device that does not answer, as a client sees it. Advice stands in for the page fault, which no test can
-// hold up.
+// hold up. A card's step then spins for its rows, for less than a second. Only the CPU's kernels can be made to hang.
 
 #include <thread>
 
@@ -14,14 +14,14 @@ namespace {
 
 constexpr std::chrono::milliseconds kPatience{300};
 
-engine::Options impatient(Mode mode) {
-  engine::Options options = options_for(mode, 1);
+engine::Options impatient(const Setting& setting) {
+  engine::Options options = options_for(setting, 1);
   options.read_patience = kPatience;
   return options;
 }
 
 engine::Options impatient_with_passes(Mode mode) {
-  engine::Options options = options_for(mode, 1);
+  engine::Options options = options_for({support::Backend::cpu, mode}, 1);
   options.pass_patience = std::chrono::seconds(1);
   return options;
 }
@@ -61,8 +61,8 @@ class Served {
   const bench::Client client_{server_.url()};
 };
 
-using HungRead = testing::TestWithParam<Mode>;
-HEADWAY_IN_EACH_MODE(HungRead);
+using HungRead = SettingTest;
+HEADWAY_IN_EACH_SETTING(HungRead);
 
 TEST_P(HungRead, EndsOpenRequestsAndShowsInHealthUntilItReturns) {
   const Served served(impatient(GetParam()));
@@ -84,10 +84,13 @@ TEST(HungKernel, IsNotWhatALongRequestIsTakenFor) {
   EXPECT_EQ(slow.wait().tokens.size(), 30);
 }
 
-TEST(HungStager, DoesNotLeaveTheDeviceWaiting) {
+using HungStager = support::DeviceTest;
+HEADWAY_ON_EACH_DEVICE(HungStager);
+
+TEST_P(HungStager, DoesNotLeaveTheDeviceWaiting) {
   for (const Mode mode : {Mode::overlap, Mode::drafts}) {
     set_row_patience(kPatience);
-    engine::Engine engine(engine::random_model("tiny"), options_for(mode, 1));
+    engine::Engine engine(engine::random_model("tiny"), options_for({backend(), mode}, 1));
     set_row_patience(ops::Fetch().patience);
     const engine::Request request = engine::plain_request(5, 40, 1);
     engine::Answer expected = ask(engine, request);

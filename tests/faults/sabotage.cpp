@@ -151,11 +151,13 @@ void set_row_patience(std::chrono::milliseconds patience) { row_patience = patie
 void await_idle_device() { newest_device->synchronize(); }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage)
-std::unique_ptr<ops::Device> open_real_device(int threads) asm("__real_" HEADWAY_OPEN_SYMBOL);
-std::unique_ptr<ops::Device> open_wrapped_device(int threads) asm("__wrap_" HEADWAY_OPEN_SYMBOL);
-std::unique_ptr<ops::Device> open_wrapped_device(int threads) {
-  return std::make_unique<Device>(open_real_device(threads));
-}
+std::unique_ptr<ops::Device> open_real_cpu(int threads) asm("__real_" HEADWAY_OPEN_CPU_SYMBOL);
+std::unique_ptr<ops::Device> open_wrapped_cpu(int threads) asm("__wrap_" HEADWAY_OPEN_CPU_SYMBOL);
+std::unique_ptr<ops::Device> open_wrapped_cpu(int threads) { return std::make_unique<Device>(open_real_cpu(threads)); }
+
+std::unique_ptr<ops::Device> open_real_card(int index) asm("__real_" HEADWAY_OPEN_CUDA_SYMBOL);
+std::unique_ptr<ops::Device> open_wrapped_card(int index) asm("__wrap_" HEADWAY_OPEN_CUDA_SYMBOL);
+std::unique_ptr<ops::Device> open_wrapped_card(int index) { return std::make_unique<Device>(open_real_card(index)); }
 
 void real_begin(const ops::Begin& op, const cpu::Context& context) asm("__real_" HEADWAY_BEGIN_SYMBOL);
 void wrapped_begin(const ops::Begin& op, const cpu::Context& context) asm("__wrap_" HEADWAY_BEGIN_SYMBOL);

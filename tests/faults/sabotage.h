@@ -1,6 +1,7 @@
 #pragma once
 
-// The linker puts this between the engine and both the CPU device and the system, so the product has no switch for it.
+// The linker puts this between the engine and both the devices and the system, so the product has no switch for it.
+// A call that fails never reaches the real device, so a card comes to no harm.
 
 #include <chrono>
 #include <cstdint>
@@ -17,7 +18,7 @@ enum class Call : std::uint8_t {
   copy,
   map,     // of anonymous memory
   advise,  // of pages that are needed
-  kernel,  // the first of a pass, on the device's own thread; it can only hang
+  kernel,  // the first of a pass, on the CPU device's own thread; it can only hang
 };
 
 enum class Effect : std::uint8_t {

@@ -7,9 +7,8 @@ import re
 import subprocess
 import threading
 import time
+from functools import cached_property
 from pathlib import Path
-
-import openai
 
 HEADWAY = Path(os.environ.get("HEADWAY_BUILD", "build")).resolve() / "headway"
 PATIENCE = 120  # seconds; only a failing test waits this long
@@ -83,11 +82,17 @@ class Server:
         except AssertionError:
             self.process.kill()
             raise
-        self.client = openai.OpenAI(base_url=f"http://127.0.0.1:{self.port}/v1", api_key="unused", max_retries=0)
         return self
 
+    @cached_property
+    def client(self):
+        import openai  # only here, so that tests without this client run where the package is absent
+
+        return openai.OpenAI(base_url=f"http://127.0.0.1:{self.port}/v1", api_key="unused", max_retries=0)
+
     def __exit__(self, *exception):
-        self.client.close()
+        if "client" in vars(self):
+            self.client.close()
         self.process.terminate()
         try:
             status = self.process.wait(PATIENCE)

@@ -1,5 +1,6 @@
 """Faults from outside. Those of the device and of a disk that hangs are in tests/faults."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -9,11 +10,22 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.harness import PATIENCE, Reply, Server
+from tests.server.harness import PATIENCE, Reply, Server, headway
 
 ENDLESS = {"prompt": " b", "ignore_eos": True, "temperature": 0, "cache_prompt": False}
-ROOMY = ("-c", "200000", "-t", "1")
+ROOMY = ("-c", "200000", "-t", "1")  # a card makes thousands of tokens a second
+# A card needs no mapped weights after the load, but for experts that it neither holds nor has pinned.
+MAPPED = ("--moe-expert-cache-size", "8", "--moe-expert-cache-host-pinned-mb", "1")
 QUESTION = [{"role": "user", "content": "hi"}]
+
+
+@pytest.fixture(scope="module", params=["none", "CUDA0"], ids=["cpu", "cuda"])
+def start(request, model):
+    """Makes a Server on each device."""
+    device = ("--device", request.param)
+    if "cannot use CUDA0" in (refusal := headway("plan", model, *device).stderr):
+        pytest.skip(refusal.strip())
+    return lambda *arguments: Server(*arguments, *device)
 
 
 @pytest.fixture
@@ -33,15 +45,15 @@ def overwrite(path):
         pytest.param("serve", ("-lzm", "on", "-lm", "none"), lambda path: os.truncate(path, 0), id="lazy"),
         pytest.param("run", ("-lzm", "on", "-lm", "none"), lambda path: os.truncate(path, 4096), id="staged"),
         pytest.param("run", ("-lzm", "on", "-lm", "none"), overwrite, id="overwritten"),
-        pytest.param("run", ("-lzm", "off"), lambda path: os.truncate(path, 0), id="mapped"),
+        pytest.param("run", ("-lzm", "off", *MAPPED), lambda path: os.truncate(path, 0), id="mapped"),
     ],
 )
 @pytest.mark.parametrize("drafts", [False, True])
 def test_a_file_that_is_damaged_in_mid_stream_gives_no_wrong_token(
-    shards, random_model, head, command, flags, harm, drafts
+    start, shards, random_model, head, command, flags, harm, drafts
 ):
     drafting = ("-md", head, "--spec-draft-adapt", "off") if drafts else ()
-    with Server(command, "-m", shards[0], "-np", "1", "-c", "8192", "-t", "1", *flags, *drafting) as server:
+    with start(command, "-m", shards[0], "-np", "1", *ROOMY, *flags, *drafting) as server:
         stream = server.send("/completion", ENDLESS | {"stream": True})
         response = stream.getresponse()
         first = response.readline()
@@ -53,29 +65,29 @@ def test_a_file_that_is_damaged_in_mid_stream_gives_no_wrong_token(
             assert f"{shards[1].name} was changed while in use; restart" in error["message"]
         assert server.post("/completion", ENDLESS).status == 503
     tokens = [token for event in events for token in event["tokens"]]
-    with Server("serve", "-m", random_model, *ROOMY) as intact:
+    with start("serve", "-m", random_model, *ROOMY) as intact:
         assert intact.complete(**ENDLESS, n_predict=len(tokens))["tokens"] == tokens
 
 
-def test_health_knows_of_a_damaged_head_before_any_request(model, head, tmp_path):
+def test_health_knows_of_a_damaged_head_before_any_request(start, model, head, tmp_path):
     copy = Path(shutil.copy(head, tmp_path))
-    with Server("run", model, "-md", copy) as server:
+    with start("run", model, "-md", copy, *MAPPED) as server:
         assert server.get("/health").status == 200
         overwrite(copy)
         assert copy.name in server.get("/health").error["message"]
 
 
-def test_a_model_that_was_read_into_memory_does_not_need_its_files(shards):
-    with Server("run", shards[0], "-lm", "none", "-lzm", "off") as server:
+def test_a_model_that_was_read_into_memory_does_not_need_its_files(start, shards):
+    with start("run", shards[0], "-lm", "none", "-lzm", "off") as server:
         expected = server.complete()["tokens"]
         for shard in shards:
             os.truncate(shard, 0)
         assert server.complete()["tokens"] == expected
 
 
-def test_a_client_that_stops_reading_is_dropped_and_holds_up_no_other(model):
+def test_a_client_that_stops_reading_is_dropped_and_holds_up_no_other(start, model):
     body = json.dumps(ENDLESS | {"stream": True, "n_probs": 128}).encode()
-    with Server("run", model, *ROOMY, "--timeout", "1") as server, socket.socket() as deaf:
+    with start("run", model, *ROOMY, "--timeout", "1") as server, socket.socket() as deaf:
         expected = server.complete()["tokens"]
         deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         deaf.connect(("127.0.0.1", server.port))
@@ -87,7 +99,7 @@ def test_a_client_that_stops_reading_is_dropped_and_holds_up_no_other(model):
         server.wait_for_log("request cancelled")
 
 
-def test_sigterm_gives_an_error_on_every_api_whether_running_or_queued(model, head):
+def test_sigterm_gives_an_error_on_every_api_whether_running_or_queued(start, model, head):
     bodies = {
         "/completion": {},
         "/v1/completions": {},
@@ -95,7 +107,7 @@ def test_sigterm_gives_an_error_on_every_api_whether_running_or_queued(model, he
         "/v1/messages": {"messages": QUESTION, "max_tokens": 90000},
         "/v1/responses": {"input": QUESTION},
     }
-    with Server("run", model, "-md", head, "-np", "2", *ROOMY) as server:
+    with start("run", model, "-md", head, "-np", "2", *ROOMY) as server:
         connections = [
             server.send(path, (body or ENDLESS) | {"stream": stream})
             for path, body in bodies.items()
@@ -108,18 +120,31 @@ def test_sigterm_gives_an_error_on_every_api_whether_running_or_queued(model, he
         assert server.process.wait(PATIENCE) == 0
 
 
-def test_a_full_disk_under_the_log_does_not_stop_the_server(model):
-    with Server("run", model, "--log-file", "/dev/full") as server:
+def test_a_full_disk_under_the_log_does_not_stop_the_server(start, model):
+    with start("run", model, "--log-file", "/dev/full") as server:
         assert server.complete()["tokens_predicted"] == 16
 
 
+def time_run(thread):
+    """In nanoseconds or, if the kernel does not count those, in clock ticks."""
+    if (thread / "schedstat").exists():
+        return int((thread / "schedstat").read_text().split()[0])
+    user, system = (thread / "stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(user) + int(system)
+
+
 def times_run(process):
-    """For each thread, the nanoseconds that it has run."""
-    return {path: path.read_text().split()[0] for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")}
+    """For each thread but the CUDA driver's, which wake now and then."""
+    times = {}
+    for thread in Path(f"/proc/{process.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            if not (name := (thread / "comm").read_text().strip()).startswith("cuda"):
+                times[name, thread.name] = time_run(thread)
+    return times
 
 
-def test_no_thread_of_an_idle_server_runs(model, head):
-    with Server("run", model, "-md", head, "-lzm", "on", "-t", "2") as server:
+def test_no_thread_of_an_idle_server_runs(start, model, head):
+    with start("run", model, "-md", head, "-lzm", "on", "-t", "2") as server:
         server.complete(json_schema={"type": "object"})
         for _ in range(10):  # the first looks may still see the request's end
             time.sleep(0.1)
@@ -128,4 +153,4 @@ def test_no_thread_of_an_idle_server_runs(model, head):
             if (after := times_run(server.process)) == before:
                 break
         assert after == before
-        assert max(map(int, after.values())) > 0
+        assert max(after.values()) > 0

@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace headway::engine {
+namespace {
+
+/// Replaying a few logged rows costs a step less than storing the recurrent state does.
+constexpr int kRowsToCommit = 4;
+
+}  // namespace
 
 std::vector<Token> Sequence::with_lead(int first, int end) const {
   return {tokens_.begin() + std::max(0, first - models::kMaxNgram), tokens_.begin() + end};
@@ -39,13 +45,15 @@ void Sequence::resume_at(std::vector<Checkpoint> earlier) {
 
 ops::Part Sequence::advance(int rows, ops::Phase phase, int drafts) {
   const int sure = length_ - drafts_;
+  const bool leaves_room = length_ + rows - committed_ <= ops::kLogRows - ops::kMaxStepRows;  // for the next step
+  const bool commits = phase == ops::Phase::prefill || sure - committed_ >= kRowsToCommit || !leaves_room;
   const ops::Part part{.sequence = index_,
                        .position = sure,
                        .rows = rows,
                        .committed = committed_,
-                       .acknowledged = sure,
+                       .acknowledged = commits ? sure : committed_,
                        .follows = drafts_ > 0 ? 1 : 0};
-  committed_ = phase == ops::Phase::prefill ? sure + rows : sure;
+  committed_ = phase == ops::Phase::prefill ? sure + rows : part.acknowledged;
   length_ += rows;
   drafts_ += drafts;
   return part;

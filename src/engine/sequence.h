@@ -40,8 +40,8 @@ class Sequence {
   /// Takes these as its checkpoints, and goes on from the last, whose rings are about to be restored.
   void resume_at(std::vector<Checkpoint> earlier);
 
-  /// Counts `rows` more positions as computed, the last `drafts` of which may be rejected. That acknowledges those
-  /// before them that cannot be.
+  /// Counts `rows` more positions as computed, the last `drafts` of which may be rejected. Every few rows, that
+  /// acknowledges those before them that cannot be.
   ops::Part advance(int rows, ops::Phase phase, int drafts = 0);
   /// Hears what became of the oldest drafts in flight.
   void settle(int drafts, int accepted);

@@ -38,6 +38,17 @@ HEADWAY_PORTABLE std::uint32_t blend(std::uint32_t mask, std::uint32_t ones, std
 #endif
 }
 
+/// `word >> 16`, by the multiplier. Shifts, masks and permutations all share another unit, which limits unpacking.
+HEADWAY_PORTABLE std::uint32_t high_half(std::uint32_t word) {
+#ifdef __CUDA_ARCH__
+  return __dp2a_lo(word, 0x0100U, 0U);
+#else
+  return word >> 16;
+#endif
+}
+
+HEADWAY_PORTABLE std::uint32_t half_of(std::uint32_t word, int half) { return half == 0 ? word : high_half(word); }
+
 /// The same number, of whose bits the compiler knows nothing. What it would do with that knowledge is sometimes slower.
 HEADWAY_PORTABLE std::uint32_t hidden(std::uint32_t number) {
 #ifdef __CUDA_ARCH__
@@ -63,7 +74,17 @@ struct Lanes {
   using Word = std::uint32_t;
   using Signed = int;
   using Real = float;
-  using Place = const std::uint8_t*;
+
+  /// A pointer, and a number with the same low bits. The compiler can tell what those are only for a number.
+  struct Place {
+    const std::uint8_t* bytes;
+    unsigned low_bits;
+
+    HEADWAY_PORTABLE Place(const std::uint8_t* bytes, unsigned low_bits) : bytes(bytes), low_bits(low_bits) {}
+    // NOLINTNEXTLINE(google-explicit-constructor)
+    HEADWAY_PORTABLE Place(const std::uint8_t* bytes) : Place(bytes, reinterpret_cast<std::uintptr_t>(bytes)) {}
+    HEADWAY_PORTABLE Place operator+(unsigned count) const { return {bytes + count, low_bits + count}; }
+  };
 
   struct Bytes {
     std::uint32_t words[8];
@@ -75,21 +96,21 @@ struct Lanes {
   unsigned own_copy = 0;
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes load(const std::uint8_t* block, unsigned at) {
+  HEADWAY_PORTABLE static Bytes load(Place block, unsigned at) {
     Bytes out;
     read<Align, 8>(block, at, out.words);
     return out;
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes nibbles(const std::uint8_t* block, unsigned at) {
+  HEADWAY_PORTABLE static Bytes nibbles(Place block, unsigned at) {
     std::uint32_t packed[4];
     read<Align, 4>(block, at, packed);
     return each([&](int i) { return packed[i % 4] >> (i / 4 * 4) & 0x0f0f0f0f; });
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes levels(const std::uint8_t* block, unsigned at, const quant::Levels& table) {
+  HEADWAY_PORTABLE static Bytes levels(Place block, unsigned at, const quant::Levels& table) {
     std::uint32_t packed[4];
     read<Align, 4>(block, at, packed);
     Bytes out;
@@ -98,12 +119,13 @@ struct Lanes {
       // A permutation chooses among eight bytes, so look in both halves and let the fourth bit decide.
       const std::uint32_t places = packed[i] & 0x77777777;
       const std::uint32_t sides = (packed[i] >> 1 & 0x44444444) | 0x32103210;
-      const auto look_up = [&](int shift) {
-        return permute(permute(held(table.words[0]), table.words[1], places >> shift),
-                       permute(held(table.words[2]), table.words[3], places >> shift), sides >> shift);
+      const auto look_up = [&](int half) {
+        const std::uint32_t own = half_of(places, half);
+        return permute(permute(held(table.words[0]), table.words[1], own),
+                       permute(held(table.words[2]), table.words[3], own), half_of(sides, half));
       };
       const std::uint32_t low = look_up(0);
-      const std::uint32_t high = look_up(16);
+      const std::uint32_t high = look_up(1);
       out.words[i] = permute(low, high, 0x6420);
       out.words[4 + i] = permute(low, high, 0x7531);
     }
@@ -111,7 +133,7 @@ struct Lanes {
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static Bytes pairs(const std::uint8_t* block, unsigned at) {
+  HEADWAY_PORTABLE static Bytes pairs(Place block, unsigned at) {
     std::uint32_t packed[2];
     read<Align, 2>(block, at, packed);
     Bytes out;
@@ -153,8 +175,7 @@ struct Lanes {
   template <class Book, class Indices>
   [[nodiscard]] HEADWAY_PORTABLE Bytes entries(const Indices& indices) const {
     static_assert(Book::kWidth == 8);
-    return each(
-        [&](int i) { return permute(held(Book::kLevels), 0, hidden(entry<Book>(indices, i / 2)) >> i % 2 * 16); });
+    return each([&](int i) { return permute(held(Book::kLevels), 0, half_of(entry<Book>(indices, i / 2), i % 2)); });
   }
 
   /// A sign becomes the third bit of a selector's nibble, which turns a permutation to its second word: the negatives.
@@ -166,33 +187,29 @@ struct Lanes {
       expand_pairs(signs, kThirdBits, kThirdBits, selectors);
       return each([&](int i) {
         const std::uint32_t selector = selectors[i / 2] | entry<Book>(indices, i / 2);
-        return permute(held(Book::kLevels), negated(Book::kLevels), selector >> i % 2 * 16);
+        return permute(held(Book::kLevels), negated(Book::kLevels), half_of(selector, i % 2));
       });
     } else {
       expand_pairs(signs, kThirdBits | 0x10101010, kThirdBits | 0x32323232, selectors);
       return each([&](int i) {
         const std::uint32_t sizes = entry<Book>(indices, i);
-        return permute(sizes, negated(sizes), selectors[i / 2] >> i % 2 * 16);
+        return permute(sizes, negated(sizes), half_of(selectors[i / 2], i % 2));
       });
     }
   }
 
   template <int Align>
-  HEADWAY_PORTABLE static std::uint32_t word(const std::uint8_t* block, unsigned at) {
+  HEADWAY_PORTABLE static std::uint32_t word(Place block, unsigned at) {
     std::uint32_t out[1];
     read<Align, 1>(block, at, out);
     return out[0];
   }
 
-  HEADWAY_PORTABLE static std::uint32_t byte(const std::uint8_t* at) { return *at; }
+  HEADWAY_PORTABLE static std::uint32_t byte(Place at) { return *at.bytes; }
 
-  HEADWAY_PORTABLE static std::uint32_t pair(const std::uint8_t* at) {
-    return *reinterpret_cast<const std::uint16_t*>(at);
-  }
+  HEADWAY_PORTABLE static std::uint32_t pair(Place at) { return *reinterpret_cast<const std::uint16_t*>(at.bytes); }
 
-  HEADWAY_PORTABLE static float signed_byte(const std::uint8_t* at) {
-    return *reinterpret_cast<const std::int8_t*>(at);
-  }
+  HEADWAY_PORTABLE static float signed_byte(Place at) { return *reinterpret_cast<const std::int8_t*>(at.bytes); }
 
   HEADWAY_PORTABLE static float to_float(std::uint32_t bits) {
 #ifdef __CUDA_ARCH__
@@ -202,7 +219,7 @@ struct Lanes {
 #endif
   }
 
-  HEADWAY_PORTABLE static float half(const std::uint8_t* at) { return to_float(pair(at)); }
+  HEADWAY_PORTABLE static float half(Place at) { return to_float(pair(at)); }
 
  private:
   static constexpr std::uint32_t kEveryByte = 0x01010101;
@@ -228,8 +245,8 @@ struct Lanes {
                                             std::uint32_t* out) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::uint32_t evens = permute(held(even), 0, (bits & 0x33333333) >> 16 * half);
-      const std::uint32_t odds = permute(held(odd), 0, (bits >> 2 & 0x33333333) >> 16 * half);
+      const std::uint32_t evens = permute(held(even), 0, half_of(bits & 0x33333333, half));
+      const std::uint32_t odds = permute(held(odd), 0, half_of(bits >> 2 & 0x33333333, half));
       out[2 * half] = permute(evens, odds, 0x5140);
       out[2 * half + 1] = permute(evens, odds, 0x7362);
     }
@@ -244,18 +261,18 @@ struct Lanes {
   }
 
   template <int Align, int Count>
-  HEADWAY_PORTABLE static void read(const std::uint8_t* block, unsigned at, std::uint32_t* out) {
+  HEADWAY_PORTABLE static void read(Place block, unsigned at, std::uint32_t* out) {
     if constexpr (Align >= 4) {
       struct alignas(Align) Words {
         std::uint32_t words[Count];
       };
-      const Words loaded = *reinterpret_cast<const Words*>(block + at);
+      const Words loaded = *reinterpret_cast<const Words*>(block.bytes + at);
 #pragma unroll
       for (int i = 0; i < Count; ++i) out[i] = loaded.words[i];
     } else {
       // Starting from the block, all its reads share one address and one shift, and load each word once.
-      const unsigned odd = reinterpret_cast<std::uintptr_t>(block) & 2;
-      const auto* words = reinterpret_cast<const std::uint32_t*>(block - odd + at - at % 4);
+      const unsigned odd = block.low_bits & 2;
+      const auto* words = reinterpret_cast<const std::uint32_t*>(block.bytes - odd + at - at % 4);
       const unsigned shift = (odd + at % 4) * 8;
 #pragma unroll
       for (int i = 0; i < Count; ++i) out[i] = (std::uint64_t{words[i + 1]} << 32 | words[i]) >> shift;

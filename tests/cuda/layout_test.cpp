@@ -60,10 +60,39 @@ TEST(DecodeLayout, ALongRowFitsConsumerCardsAsFloatsAndRoundedAtOnce) {
   for (const Format format : quant::all_formats()) {
     const ops::Matrix matrices[] = {{nullptr, format, kCols, 2048}, {nullptr, Format::f16, kCols, 32}};
     const int blocks = blocks_for(card, matrices, 1);
-    const Portion portions[] = {{cut(matrices[0], kCols), ceil_div(2048, blocks)},
-                                {cut(matrices[1], kCols), ceil_div(32, blocks)}};
-    EXPECT_NO_THROW(lay_out(card, {.rows = 1, .width = kCols, .portions = portions})) << quant::name(format);
+    const int float_blocks = float_blocks_for(card, matrices, 1, blocks);
+    const Portion portions[] = {{cut(matrices[0], kCols), ceil_div(2048, blocks - float_blocks)},
+                                {cut(matrices[1], kCols), ceil_div(32, float_blocks > 0 ? float_blocks : blocks)}};
+    const Needs needs{.rows = 1, .width = kCols, .portions = portions};
+    EXPECT_NO_THROW(float_blocks > 0 ? lay_out_apart(card, needs)[0] : lay_out(card, needs)) << quant::name(format);
   }
+}
+
+TEST(DecodeLayout, BlocksThatTakeFloatsApartFitWithOneFormOfTheInputAndTheSameTile) {
+  std::mt19937 random(1);
+  const auto formats = quant::all_formats();
+  int apart = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const Card card = trial % 2 == 0 ? Card{28, kConsumerSharedBytes} : Card{132, size_t{227} << 10, true};
+    const int cols = 256 * (1 + static_cast<int>(random() % 40));
+    const int rows = 1 + static_cast<int>(random() % ops::kMaxStepRows);
+    const auto some_rows = [&] { return 1 + static_cast<int>(random() % (2U << random() % 15)); };
+    const ops::Matrix matrices[] = {{nullptr, formats[random() % formats.size()], cols, some_rows()},
+                                    {nullptr, Format::f32, cols, some_rows()}};
+    const int blocks = blocks_for(card, matrices, rows);
+    const int float_blocks = float_blocks_for(card, matrices, rows, blocks);
+    if (float_blocks == 0) continue;
+    ++apart;
+    ASSERT_LT(float_blocks, blocks);
+    const Portion portions[] = {{cut(matrices[0], cols), ceil_div(matrices[0].rows, blocks - float_blocks)},
+                                {cut(matrices[1], cols), ceil_div(matrices[1].rows, float_blocks)}};
+    const auto [rounded, floats] = lay_out_apart(card, {.rows = rows, .width = cols, .portions = portions});
+    EXPECT_EQ(rounded.tile, floats.tile) << trial;
+    EXPECT_EQ(rounded.floats, 0) << trial;
+    EXPECT_EQ(floats.chunks, 0) << trial;
+    EXPECT_LE(std::max(rounded.bytes, floats.bytes) + sizeof(Notes), card.shared_bytes) << trial;
+  }
+  EXPECT_GT(apart, 100);
 }
 
 TEST(DecodeLayout, SharesAreExactOnAnyGrid) {

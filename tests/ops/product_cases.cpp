@@ -30,6 +30,7 @@ std::vector<float> make_logits(Rig& rig, int count, Routing routing) {
     // Beyond what a softmax that forgets to subtract the maximum can take.
     if (routing == Routing::skewed) logits[i] = logits[i] / 4 + (expert == 1 || expert == count - 1 ? 102.0F : 100.0F);
     if (routing == Routing::skewed && expert % 4 == 2) logits[i] += 1;
+    if (routing == Routing::masked && expert < count - 1) logits[i] = -INFINITY;
   }
   return logits;
 }
@@ -119,7 +120,7 @@ std::string describe(const ExpertsShape& shape) {
   return fmt::format("{} of {}, {}, hidden {}, {}/{}/{} shared {}, streams {}{}{}{}{}", shape.used, shape.count,
                      describe(shape.input), shape.hidden, quant::name(shape.gate), quant::name(shape.up),
                      quant::name(shape.down), describe(shape.shared), shape.streams,
-                     std::array{"", " skewed", " tied"}[static_cast<size_t>(shape.routing)],
+                     std::array{"", " skewed", " tied", " masked"}[static_cast<size_t>(shape.routing)],
                      note(shape.fused, " fused"), note(shape.in_place, " in-place"), note(shape.as_gemma, " as-gemma"));
 }
 

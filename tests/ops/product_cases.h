@@ -33,7 +33,8 @@ struct MixShape {
 enum class Routing : std::uint8_t {
   even,
   skewed,  // two experts get every row, and most get none
-  tied     // logits have a few values, both zeros among them; in the first row all are equal
+  tied,    // logits have a few values, both zeros among them; in the first row all are equal
+  masked,  // all but the last expert have the least logit there is
 };
 
 struct ExpertsShape {

@@ -119,6 +119,13 @@ TEST_P(Project, RealShapes) {
   check({{.width = 256, .norm_group = 256}, {{q6_k, 50'000}}}, 17);
 }
 
+// In decode, each of a GPU's slots is then used several times, by blocks with floats and by those without.
+TEST_P(Project, ManyPieces) {
+  const ProjectShape shape{{.width = 320}, {{q4_0, 30'001}, {bf16, 20'000}, {q8_0, 777}}};
+  check(shape, 17);
+  expect_same_bits(shape);
+}
+
 TEST_P(Project, GemmasShapes) {
   check({{.width = 256, .gate = Gate::gelu}, {{f32, 48}, {q4_k, 48}}});
   check({{.width = 768, .norm_group = 768, .gate = Gate::gelu}, {{f32, 48}}});
@@ -224,7 +231,7 @@ TEST_P(Experts, EveryFormat) {
 }
 
 TEST_P(Experts, Routing) {
-  for (const Routing routing : {Routing::even, Routing::skewed, Routing::tied}) {
+  for (const Routing routing : {Routing::even, Routing::skewed, Routing::tied, Routing::masked}) {
     check({.input = {64}, .hidden = 32, .count = 33, .used = 4, .routing = routing}, 300);
     check({.input = {128}, .hidden = 32, .count = 512, .used = 10, .gate = q8_0, .routing = routing}, 130);
   }
@@ -246,6 +253,7 @@ TEST_P(Experts, Layouts) {
         130);
   check({.input = {.width = 576, .norm_group = 576}, .hidden = 64, .shared = f32, .in_place = true});
   check({.input = {.width = 128, .gate = Gate::silu}, .hidden = 64});
+  check({.input = {8192}, .hidden = 96, .count = 20, .used = 15, .gate = f16, .down = q4_0}, 17);
   check({.input = {.width = 128, .values = Values::zeros}, .hidden = 64, .gate = q4_0});
 }
 

@@ -73,7 +73,7 @@ __device__ __forceinline__ Age block_min(Age own) {
 
 /// A warp ranks the logits of `row`. Its first `used` lanes get an expert each.
 __device__ __forceinline__ int choose(const ops::LoadExperts& op, int row, RouteMemory& memory) {
-  return route(op.logits + static_cast<size_t>(row) * op.count, op.count, op.used, memory).expert;
+  return cuda::choose(op.logits + static_cast<size_t>(row) * op.count, op.count, op.used, memory).expert;
 }
 
 /// Whether this block is the last to get here, and so sees what the others wrote and does the rest.

@@ -42,7 +42,8 @@ class BlockUnit {
     constexpr unsigned kBytes = Block::kBytes * (Groups > Block::kGroups ? Groups / Block::kGroups : 1);
     constexpr unsigned kAlignment = (kBytes | 16) & -(kBytes | 16);
     constexpr unsigned kUnitsInBlock = Block::kGroups > Groups ? Block::kGroups / Groups : 1;
-    const std::uint8_t* block = block_memory((task.weights + task.unit / kUnitsInBlock * kBytes) & -kAlignment);
+    const unsigned offset = (task.weights + task.unit / kUnitsInBlock * kBytes) & -kAlignment;
+    const Lanes::Place block(block_memory(offset), offset);
     const Lanes lanes{block_memory<std::uint32_t>(layout.codebooks), layout.copies,
                       Block::kHasCodebook ? thread_number() & (layout.copies - 1) : 0};
     unsigned first = task.unit % kUnitsInBlock * Groups;
@@ -113,7 +114,8 @@ class FloatUnit {
 #pragma unroll
       for (unsigned i = 0; i < 8; ++i) values_[turn * 8 + i] = float_in<Block>(octet.words, i);
     }
-    input_ = layout.floats + input * kFloatGroupBytes;
+    const bool has_wrapped = layout.repeated != 0 && task.column < task.unit % kServedUnits;
+    input_ = layout.floats + (input + (has_wrapped ? layout.width / unsigned{quant::kGroup} : 0)) * kFloatGroupBytes;
   }
 
   [[nodiscard]] __device__ __forceinline__ float times(unsigned sheet) const {
@@ -132,22 +134,26 @@ class FloatUnit {
   unsigned input_;
 };
 
-/// Multiplies the piece whose side for this lane is `described` by the sheets whose bits `rows` has.
+/// Multiplies the piece whose two `sides` are described there by the sheets whose bits `rows` has.
 template <class Unit>
-__device__ __forceinline__ void multiply_piece(const Layout& layout, const Side& described, unsigned rows) {
-  unsigned unit = thread_number() % kWarp / 2;
+__device__ __forceinline__ void multiply_piece(const Layout& layout, const Side* sides, unsigned fold_log2,
+                                               unsigned rows) {
+  // This lane's unit, above the address of its side, since there is no register for a second number.
+  const unsigned lane = thread_number() % kWarp;
+  unsigned place = hidden(lane / 2 << 16 | static_cast<unsigned>(__cvta_generic_to_shared(sides + lane % 2)));
   bool has_more = false;
 #pragma unroll 1
   do {
-    const auto [weights, first, end, parts, shape] = described;
+    const auto [weights, first, end, parts, shape] =
+        *static_cast<const Side*>(__cvta_shared_to_generic(place & 0xffff));
+    const unsigned unit = place >> 16;
     const int number = first + unit;
     const Unit own(layout,
                    {weights, unit, number - __umulhi(2 * number, shape.reciprocal) * shape.row_units, shape.input});
 
-    const unsigned fold_log2 = Kind{shape.kind}.fold_log2();
     const bool stores = number < end && number >> fold_log2 << fold_log2 == number;
     const unsigned part = parts + (number >> fold_log2) * 4;
-    unit += kSideUnits;
+    place += kSideUnits << 16;
     has_more = __any_sync(kWholeWarp, number + kSideUnits < end);
     unsigned left = rows;
 #pragma unroll 1

@@ -36,7 +36,7 @@ __device__ __forceinline__ float head_sum(float group) {
 class InputTile {
  public:
   __device__ __forceinline__ InputTile(const Layout& layout, int warp, int rows)
-      : layout_(layout), first_(Segment{0, 0}.after(warp, layout.width)), rows_(rows) {}
+      : layout_(layout), warp_(warp), first_(Segment{0, 0}.after(warp, layout.width)), rows_(rows) {}
 
   /// Calls `work(segment)` for each of this warp's.
   template <class Work>
@@ -46,8 +46,8 @@ class InputTile {
   }
 
   /// Loads rows that lie `pitch` values apart. Unless they are `Early`, older than the previous kernel, it waits for
-  /// that first. A norm over the whole row is left for `scale`, since rounding to int8 does not depend on it, and so no
-  /// thread waits for another.
+  /// that first; early ones are left to the warps that rank no experts. A norm over the whole row is left for `scale`,
+  /// since rounding to int8 does not depend on it, and so no thread waits for another.
   template <bool Early = false>
   __device__ __forceinline__ void load(const ops::Input& input, int pitch) const {
     const ops::Norm& norm = input.norm;
@@ -66,13 +66,15 @@ class InputTile {
       if (input.gate != nullptr) gates = Octet::load<Early>(input.gate + at);
     };
 
-    Segment segment = first_;
+    constexpr int kSpared = Early ? kMaxRoutedRows : 0;
+    if (warp_ < kSpared) return;
+    Segment segment = Early ? Segment{0, 0}.after(warp_ - kSpared, input.width) : first_;
     Octet factors = norm.weight != nullptr ? Octet::load(weights(segment)) : Octet::all(1);
     if constexpr (!Early) wait_until_due();
     if (segment.row < rows_) ask(segment);
 #pragma unroll 1
     while (segment.row < rows_) {
-      const Segment next = segment.after(kWarps, input.width);
+      const Segment next = segment.after(kWarps - kSpared, input.width);
       float squares = 0;
       if (norm.weight != nullptr) squares = values.group_squares();
       Octet x = values * factors;
@@ -146,8 +148,12 @@ class InputTile {
     const bool inside = at < layout_.width;
     if (layout_.floats != 0 && inside) {
       const unsigned group = at / quant::kGroup;
-      block_memory<Octet>(layout_.floats + sheet + group * kFloatGroupBytes)[octet_in_turn(group, at / 8)] =
-          x * Octet::all(scale);
+      const auto keep = [&](unsigned place) {
+        block_memory<Octet>(layout_.floats + sheet + place * kFloatGroupBytes)[octet_in_turn(group, at / 8)] =
+            x * Octet::all(scale);
+      };
+      keep(group);
+      if (group < layout_.repeated) keep(group + layout_.width / unsigned{quant::kGroup});
     }
     if (layout_.chunks == 0) return;
 
@@ -164,6 +170,7 @@ class InputTile {
   }
 
   const Layout& layout_;
+  int warp_;
   Segment first_;
   int rows_;
 };

@@ -57,7 +57,8 @@ struct Rehearsal {
 };
 
 struct Job {
-  Layout layout;
+  Layout layouts[2];     // the second for the first `float_blocks`; both have the same tile
+  int float_blocks = 0;  // if not 0, these multiply the float matrices and no others
   Routing routing;
   ops::Input input;  // what the stage before makes; without values, the stage loads its input in its own way
   const RoundedGroup* rounded = nullptr;  // the same, if that stage has handed it over

@@ -17,31 +17,54 @@ __device__ __forceinline__ void with_stage(const Job& job, Work work) {
   }
 }
 
+__device__ __forceinline__ bool starts_late(const Job& job) { return std::holds_alternative<GateUpStage>(job.stage); }
+
+/// For the first warp.
+__device__ __forceinline__ void note_runs(const Product& product, Choice choice) {
+  Run run;
+  with_stage(product.job, [&]<class Stage>(const Stage& stage) {
+    const int number = thread_number();
+    if constexpr (std::is_same_v<Stage, DownStage>) {
+      run = describe(stage, product, number, choice);
+    } else if constexpr (!std::is_same_v<Stage, GateUpStage>) {
+      run = describe(stage, product, number);
+    }
+  });
+  product.note(run);
+}
+
+/// Finds the block's weights and asks for them.
 __device__ __forceinline__ void start(const Product& product) {
   const Job& job = product.job;
-  const bool starts_late = std::holds_alternative<GateUpStage>(job.stage);
-  if (starts_late) await_logits(std::get<GateUpStage>(job.stage), product);
-  const Route route = job.routing.logits != nullptr ? route_rows(product) : Route{};
-  if (starts_late) let_next_start();  // only now, since it would slow the ranking
-  product.start([&](int number) {
-    Run run;
-    with_stage(job, [&](const auto& stage) { run = describe(stage, product, number, route); });
-    return run;
-  });
+  const Routing& routing = job.routing;
+  const bool ranks = routing.logits != nullptr && product.warp < product.rows();
+  const float* const logits = ranks ? logits_for(product) : nullptr;
+  const int early_rank = starts_late(job) ? await_router(std::get<GateUpStage>(job.stage), product) : -1;
+
+  Choice choice{};
+  if (ranks) choice = choose(logits, routing.count, routing.used, RoutingMemory::of_block().rows[product.warp]);
+  if (starts_late(job)) {
+    const auto& stage = std::get<GateUpStage>(job.stage);
+    ranks ? note_routed(stage, product, early_rank, choice.expert) : ask_for_shared(stage.op, product);
+  } else if (product.warp == 0) {
+    note_runs(product, choice);
+  }
+  if (ranks) Slot::release();
+  Feed(product.layout).start(product.warp);
+  if (starts_late(job)) let_next_start();  // only now, since it would slow the ranking
 }
 
 __global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ Job job) {
   if (declared_memory() != memory_start()) __trap();
   if (job.is_transparent) let_next_start();
   Product product(job);
-  const bool starts_late = std::holds_alternative<GateUpStage>(job.stage);
-  if (starts_late) load_early(std::get<GateUpStage>(job.stage), product);
+  if (starts_late(job)) load_early(std::get<GateUpStage>(job.stage), product);
 
   // A rehearsal is of use only if it runs the same instructions, hence the loop.
   const int rehearsals = job.rehearsal.cuts != 0 ? 1 : 0;
 #pragma unroll 1
   for (int left = rehearsals; left >= 0; --left) {
-    if (left == (starts_late ? 0 : rehearsals)) start(product);
+    if (left == (starts_late(job) ? 0 : rehearsals)) start(product);
     if (left == 0) {
       if (job.input.values != nullptr) product.wait_and_load();
       with_stage(job, [&](const auto& stage) { get_ready(stage, product); });
@@ -69,12 +92,22 @@ Rehearsal plan_rehearsal(std::span<const Cut> cuts, bool starts_late) {
 void queue_job(Launcher& launcher, int blocks, Needs needs, Job job) {
   if (launcher.card.dependent_launch) job.rehearsal = plan_rehearsal(job.cuts, needs.starts_late);
   needs.blocks = blocks;
+  needs.is_before_mixer = launcher.next<ops::Mix>() != nullptr;
   needs.wake = launcher.wake();
-  const Layout& layout = job.layout = lay_out(launcher.card, needs);
-  for (Cut& cut : job.cuts) cut.piece_units = cut.unit_bytes > 0 ? layout.piece_units(cut) : 0;
-  const int tiles = ceil_div(layout.rows, layout.tile);
-  queue(launcher, run_job, {dim3(blocks, tiles), kThreads, sizeof(Notes) + layout.bytes}, job);
-  if (blocks * tiles <= launcher.card.multiprocessors) launcher.set_wake({layout.bytes});
+  if (job.float_blocks > 0) {
+    std::ranges::copy(lay_out_apart(launcher.card, needs), job.layouts);
+  } else {
+    job.layouts[0] = lay_out(launcher.card, needs);
+  }
+  for (Cut& cut : job.cuts) {
+    if (cut.unit_bytes > 0)
+      cut.piece_units = job.layouts[job.float_blocks > 0 && cut.is_float ? 1 : 0].piece_units(cut);
+  }
+  const int tiles = ceil_div(needs.rows, job.layouts[0].tile);
+  const int bytes = std::max(job.layouts[0].bytes, job.layouts[1].bytes);
+  queue(launcher, run_job, {dim3(blocks, tiles), kThreads, sizeof(Notes) + bytes}, job);
+  if (blocks * tiles <= launcher.card.multiprocessors)
+    launcher.set_wake({.resident_bytes = bytes, .is_long = needs.routes && needs.rows > 1});
 }
 
 }  // namespace headway::cuda::decode

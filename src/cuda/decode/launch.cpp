@@ -13,13 +13,16 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Project& op)
   for (const ops::Projection& projection : projections) matrices.push_back(projection.weights);
   const int blocks = blocks_for(launcher.card, matrices, batch.rows);
 
-  Job job{.input = op.input, .is_transparent = launcher.is_before_product()};
+  Job job{.float_blocks = float_blocks_for(launcher.card, matrices, batch.rows, blocks),
+          .input = op.input,
+          .is_transparent = launcher.is_before_product()};
   ProjectStage stage{static_cast<int>(matrices.size())};
   std::vector<Portion> portions;
   for (int i = 0; i < stage.count; ++i) {
     job.cuts[i] = cut(matrices[i], op.input.width);
     stage.outs[i] = projections[i].out;
-    portions.push_back({job.cuts[i], ceil_div(matrices[i].rows, blocks)});
+    const int sharers = job.cuts[i].is_float && job.float_blocks > 0 ? job.float_blocks : blocks - job.float_blocks;
+    portions.push_back({job.cuts[i], ceil_div(matrices[i].rows, sharers)});
   }
   job.stage = stage;
   queue_job(launcher, blocks,
@@ -94,7 +97,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
     blocks -= blocks % op.used;  // so that none has the odd ends of two experts
   blocks = std::max(
       {blocks, ceil_div(stage.routed_start, kMaxSharedColumns / tile), ceil_div(choices, kMaxBlockExperts / 2)});
-  int share = ceil_div(choices * down.cols, blocks) + (tile > 1 ? 2 : 0);  // for its ends
+  int share = ceil_div(choices * down.cols, blocks) + 2;  // for its ends
   const Portion widening[] = {{cut(op.gate.first, op.input.width), share}, {cut(op.up.first, op.input.width), share}};
   queue_job(launcher, blocks,
             {.rows = batch.rows,

@@ -29,6 +29,9 @@ constexpr int kMostExtraBytes = 28 << 10;
 /// For each block: enough to keep the memory busy, and too little to fill its queues.
 constexpr int kWindowBytes = 32 << 10;
 
+/// The same beside a long kernel, which has more need of the memory and leaves more time.
+constexpr int kNarrowWindowBytes = 18'000;
+
 constexpr int kMaxRounds = 4;
 
 struct Slotting {
@@ -60,6 +63,7 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
   Layout layout{.rows = needs.rows,
                 .tile = tile,
                 .slots = slotting.slots,
+                .workers = std::min(slotting.slots, kWarps),
                 .rounds = slotting.rounds,
                 .piece_bytes = size_pieces(needs, slotting.rounds).piece_bytes,
                 .width = needs.width,
@@ -75,17 +79,28 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
     parts += runs * rows * cut.row_parts();
   }
   const auto take = [&](int bytes) { return std::exchange(layout.bytes, layout.bytes + round_up(bytes, 16)); };
-  layout.weights = round_up(layout.slots * 2 * static_cast<int>(sizeof(Side)), 128);
-  take(std::max(layout.weights + layout.slots * 2 * layout.side_bytes, needs.routes ? routing_bytes(tile) : 0));
-  layout.copies = slotting.copies;
+  take(std::max(layout.slots * 2 * layout.side_bytes, needs.routes ? routing_bytes(tile) : 0));
+  layout.most_pieces = count_pieces(needs, slotting.rounds);
+  if (needs.starts_late) {
+    // The rows fall into any number of runs, each of which may have an odd row and end within a piece.
+    for (const Portion& portion : needs.portions)
+      layout.most_pieces += kMaxBlockExperts * (ceil_div(portion.cut.row_units, layout.piece_units(portion.cut)) + 1);
+  }
+  layout.tickets = take(layout.most_pieces);
+  layout.copies = layout.span.bytes > 0 ? slotting.copies : 1;
   layout.codebooks = take(layout.span.bytes * layout.copies) - layout.span.first * layout.copies;
 
   const int first_sheet = layout.bytes;
   const int groups = needs.width / quant::kGroup;
-  const auto is_float = [](const Portion& portion) { return quant::is_float(portion.cut.format); };
+  const auto is_float = [](const Portion& portion) { return portion.cut.is_float; };
   if (!std::ranges::all_of(needs.portions, is_float))
     layout.chunks = take(static_cast<int>(chunk_offset(ceil_div(groups, 2))));
-  if (std::ranges::any_of(needs.portions, is_float)) layout.floats = take(groups * kFloatGroupBytes);
+  const auto has_whole_rows = [&](const Portion& portion) { return portion.cut.row_units == groups; };
+  if (groups > kServedUnits && groups < 4 * kServedUnits && groups % kServedUnits != 0 &&
+      std::ranges::all_of(needs.portions, has_whole_rows))
+    layout.repeated = kServedUnits - 1;
+  if (std::ranges::any_of(needs.portions, is_float))
+    layout.floats = take((groups + layout.repeated) * kFloatGroupBytes);
   if (needs.norm.weight != nullptr && needs.norm.group == needs.width)
     layout.squares = take(ceil_div(needs.width, kSegment) * 4);
   layout.kept = take(needs.kept * 4);
@@ -97,14 +112,34 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
 
 int room_on(const Card& card) { return static_cast<int>(card.shared_bytes) - kNotesBytes; }
 
-/// In quarters of a round: a turn begins, a slot is asked for again, and a lone slot or a late first one is waited for.
-double time_for(const Needs& needs, int pieces, Slotting slotting) {
-  const int rounds = slotting.rounds;
-  const int warps = std::min(slotting.slots, kWarps);
-  const double lone_share = static_cast<double>(2 * warps - slotting.slots) / warps;
-  const int refills = ceil_div(pieces - slotting.slots, warps);
-  return ceil_div(pieces, warps) * (4 * rounds + 1) + refills * (1 + lone_share * (2 + rounds)) +
-         (needs.starts_late ? 2 * rounds : 0);
+/// The fewest blocks that have room for the parts of these matrices.
+int blocks_for_parts(const Card& card, std::span<const ops::Matrix> matrices, int rows) {
+  std::vector<Portion> odd_rows;  // since a block's share of each matrix is rounded up
+  int parts = 0;
+  for (const ops::Matrix& matrix : matrices) {
+    odd_rows.push_back({cut(matrix, matrix.cols), 1});
+    parts += matrix.rows * odd_rows.back().cut.row_parts();
+  }
+  // A long row of floats leaves little room for parts on the smaller cards.
+  const Layout least = arrange({.width = matrices.front().cols, .portions = odd_rows}, 1, {kWarps / 2});
+  return ceil_div(parts, std::clamp((room_on(card) - least.bytes) / 4, kMaxParts / ops::kMaxStepRows,
+                                    kMaxParts / std::min(rows, ops::kMaxStepRows)));
+}
+
+/// In quarters of a round. Beginning a piece takes one, and a wait for its weights three.
+double time_for(const Needs& needs, const Layout& layout, int pieces) {
+  const int warps = layout.workers;
+  const bool has_codebook = layout.span.bytes > 0;
+  const double piece = (4 * layout.rounds + 1) * (has_codebook && layout.copies == 1 ? 1.1 : 1);
+  // Over many turns the warps drift apart, so a turn that is not full costs less.
+  const double turns = pieces <= 2 * warps ? ceil_div(pieces, warps) : 0.5 + static_cast<double>(pieces) / warps;
+
+  // Spare slots hide that wait. Formats with a codebook are slower, and so need fewer bytes on their way.
+  const Cut most = std::ranges::max(needs.portions, {}, stream_bytes).cut;
+  const double spare_bytes = 2.0 * (layout.slots - warps) * layout.piece_units(most) * most.unit_bytes;
+  const double hidden = std::min(1.0, spare_bytes / (has_codebook ? kWindowBytes * 3 / 8 : kWindowBytes));
+  const double waits = std::max(0.0, static_cast<double>(pieces - layout.slots) / warps) * (1 - hidden);
+  return turns * piece + 3 * waits + (needs.starts_late ? 2 * layout.rounds : 0);
 }
 
 /// The quickest layout within `bytes` that leaves few warps idle for lack of slots.
@@ -114,20 +149,17 @@ std::optional<Layout> quickest(const Needs& needs, int tile, int bytes) {
   for (int rounds = 1; rounds <= kMaxRounds; ++rounds) {
     const int pieces = count_pieces(needs, rounds);
     const int fewest = std::min(ceil_div(pieces, ceil_div(pieces, kWarps)), kWarps * 3 / 4);
-    for (int slots = std::min(pieces, kMaxSlots); slots >= fewest; --slots) {
-      const Layout layout = arrange(needs, tile, {slots, rounds});
-      if (layout.bytes > bytes) continue;
-      if (const double time = time_for(needs, pieces, {slots, rounds}); !best || time < least_time) {
-        best = layout;
-        least_time = time;
+    for (const unsigned copies : {32, 16, 1}) {  // of codebooks; fewer would spare the banks little
+      for (int slots = std::min(pieces, kMaxSlots); slots >= fewest; --slots) {
+        const Layout layout = arrange(needs, tile, {slots, rounds, copies});
+        if (layout.bytes > bytes) continue;
+        if (const double time = time_for(needs, layout, pieces); !best || time < least_time) {
+          best = layout;
+          least_time = time;
+        }
+        break;
       }
-      break;
     }
-  }
-  if (!best || best->span.bytes == 0) return best;
-  for (const unsigned copies : {32, 16}) {  // fewer would spare the banks little
-    const Layout layout = arrange(needs, tile, {best->slots, best->rounds, copies});
-    if (layout.bytes <= bytes) return layout;
   }
   return best;
 }
@@ -146,22 +178,13 @@ Cut cut(const ops::Matrix& matrix, int cols) {
           .unit_bytes = unit_bytes,
           .fold_log2 = fold_log2,
           .unit_groups = unit_groups,
-          .format = matrix.format};
+          .format = matrix.format,
+          .is_float = quant::is_float(matrix.format)};
 }
 
 int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int grids) {
-  std::vector<Portion> odd_rows;  // since a block's share of each matrix is rounded up
-  int parts = 0;
-  for (const ops::Matrix& matrix : matrices) {
-    odd_rows.push_back({cut(matrix, matrix.cols), 1});
-    parts += matrix.rows * odd_rows.back().cut.row_parts();
-  }
-  // A long row of floats leaves little room for parts on the smaller cards.
-  const Layout least = arrange({.width = matrices.front().cols, .portions = odd_rows}, 1, {kWarps / 2});
-  const int most = std::clamp((room_on(card) - least.bytes) / 4, kMaxParts / ops::kMaxStepRows,
-                              kMaxParts / std::min(rows, ops::kMaxStepRows));
   const int wave = std::max(card.multiprocessors / grids, 1);
-  const int blocks = ceil_div(parts, most);
+  const int blocks = blocks_for_parts(card, matrices, rows);
   return blocks <= wave ? wave : round_up(blocks, 2 * wave);
 }
 
@@ -178,8 +201,8 @@ Layout lay_out(const Card& card, const Needs& needs) {
   for (int tiles = ceil_div(needs.rows, needs.max_tile); tiles <= needs.rows; ++tiles) {
     const int tile = ceil_div(needs.rows, tiles);
     const bool is_one_wave = needs.blocks * tiles <= card.multiprocessors;
-    const int extra =
-        is_one_wave && !needs.routes && !needs.wake.is_brief ? std::min(streamed / kExtraDivisor, kMostExtraBytes) : 0;
+    const bool may_take_more = is_one_wave && !needs.routes && !needs.wake.is_brief && !needs.is_before_mixer;
+    const int extra = may_take_more ? std::min(streamed / kExtraDivisor, kMostExtraBytes) : 0;
     const int wanted = std::min(pair / 2 + extra, pair - beside);
     auto layout = quickest(needs, tile, overlaps ? wanted : room);
     for (int slots = kWarps; !layout && slots >= (tile > 1 ? kWarps / 2 : 1); --slots) {
@@ -190,10 +213,41 @@ Layout lay_out(const Card& card, const Needs& needs) {
     // If any multiprocessor has no room at first, two blocks go to another and take twice as long, unless they cannot.
     const bool may_pile_up = card.dependent_launch && is_one_wave && (beside == 0 || layout->bytes > pair - beside);
     if (may_pile_up) layout->bytes = std::max(layout->bytes, (pair + kSlackBytes) / 2 + kReservedBytes);
-    if (overlaps && !needs.starts_late) layout->window = std::max(1, kWindowBytes / (2 * layout->side_bytes));
+    const int window = needs.wake.is_long ? kNarrowWindowBytes : kWindowBytes;
+    if (overlaps && !needs.starts_late) layout->window = std::max(1, window / (2 * layout->side_bytes));
     return *layout;
   }
   fail("rows of {} values are too long for this card's {} KiB of shared memory", needs.width, card.shared_bytes >> 10);
+}
+
+int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int blocks) {
+  std::vector<ops::Matrix> kinds[2];
+  size_t bytes[2] = {};
+  for (const ops::Matrix& matrix : matrices) {
+    const int kind = quant::is_float(matrix.format) ? 1 : 0;
+    kinds[kind].push_back(matrix);
+    bytes[kind] += matrix.bytes();
+  }
+  if (kinds[0].empty() || kinds[1].empty()) return 0;
+  const int least = blocks_for_parts(card, kinds[1], rows);
+  const int most = blocks - blocks_for_parts(card, kinds[0], rows);
+  // By bytes, and half a block more, since they have fewer slots.
+  const size_t all = bytes[0] + bytes[1];
+  return least <= most ? std::clamp(static_cast<int>(ceil_div(bytes[1] * blocks + all / 2, all)), least, most) : 0;
+}
+
+std::array<Layout, 2> lay_out_apart(const Card& card, Needs needs) {
+  std::vector<Portion> portions[2];
+  for (const Portion& portion : needs.portions) portions[portion.cut.is_float ? 1 : 0].push_back(portion);
+  while (true) {
+    std::array<Layout, 2> layouts{};
+    for (int i = 0; i < 2; ++i) {
+      needs.portions = portions[i];
+      layouts[i] = lay_out(card, needs);
+    }
+    if (layouts[0].tile == layouts[1].tile) return layouts;
+    needs.max_tile = std::min(layouts[0].tile, layouts[1].tile);
+  }
 }
 
 }  // namespace headway::cuda::decode

@@ -5,12 +5,13 @@
 // parts. All this follows from the matrix's shape and format alone, so a sum is formed in the same order on any card
 // and for any number of input rows.
 //
-// Units travel in *pieces*, which the block's warps claim as their slots empty. A piece has a few *rounds* of one unit
-// for each lane. Two neighbouring lanes have the same unit of two rows, its *sides*, since shared memory then serves
-// their input in half the time.
+// Units travel in *pieces*, through *slots* of shared memory, and the block's warps claim them in order. A piece has a
+// few *rounds* of one unit for each lane. Two neighbouring lanes have the same unit of two rows, its *sides*, since
+// shared memory then serves their input in half the time.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstdint>
 #include <span>
@@ -33,7 +34,7 @@ inline constexpr int kMaxUnitValues = 128;
 inline constexpr int kReservedBytes = 1024;
 
 /// Until experts are chosen, their slots are working memory of this size at least.
-constexpr int routing_bytes(int tile) { return 2176 + tile * 4352; }
+constexpr int routing_bytes(int tile) { return 2176 + tile * 6912; }
 
 /// The values of an input row that a warp loads at one time.
 inline constexpr int kSegment = 256;
@@ -49,6 +50,7 @@ struct Cut {
   int unit_groups;
   int piece_units;  // on a side; set once there is a layout
   quant::Format format;
+  bool is_float;
 
   [[nodiscard]] HEADWAY_PORTABLE int row_parts() const { return row_units >> fold_log2; }
 };
@@ -70,27 +72,34 @@ HEADWAY_PORTABLE unsigned chunk_offset(unsigned chunk) { return (chunk + chunk /
 inline constexpr int kFloatGroupBytes = 144;
 HEADWAY_PORTABLE unsigned octet_in_turn(unsigned group, unsigned turn) { return (group ^ turn) % 4; }
 
-/// Where things lie in a block's shared memory, after its notes. What describes the slots comes first, then they do,
-/// then the codebooks, and then a *sheet* for each input row. An offset of 0 marks something that is not needed.
+/// The units that shared memory serves at once. If a row of floats ends among them, those of the next would meet them
+/// in the banks. So a short row, in which that is the rule, is followed by a copy of its start.
+inline constexpr int kServedUnits = 8;
+
+/// Where things lie in a block's shared memory, after its notes. The slots come first, then the pieces' tickets,
+/// the codebooks, and then a *sheet* for each input row. An offset of 0 marks something that is not needed.
 struct Layout {
-  int rows;              // of the input, in the whole step
-  int tile;              // of them in one block
-  int slots;             // one for each warp, as far as they go, and then a second for the last warps
+  int rows;  // of the input, in the whole step
+  int tile;  // of them in one block
+  int slots;
+  int workers;           // warps that multiply, each in one of the slots
   int rounds;            // in a piece, at most
   int piece_bytes;       // on a side, at most
   int window = INT_MAX;  // of the first pieces, how many may be on their way at once
   int side_bytes;        // a slot has two
   int width;             // of an input row
   float epsilon;         // of its norm
-  int weights;           // where the first slot lies
-  int codebooks;         // where their first entry would lie; only those of `span` are there
+  int tickets;           // a byte for each piece
+  int most_pieces;
+  int codebooks;  // where their first entry would lie; only those of `span` are there
   CodebookSpan span;
   unsigned copies;  // of each entry, side by side: 1, or enough to spare the lanes most conflicts in the banks
 
   // In the first sheet.
   int chunks;
   int floats;
-  int squares;  // the sum for each segment, for a norm over the whole row
+  int repeated;  // groups of floats that follow the row again
+  int squares;   // the sum for each segment, for a norm over the whole row
   int kept;
   int parts;
   int sheet_bytes;
@@ -115,14 +124,22 @@ struct Needs {
   int max_tile = ops::kMaxStepRows;
   int width = 0;
   std::span<const Portion> portions;
-  ops::Norm norm;            // of the input
-  int kept = 0;              // floats for each input row, which the stage uses as it likes
-  bool routes = false;       // whether the weights are experts
-  bool starts_late = false;  // whether they can be asked for only after the wait
-  int blocks = 0;            // for each tile
-  Wake wake;                 // of the kernel before
+  ops::Norm norm;                // of the input
+  int kept = 0;                  // floats for each input row, which the stage uses as it likes
+  bool routes = false;           // whether the weights are experts
+  bool starts_late = false;      // whether they can be asked for only after the wait
+  bool is_before_mixer = false;  // which needs all of its half of a multiprocessor
+  int blocks = 0;                // for each tile
+  Wake wake;                     // of the kernel before
 };
 
 Layout lay_out(const Card& card, const Needs& needs);
+
+/// How many of the `blocks` take the float matrices, if there are others too. A block that held its input in both forms
+/// would take longer to load it, and have little room for slots.
+int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int blocks);
+
+/// For the blocks that take the other portions, and for those. Both have the same tile.
+std::array<Layout, 2> lay_out_apart(const Card& card, Needs needs);
 
 }  // namespace headway::cuda::decode

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "cuda/decode/epilogue.cuh"
-#include "cuda/routing.cuh"
 
 namespace headway::cuda::decode {
 
 /// A stream's columns of two rows are a run.
-__device__ __forceinline__ Run describe(const MixDownStage& stage, const Product& product, int number,
-                                        Route /*route*/) {
+__device__ __forceinline__ Run describe(const MixDownStage& stage, const Product& product, int number) {
   const Job& job = product.job;
   const ops::Mix& op = stage.op;
   const int all_rows = job.cuts[0].rows + job.cuts[1].rows;
@@ -56,8 +54,7 @@ __device__ __forceinline__ Octet mean_terms(const MixStage& stage, int row, int 
 }
 
 /// Each stream's rows are a run.
-__device__ __forceinline__ Run describe(const MixUpStage& stage, const Product& /*product*/, int number,
-                                        Route /*route*/) {
+__device__ __forceinline__ Run describe(const MixUpStage& stage, const Product& /*product*/, int number) {
   const Share own = share_of(stage.op.width, block_number(), block_count());
   return {0, {number * stage.op.width + own.first, number < stage.op.streams ? own.count : 0}};
 }

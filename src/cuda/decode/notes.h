@@ -61,11 +61,11 @@ using Ranks = std::uint32_t;
 static_assert(sizeof(Ranks) == kMaxRoutedRows);
 
 /// Some of one expert's hidden values.
-struct alignas(16) Stretch {
+struct Stretch {
   Share share;
   Ranks ranks;
-  std::int16_t expert;
-  std::int16_t host_rows;
+  int expert;
+  int host_rows;
 };
 
 /// What a block of experts keeps for its epilogue.
@@ -79,7 +79,7 @@ struct ExpertNotes {
 };
 
 struct alignas(128) Notes {
-  Side rehearsals[ops::kMaxProjections];
+  Side sides[kMaxSlots + ops::kMaxProjections][2];  // for each slot, then for each matrix's rehearsal
   std::uint64_t barriers[kMaxSlots];
   RunTable runs;
   ExpertNotes experts;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cuda/codebooks.cuh"
+#include "cuda/decode/feed.cuh"
 #include "cuda/decode/input_tile.cuh"
 #include "cuda/decode/job.h"
-#include "cuda/decode/runs.cuh"
 
 namespace headway::cuda::decode {
 
@@ -13,50 +13,34 @@ __device__ __forceinline__ int own_slice(const Job& job) {
   return block - quotient(block, job.slices) * job.slices;
 }
 
+__device__ __forceinline__ bool is_float_block(const Job& job) { return block_number() < job.float_blocks; }
+
 class Product {
  public:
   __device__ __forceinline__ explicit Product(const Job& job)
-      : job(job), warp(warp_number()), input(job.layout, warp, rows()), layout_(job.layout) {
-    Slot(layout_, warp).open();
-    Slot(layout_, Slot::other(warp)).open();
-    Slot::release();
-    copy_codebooks<kThreads>(layout_.span, block_memory<uint4>(layout_.codebooks + layout_.span.first * layout_.copies),
-                             layout_.copies);
+      : job(job), warp(warp_number()), layout(job.layouts[is_float_block(job) ? 1 : 0]), input(layout, warp, rows()) {
+    Feed(layout).open(warp);
+    copy_codebooks<kThreads>(layout.span, block_memory<uint4>(layout.codebooks + layout.span.first * layout.copies),
+                             layout.copies);
   }
 
   /// The step's row that is this block's first, and how many it has.
-  [[nodiscard]] __device__ __forceinline__ int first_row() const { return tile_number() * job.layout.tile; }
+  [[nodiscard]] __device__ __forceinline__ int first_row() const { return tile_number() * job.layouts[0].tile; }
   [[nodiscard]] __device__ __forceinline__ int rows() const {
-    return min(job.layout.tile, job.layout.rows - first_row());
+    return min(job.layouts[0].tile, job.layouts[0].rows - first_row());
   }
 
-  /// Starts to stream the weights. Lane r of the first warp calls `describe(r)` for run r.
-  ///
-  /// While the previous kernel runs, only a window of copies is under way. More would fill the memory's queues, where
-  /// that kernel's loads, stores and instructions would then wait for microseconds.
-  template <class Describe>
-  __device__ __forceinline__ void start(Describe describe) const {
-    if (warp == 0) {
-      const Run run = describe(static_cast<int>(thread_number()));
-      notes().is_due = 0;
-      note_run(layout_, run, job.cuts[run.matrix]);
-    }
-    __syncthreads();
-    const int filled = filled_slots();
-#pragma unroll 1
-    for (int turn = 0, number = warp; turn < filled; ++turn, number = Slot::other(number)) {
-      if (number >= layout_.window) Slot(layout_, number - layout_.window).give_way();
-      request_piece(Slot(layout_, number), number);
-    }
-    __syncwarp();
+  /// The first warp says which weights the block multiplies. Its lane r has run r.
+  __device__ __forceinline__ void note(const Run& run) const {
+    notes().is_due = 0;
+    note_run(layout, run, job.cuts[run.matrix]);
   }
 
   [[nodiscard]] __device__ __forceinline__ static Share share(int run) { return notes().runs.shares[run]; }
 
   /// Waits for the previous kernel, then loads the block's rows of the job's input.
   __device__ __forceinline__ void wait_and_load() const {
-    if (job.rounded != nullptr)
-      return input.load(job.rounded + first_row() * (layout_.width / unsigned{quant::kGroup}));
+    if (job.rounded != nullptr) return input.load(job.rounded + first_row() * (layout.width / unsigned{quant::kGroup}));
     const int slice = own_slice(job);
     ops::Input own = from_row(job.input, first_row() * job.slices + slice);
     if (own.norm.weight != nullptr && !own.norm.shared) own.norm.weight += slice * own.width;
@@ -70,27 +54,32 @@ class Product {
   __device__ __forceinline__ void multiply(bool is_rehearsal) const {
     if (!is_rehearsal && warp == kWarps - 1) input.find_scales();
     const unsigned all_rows = __shfl_sync(kWholeWarp, is_rehearsal ? 1 : (1U << rows()) - 1, 0);
-    const int slots = is_rehearsal ? set_up_rehearsal() : filled_slots();
-    int number = warp;
+    const int pieces = is_rehearsal ? -1 : Feed::pieces();  // spares a register for the flag
+    const int matrix = warp - job.rehearsal.first_warp;
+    if (is_rehearsal ? set_up_rehearsal(matrix) : warp < min(pieces, layout.workers)) {
+      unsigned ticket = Slot::first_ticket(warp);
+      if (!is_rehearsal) Slot(layout, ticket).wait();
+      unsigned number = is_rehearsal ? kMaxSlots + matrix : warp;
 #pragma unroll 1
-    for (int turn = 0, filled = slots; filled > 0; ++turn) {
-      const Slot slot(layout_, number, turn >> (slots - 1));
-      const Side& own = is_rehearsal ? notes().rehearsals[warp - job.rehearsal.first_warp] : slot.side();
-      const Kind kind{__shfl_sync(kWholeWarp, own.shape.kind, 0)};
-      if (!is_rehearsal) slot.wait(/*newest=*/filled == 1);
-      with_unit(kind, [&]<class Unit>() { multiply_piece<Unit>(layout_, own, all_rows & ~kind.skipped_rows()); });
-      __syncwarp();
-      if (is_rehearsal || filled < slots || !refill(number)) --filled;
-      if (slots > 1) number = Slot::other(number);
+      while (true) {
+        const Side* sides = notes().sides[number];
+        const Kind kind{__shfl_sync(kWholeWarp, sides->shape.kind, 0)};
+        with_unit(kind, [&]<class Unit>() {
+          multiply_piece<Unit>(layout, sides, kind.fold_log2(), all_rows & ~kind.skipped_rows());
+        });
+        if (pieces <= layout.workers || !Feed(layout).move_on(ticket, pieces)) break;
+        Slot(layout, ticket).wait();
+        number = Slot(layout, ticket).number();
+      }
     }
-    if (is_rehearsal) return;
+    if (pieces < 0) return;
     asm volatile("cp.async.wait_all;" ::: "memory");  // for what an epilogue has asked for
     __syncthreads();
   }
 
   /// The floats that the stage keeps for an input row.
   [[nodiscard]] __device__ __forceinline__ float* kept(int row) const {
-    return block_memory<float>(layout_.kept + row * layout_.sheet_bytes);
+    return block_memory<float>(layout.kept + row * layout.sheet_bytes);
   }
 
   /// Weight row `index` of run `run` times input row `row`; or, with a `stride`, every so many of its parts from
@@ -98,7 +87,7 @@ class Product {
   [[nodiscard]] __device__ __forceinline__ float sum(int run, int index, int row, int first = 0, int stride = 1) const {
     const RunTable::Half& half = notes().runs.halves[run][0];
     const int count = half.row_parts;
-    const float* parts = block_memory<float>(half.parts + row * layout_.sheet_bytes) + index * count;
+    const float* parts = block_memory<float>(half.parts + row * layout.sheet_bytes) + index * count;
     constexpr int kBatch = 5;  // reads that overlap; enough for most rows
     float total = 0;
 #pragma unroll 1
@@ -111,44 +100,18 @@ class Product {
 
   const Job& job;
   const int warp;
+  const Layout& layout;
   const InputTile input;
 
  private:
-  /// Each slot starts with the piece of its own number, if there is one. Returns how many of those this warp has.
-  [[nodiscard]] __device__ __forceinline__ int filled_slots() const {
-    const int end = min(notes().runs.pieces, layout_.slots);
-    return __shfl_sync(kWholeWarp, (warp < end ? 1 : 0) + (Slot::other(warp) < end ? 1 : 0), 0);
-  }
-
-  /// Claims the next piece for a slot, if any is left.
-  [[nodiscard]] __device__ __forceinline__ bool refill(int number) const {
-    const int pieces = __shfl_sync(kWholeWarp, notes().runs.pieces, 0);
-    if (pieces <= layout_.slots) return false;
-    const Slot slot(layout_, number);
-    int piece = 0;
-    if (slot.lane() == 0) {
-      asm volatile("atom.shared.add.u32 %0, [%1], 1;"
-                   : "=r"(piece)
-                   : "r"(memory_start() + unsigned{offsetof(Notes, runs.unclaimed)}));
-    }
-    piece = __shfl_sync(kWholeWarp, piece, 0);
-    if (piece >= pieces) return false;
-    request_piece(slot, piece);
+  /// Returns whether this warp takes part.
+  [[nodiscard]] __device__ __forceinline__ bool set_up_rehearsal(int matrix) const {
+    if (matrix < 0 || is_float_block(job) || (job.rehearsal.cuts >> matrix & 1) == 0) return false;
+    if (const int side = thread_number() % kWarp; side < 2)
+      notes().sides[kMaxSlots + matrix][side] = {.shape = {1U << 31, 1, 0, Kind::of(job.cuts[matrix], 0).bits}};
     __syncwarp();
     return true;
   }
-
-  /// Returns the number of pieces that this warp rehearses.
-  [[nodiscard]] __device__ __forceinline__ int set_up_rehearsal() const {
-    const int matrix = warp - job.rehearsal.first_warp;
-    if (matrix < 0 || (job.rehearsal.cuts >> matrix & 1) == 0) return 0;
-    if (thread_number() % kWarp == 0)
-      notes().rehearsals[matrix] = {.shape = {1U << 31, 1, 0, Kind::of(job.cuts[matrix], 0).bits}};
-    __syncwarp();
-    return 1;
-  }
-
-  const Layout& layout_;
 };
 
 }  // namespace headway::cuda::decode

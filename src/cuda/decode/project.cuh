@@ -2,17 +2,17 @@
 #pragma once
 
 #include "cuda/decode/epilogue.cuh"
-#include "cuda/routing.cuh"
 
 namespace headway::cuda::decode {
 
-__device__ __forceinline__ Run describe(const ProjectStage& stage, const Product& product, int number,
-                                        Route /*route*/) {
+__device__ __forceinline__ Run describe(const ProjectStage& stage, const Product& product, int number) {
   const Job& job = product.job;
   if (number >= stage.count) return {};
+  const bool takes_floats = is_float_block(job);
+  if (job.float_blocks > 0 && takes_floats != job.cuts[number].is_float) return {};
+  const unsigned blocks = takes_floats ? job.float_blocks : block_count() - job.float_blocks;
   // Each matrix's shares start at another block, so that the odd rows of small ones do not pile up.
-  const unsigned blocks = block_count();
-  const unsigned turned = block_number() + min(number, blocks);
+  const unsigned turned = block_number() - (takes_floats ? 0 : job.float_blocks) + min(number, blocks);
   return {number, share_of(job.cuts[number].rows, turned < blocks ? turned : turned - blocks, blocks)};
 }
 
@@ -33,8 +33,7 @@ __device__ __forceinline__ void finish(const ProjectStage& stage, const Product&
   }
 }
 
-__device__ __forceinline__ Run describe(const ProjectAddStage& /*stage*/, const Product& product, int number,
-                                        Route /*route*/) {
+__device__ __forceinline__ Run describe(const ProjectAddStage& /*stage*/, const Product& product, int number) {
   const Job& job = product.job;
   return {0, number == 0 ? share_of(job.cuts[0].rows, block_number(), block_count()) : Share{}};
 }

@@ -33,7 +33,7 @@ __device__ __forceinline__ void note_run(const Layout& layout, const Run& run, c
   table.shares[lane] = run.share;
   if (lane == kWarp - 1) {
     table.pieces = (before + own) & 0xffff;
-    table.unclaimed = layout.slots;
+    table.unclaimed = layout.workers;
   }
 
 #pragma unroll
@@ -52,6 +52,11 @@ __device__ __forceinline__ void note_run(const Layout& layout, const Run& run, c
   }
   table.shapes[lane] = {cut.reciprocal, static_cast<unsigned>(cut.row_units), static_cast<unsigned>(run.input),
                         Kind::of(cut, run.skipped_rows).bits};
+}
+
+/// Lane r moves run r's weights by a multiple of 16 bytes.
+__device__ __forceinline__ void move_run(size_t bytes) {
+  for (RunTable::Half& half : notes().runs.halves[thread_number() % kWarp]) half.data += bytes;
 }
 
 /// A whole warp describes a piece, each lane its own side, and starts to copy it.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Asynchronous copies of weights into a warp's own slots.
+// Asynchronous copies of weights into the slots of a block's shared memory.
 
 #include "cuda/decode/block.cuh"
 
@@ -12,9 +12,9 @@ struct Copy {
   unsigned bytes;
 };
 
-/// A warp waits for its copies in the order in which it starts them. Its lanes make every call together, the even ones
-/// for one side and the odd ones for the other. Weights are read once a step, so they are the first to leave the L2
-/// cache, where activations, state and code then survive.
+/// One use of a slot. A warp's lanes make every call together, the even ones for one side and the odd ones for the
+/// other. Weights are read once a step, so they are the first to leave the L2 cache, where activations, state and code
+/// then survive.
 class Slot {
  public:
 #if __CUDA_ARCH__ >= 900
@@ -23,28 +23,27 @@ class Slot {
   static constexpr int kCopyingLanes = kWarp;
 #endif
 
-  /// `uses` counts the copies that it has held before.
-  __device__ __forceinline__ Slot(const Layout& layout, int number, int uses = 0)
-      : layout_(layout), uses_(uses), number_(number) {}
+  /// A ticket is a byte that is not 0. It has the slot's number, above a bit that changes with each use.
+  __device__ __forceinline__ static unsigned first_ticket(int number) { return 2 * kMaxSlots + 2 * number; }
+  [[nodiscard]] __device__ __forceinline__ unsigned ticket() const { return ticket_; }
+  [[nodiscard]] __device__ __forceinline__ unsigned number() const { return twice_number() / 2; }
 
-  /// The number of a warp's other slot. They go backwards, so that the warps with the first pieces are the last to get
-  /// more.
-  __device__ __forceinline__ static int other(int number) { return kMaxSlots - 1 - number; }
+  __device__ __forceinline__ Slot(const Layout& layout, unsigned ticket) : layout_(layout), ticket_(ticket) {}
+  __device__ __forceinline__ static Slot first_use(const Layout& layout, int number) {
+    return {layout, first_ticket(number)};
+  }
+  [[nodiscard]] __device__ __forceinline__ Slot next_use() const { return {layout_, ticket_ ^ 1}; }
 
   /// Once, before the block synchronises and any copy starts.
   __device__ __forceinline__ void open() const {
-#if __CUDA_ARCH__ >= 900
-    if (lane() == 0) asm volatile("mbarrier.init.shared::cta.b64 [%0], 2;" ::"r"(barrier()) : "memory");
-#endif
+    if (lane() == 0) asm volatile("mbarrier.init.shared.b64 [%0], 2;" ::"r"(barrier()) : "memory");
   }
 
   [[nodiscard]] __device__ __forceinline__ unsigned lane() const { return lane_; }
 
   /// Where in the block's memory this lane's side lies, and what describes it.
-  [[nodiscard]] __device__ __forceinline__ unsigned offset() const {
-    return layout_.weights + side_number() * layout_.side_bytes;
-  }
-  [[nodiscard]] __device__ __forceinline__ Side& side() const { return block_memory<Side>(0)[side_number()]; }
+  [[nodiscard]] __device__ __forceinline__ unsigned offset() const { return side_number() * layout_.side_bytes; }
+  [[nodiscard]] __device__ __forceinline__ Side& side() const { return notes().sides[0][side_number()]; }
 
   /// For the copying lanes.
   __device__ __forceinline__ void start(const Copy& copy) const {
@@ -65,7 +64,9 @@ class Slot {
                    : "r"(to + at), "l"(copy.from + at), "l"(policy())
                    : "memory");
     }
-    asm volatile("cp.async.commit_group;" ::: "memory");
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(barrier()) : "memory");
+    __syncwarp();
+    if (lane() < 2) asm volatile("{ .reg .b64 s; mbarrier.arrive.shared.b64 s, [%0]; }" ::"r"(barrier()) : "memory");
 #endif
   }
 
@@ -76,18 +77,10 @@ class Slot {
 #endif
   }
 
-  /// Waits for the copy. `newest` says that the warp has started no later one.
-  __device__ __forceinline__ void wait([[maybe_unused]] bool newest) const {
-#if __CUDA_ARCH__ >= 900
+  /// Waits for the copy, and for its description.
+  __device__ __forceinline__ void wait() const {
     while (!has_arrived()) {
     }
-#else
-    if (newest) {
-      asm volatile("cp.async.wait_group 0;" ::: "memory");
-    } else {
-      asm volatile("cp.async.wait_group 1;" ::: "memory");
-    }
-#endif
     __syncwarp();
   }
 
@@ -102,12 +95,20 @@ class Slot {
  private:
   /// May wait a little.
   [[nodiscard]] __device__ __forceinline__ bool has_arrived() const {
-    constexpr unsigned kNanoseconds = 300;
     unsigned done = 0;
+#if __CUDA_ARCH__ >= 900
+    constexpr unsigned kNanoseconds = 300;
     asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2, %3; selp.u32 %0, 1, 0, p; }"
                  : "=r"(done)
-                 : "r"(barrier()), "r"(uses_ & 1), "n"(kNanoseconds)
+                 : "r"(barrier()), "r"(ticket_ & 1), "n"(kNanoseconds)
                  : "memory");
+#else
+    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(done)
+                 : "r"(barrier()), "r"(ticket_ & 1)
+                 : "memory");
+    if (done == 0) __nanosleep(32);
+#endif
     return done != 0;
   }
 
@@ -117,15 +118,15 @@ class Slot {
     return made;
   }
 
-  [[nodiscard]] __device__ __forceinline__ unsigned side_number() const { return 2 * number_ + lane() % 2; }
+  [[nodiscard]] __device__ __forceinline__ unsigned twice_number() const { return ticket_ & (2 * kMaxSlots - 2); }
+  [[nodiscard]] __device__ __forceinline__ unsigned side_number() const { return twice_number() | lane_ % 2; }
 
   [[nodiscard]] __device__ __forceinline__ unsigned barrier() const {
-    return memory_start() + offsetof(Notes, barriers) + number_ * sizeof(std::uint64_t);
+    return memory_start() + offsetof(Notes, barriers) + twice_number() * (sizeof(std::uint64_t) / 2);
   }
 
   const Layout& layout_;
-  int uses_;
-  unsigned number_;  // within the block
+  unsigned ticket_;
   unsigned lane_ = thread_number() % kWarp;
 };
 

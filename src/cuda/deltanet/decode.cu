@@ -4,6 +4,7 @@
 #include "cuda/deltanet/common.cuh"
 #include "cuda/deltanet/handover.cuh"
 #include "cuda/deltanet/phases.h"
+#include "cuda/deltanet/waves.cuh"
 
 namespace headway::cuda::deltanet {
 namespace {
@@ -23,6 +24,7 @@ using Row = float4[kRowQuads];
 constexpr int kTeams = 2;
 constexpr int kTeamThreads = kThreads / kTeams;
 constexpr int kFirstGateThread = kTeamThreads - kWarp;
+constexpr int kPrefetchingThread = kThreads - 1;
 static_assert(kRowQuads <= kFirstGateThread && ops::kMaxStepRows <= kWarp);
 
 /// What a block works on, and where that lies in the op's buffers.
@@ -140,10 +142,13 @@ __device__ __forceinline__ void store_history(const Slice& slice, int position, 
   }
 }
 
-/// Takes part blockIdx.z, which has `rows` rows. 64 registers let two blocks start beside a product kernel.
-__global__ void __launch_bounds__(kThreads, 4)
+/// Blocks that can start beside a product kernel, which has half of the registers.
+constexpr int kBesideProduct = 2;
+
+/// Takes part blockIdx.z, which has `rows` rows.
+__global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
     decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows,
-                const __grid_constant__ Handover handover, bool is_transparent) {
+                const __grid_constant__ Handover handover, const __grid_constant__ Waves waves, bool is_transparent) {
   if (is_transparent) let_next_start();
   __shared__ Handover::Memory handed;
   __shared__ Columns results[ops::kMaxStepRows];
@@ -176,6 +181,7 @@ __global__ void __launch_bounds__(kThreads, 4)
     copy_async(&window[i][quad], slice.history_row(max(past, 0)) + channel, past >= 0);
   }
   Share state = replay_log(slice, part.committed, part.acknowledged, position);
+  if (threadIdx.x == kPrefetchingThread) waves.prefetch_state(op, step);
   wait_for_inputs();
   if (rows == 0) return;
 
@@ -190,6 +196,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   wait_for_copies<0>();
   __syncthreads();
 
+  if (threadIdx.x == kPrefetchingThread) waves.prefetch_weights();  // only now, or the inputs would queue behind
   if (gate_row < rows) {
     decays[gate_row] = decay_factor(decay, alpha + alpha_bias);
     strengths[gate_row] = sigmoid(beta);
@@ -239,7 +246,8 @@ void decode(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op
   auto* const rounded =
       launcher.scratch<RoundedGroup>(static_cast<size_t>(batch.rows) * op.value_heads * grid.blocks.x);
   const Handover handover = plan_handover(launcher, batch, op, rounded);
-  queue(launcher, decode_rows, grid, op, batch.step, rows, handover, rows > 0 && launcher.is_before_product());
+  queue(launcher, decode_rows, grid, op, batch.step, rows, handover, plan_waves(launcher, grid.blocks, kBesideProduct),
+        rows > 0 && launcher.is_before_product());
   launcher.set_wake({.rounded = handover.rounded});
 }
 

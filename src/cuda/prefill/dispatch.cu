@@ -17,7 +17,7 @@ __global__ void route_rows(const float* logits, int count, int used, const Dispa
   const int row = blockIdx.x;
   const int rank = threadIdx.x;
   wait_for_inputs();
-  const Route chosen = route(logits + static_cast<size_t>(row) * count, count, used, memory);
+  const Route chosen = weigh(choose(logits + static_cast<size_t>(row) * count, count, used, memory), used);
   if (rank >= used) return;
   dispatch.routes[row * used + rank] = chosen;
   dispatch.places[row * used + rank] = atomicAdd(counts + chosen.expert, 1);

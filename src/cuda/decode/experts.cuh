@@ -8,7 +8,7 @@ namespace headway::cuda::decode {
 
 /// Which weights to read is known only after the wait, so the input comes first.
 __device__ __forceinline__ void load_early(const GateUpStage& stage, const Product& product) {
-  product.input.load<true>(from_row(stage.op.input, product.first_row()), stage.op.input.width);
+  product.input().load<true>(from_row(stage.op.input, product.first_row()), stage.op.input.width);
 }
 
 /// For the epilogue. Asked for later, these would queue behind the weights.

@@ -36,14 +36,7 @@ __device__ __forceinline__ float head_sum(float group) {
 class InputTile {
  public:
   __device__ __forceinline__ InputTile(const Layout& layout, int warp, int rows)
-      : layout_(layout), warp_(warp), first_(Segment{0, 0}.after(warp, layout.width)), rows_(rows) {}
-
-  /// Calls `work(segment)` for each of this warp's.
-  template <class Work>
-  __device__ __forceinline__ void for_segments(Work work) const {
-#pragma unroll 1
-    for (Segment segment = first_; segment.row < rows_; segment = segment.after(kWarps, layout_.width)) work(segment);
-  }
+      : layout_(layout), warp_(warp), rows_(rows) {}
 
   /// Loads rows that lie `pitch` values apart. Unless they are `Early`, older than the previous kernel, it waits for
   /// that first; early ones are left to the warps that rank no experts. A norm over the whole row is left for `scale`,
@@ -57,30 +50,35 @@ class InputTile {
       return norm.weight + (by_head && norm.shared ? segment.column() % unsigned{ops::kNormHead} : column(segment));
     };
 
-    // A segment's values, gates and weights are asked for while the one before is worked on.
-    Octet values{};
-    Octet gates{};
-    const auto ask = [&](Segment segment) {
-      const int at = segment.row * pitch + column(segment);
-      values = Octet::load<Early>(input.values + at);
-      if (input.gate != nullptr) gates = Octet::load<Early>(input.gate + at);
-    };
-
     constexpr int kSpared = Early ? kMaxRoutedRows : 0;
     if (warp_ < kSpared) return;
-    Segment segment = Early ? Segment{0, 0}.after(warp_ - kSpared, input.width) : first_;
+    const auto after = [&](Segment segment) { return segment.after(kWarps - kSpared, input.width); };
+    const auto offset = [&](Segment segment) { return segment.row * pitch + column(segment); };
+    Segment segment = Segment{0, 0}.after(warp_ - kSpared, input.width);
+    Segment next = after(segment);
+    const float* const first_values = input.values + offset(segment);
+    const float* const first_gates = input.gate + offset(segment);
+    const float* const second_values = input.values + offset(next);
     Octet factors = norm.weight != nullptr ? Octet::load(weights(segment)) : Octet::all(1);
     if constexpr (!Early) wait_until_due();
-    if (segment.row < rows_) ask(segment);
+    if (segment.row >= rows_) return;
+
+    // Values are asked for two segments ahead, and gates and weights one.
+    Octet values = Octet::load<Early>(first_values);
+    Octet gates = input.gate != nullptr ? Octet::load<Early>(first_gates) : Octet{};
+    Octet next_values = next.row < rows_ ? Octet::load<Early>(second_values) : Octet{};
 #pragma unroll 1
     while (segment.row < rows_) {
-      const Segment next = segment.after(kWarps - kSpared, input.width);
       float squares = 0;
       if (norm.weight != nullptr) squares = values.group_squares();
       Octet x = values * factors;
       if (input.gate != nullptr) x = x * gates.activated(input.activation);
+      Segment later = next;
       if (next.row < rows_) {
-        ask(next);
+        values = next_values;
+        later = after(next);
+        if (later.row < rows_) next_values = Octet::load<Early>(input.values + offset(later));
+        if (input.gate != nullptr) gates = Octet::load<Early>(input.gate + offset(next));
         if (norm.weight != nullptr && !(by_head && norm.shared)) factors = Octet::load(weights(next));
       }
 
@@ -97,6 +95,7 @@ class InputTile {
       }
       store(segment, x, scale);
       segment = next;
+      next = later;
     }
   }
 
@@ -171,7 +170,6 @@ class InputTile {
 
   const Layout& layout_;
   int warp_;
-  Segment first_;
   int rows_;
 };
 

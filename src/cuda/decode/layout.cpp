@@ -215,6 +215,7 @@ Layout lay_out(const Card& card, const Needs& needs) {
     if (may_pile_up) layout->bytes = std::max(layout->bytes, (pair + kSlackBytes) / 2 + kReservedBytes);
     const int window = needs.wake.is_long ? kNarrowWindowBytes : kWindowBytes;
     if (overlaps && !needs.starts_late) layout->window = std::max(1, window / (2 * layout->side_bytes));
+    if (overlaps && needs.starts_late && tile > 1) layout->window = kWarps;  // so that all get to work sooner
     return *layout;
   }
   fail("rows of {} values are too long for this card's {} KiB of shared memory", needs.width, card.shared_bytes >> 10);

@@ -39,10 +39,14 @@ __device__ __forceinline__ void finish(const MixDownStage& stage, const Product&
     terms(row)[stage.term_width - 1] = InputTile::scale(row);
 }
 
-/// The mean over the streams of eight of a row's terms.
-__device__ __forceinline__ Octet mean_terms(const MixStage& stage, int row, int at) {
+/// Term `at` of a row's first stream.
+__device__ __forceinline__ const float* terms_at(const MixStage& stage, int row, int at) {
+  return stage.terms + row * stage.op.streams * stage.term_width + at;
+}
+
+/// The mean over the streams of eight terms from there on.
+__device__ __forceinline__ Octet mean_terms(const MixStage& stage, const float* terms) {
   const int streams = stage.op.streams;
-  const float* terms = stage.terms + row * streams * stage.term_width + at;
   Octet each[ops::kMaxStreams];
 #pragma unroll
   for (int stream = 0; stream < ops::kMaxStreams; ++stream) {
@@ -68,17 +72,22 @@ __device__ __forceinline__ void get_ready(const MixUpStage& stage, Product& prod
   const int column = Product::share(0).first + output.index;
 
   const float weight = op.norm.weight[(op.norm.shared ? 0 : stream * op.width) + column];
+  const auto terms_of = [&](Segment segment) {
+    return terms_at(stage, product.first_row() + segment.row, min(segment.column(), op.down.rows - 8));
+  };
+  Segment segment = Segment{0, 0}.after(product.warp, op.down.rows);
+  const float* terms = terms_of(segment);
+  const int rows = product.rows();
   wait_until_due();
   const float value = op.residual[slice * op.width + column];
   const float scale = stage.terms[(slice + 1) * stage.term_width - 1];
 
-  product.input.for_segments([&](Segment segment) {
-    const Octet low = mean_terms(stage, product.first_row() + segment.row, min(segment.column(), op.down.rows - 8));
-    product.input.store(segment, low.activated(ops::Activation::silu));
-  });
+#pragma unroll 1
+  for (; segment.row < rows; segment = segment.after(kWarps, op.down.rows), terms = terms_of(segment))
+    product.input().store(segment, mean_terms(stage, terms).activated(ops::Activation::silu));
   if (const int row = kThreads - 1 - thread_number();
       row < product.rows() && op.inject.data != nullptr && block_number() == 0) {
-    const Octet logits = mean_terms(stage, product.first_row() + row, op.down.rows);
+    const Octet logits = mean_terms(stage, terms_at(stage, product.first_row() + row, op.down.rows));
 #pragma unroll
     for (int i = 0; i < ops::kMaxStreams; ++i) {
       if (i < op.streams) op.stream_weights[(product.first_row() + row) * op.streams + i] = 2 * sigmoid(logits.at[i]);

@@ -18,7 +18,7 @@ __device__ __forceinline__ bool is_float_block(const Job& job) { return block_nu
 class Product {
  public:
   __device__ __forceinline__ explicit Product(const Job& job)
-      : job(job), warp(warp_number()), layout(job.layouts[is_float_block(job) ? 1 : 0]), input(layout, warp, rows()) {
+      : job(job), warp(warp_number()), layout(job.layouts[is_float_block(job) ? 1 : 0]) {
     Feed(layout).open(warp);
     copy_codebooks<kThreads>(layout.span, block_memory<uint4>(layout.codebooks + layout.span.first * layout.copies),
                              layout.copies);
@@ -30,6 +30,8 @@ class Product {
     return min(job.layouts[0].tile, job.layouts[0].rows - first_row());
   }
 
+  [[nodiscard]] __device__ __forceinline__ InputTile input() const { return {layout, warp, rows()}; }
+
   /// The first warp says which weights the block multiplies. Its lane r has run r.
   __device__ __forceinline__ void note(const Run& run) const {
     notes().is_due = 0;
@@ -40,11 +42,12 @@ class Product {
 
   /// Waits for the previous kernel, then loads the block's rows of the job's input.
   __device__ __forceinline__ void wait_and_load() const {
-    if (job.rounded != nullptr) return input.load(job.rounded + first_row() * (layout.width / unsigned{quant::kGroup}));
+    if (job.rounded != nullptr)
+      return input().load(job.rounded + first_row() * (layout.width / unsigned{quant::kGroup}));
     const int slice = own_slice(job);
     ops::Input own = from_row(job.input, first_row() * job.slices + slice);
     if (own.norm.weight != nullptr && !own.norm.shared) own.norm.weight += slice * own.width;
-    input.load(own, job.slices * own.width);
+    input().load(own, job.slices * own.width);
   }
 
   /// Multiplies every run by the input. The block has loaded that and synchronised.
@@ -52,7 +55,7 @@ class Product {
   /// In a rehearsal a warp for each matrix multiplies whatever is there, even as it is written, and stores nothing.
   /// That fetches the format's code, which would otherwise come late and queue behind the weights.
   __device__ __forceinline__ void multiply(bool is_rehearsal) const {
-    if (!is_rehearsal && warp == kWarps - 1) input.find_scales();
+    if (!is_rehearsal && warp == kWarps - 1) input().find_scales();
     const unsigned all_rows = __shfl_sync(kWholeWarp, is_rehearsal ? 1 : (1U << rows()) - 1, 0);
     const int pieces = is_rehearsal ? -1 : Feed::pieces();  // spares a register for the flag
     const int matrix = warp - job.rehearsal.first_warp;
@@ -101,7 +104,6 @@ class Product {
   const Job& job;
   const int warp;
   const Layout& layout;
-  const InputTile input;
 
  private:
   /// Returns whether this warp takes part.

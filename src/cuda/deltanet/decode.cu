@@ -20,12 +20,26 @@ constexpr int kValueQuad = 2 * kHeadQuads;
 constexpr int kRowQuads = kValueQuad + kSliceQuads;
 using Row = float4[kRowQuads];
 
-/// Each team of threads convolves every other row. The first one's last warp has no channels, and takes the gates.
-constexpr int kTeams = 2;
-constexpr int kTeamThreads = kThreads / kTeams;
-constexpr int kFirstGateThread = kTeamThreads - kWarp;
+/// Before the state is touched, a pair of warps convolves each of a few rows' query and key, one warp their values, and
+/// the last works out their gates.
+constexpr int kWarps = kThreads / kWarp;
+constexpr int kGateWarp = kWarps - 1;
+constexpr int kValueWarp = kWarps - 2;
+constexpr int kRowsAtOnce = kValueWarp / 2;
 constexpr int kPrefetchingThread = kThreads - 1;
-static_assert(kRowQuads <= kFirstGateThread && ops::kMaxStepRows <= kWarp);
+static_assert(kRowsAtOnce * kSliceQuads <= kWarp && ops::kMaxStepRows <= kWarp);
+
+/// The quad that a thread convolves, in every kRowsAtOnce-th row from `row` on.
+struct Duty {
+  int row;
+  int quad;
+
+  __device__ __forceinline__ static Duty of(int warp, int lane) {
+    if (warp < kValueWarp) return {warp / 2, warp % 2 * kWarp + lane};
+    const bool has_one = warp == kValueWarp && lane < kRowsAtOnce * kSliceQuads;
+    return {has_one ? lane / kSliceQuads : ops::kMaxStepRows, kValueQuad + lane % kSliceQuads};
+  }
+};
 
 /// What a block works on, and where that lies in the op's buffers.
 struct Slice {
@@ -111,7 +125,7 @@ __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, i
 
   const int logged = position - committed;
   const int lane = threadIdx.x % kWarp;
-  for (int i = threadIdx.x / kWarp; i < logged; i += kThreads / kWarp) {
+  for (int i = threadIdx.x / kWarp; i < logged; i += kWarps) {
     copy_async(&keys[i][lane], slice.logged_key(committed + i) + lane * kQuad);
     if (lane < kSliceQuads) copy_async(&updates[i][lane * kQuad], slice.logged_updates(committed + i) + lane * kQuad);
   }
@@ -128,18 +142,32 @@ __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, i
   return state;
 }
 
-/// A warp stores a row, beginning with the warps that have no row to convolve.
-__device__ __forceinline__ void store_history(const Slice& slice, int position, int rows, const Row* inputs) {
+/// What a block works out for each row.
+struct Results {
+  Columns outputs[ops::kMaxStepRows];
+  Columns updates[ops::kMaxStepRows];
+  float decays[ops::kMaxStepRows];
+  float strengths[ops::kMaxStepRows];
+};
+
+// A warp stores what later steps need of a row.
+
+__device__ __forceinline__ void store_history(const Slice& slice, int position, const Row& inputs) {
   const int lane = threadIdx.x % kWarp;
-#pragma unroll 1
-  for (int row = (kThreads - 1 - threadIdx.x) / kWarp; row < rows; row += kThreads / kWarp) {
-    float* const history = slice.history_row(position + row);
-    const auto keep = [&](int quad) { quad_at(history + slice.channel(quad)) = inputs[row][quad]; };
-    if (lane < kSliceQuads) keep(kValueQuad + lane);
-    if (!slice.stores_keys()) continue;
-    keep(lane);
-    keep(kKeyQuad + lane);
-  }
+  float* const history = slice.history_row(position);
+  const auto keep = [&](int quad) { quad_at(history + slice.channel(quad)) = inputs[quad]; };
+  if (lane < kSliceQuads) keep(kValueQuad + lane);
+  if (!slice.stores_keys()) return;
+  keep(lane);
+  keep(kKeyQuad + lane);
+}
+
+__device__ __forceinline__ void store_log(const Slice& slice, int position, const Row& convolved, Columns& updates,
+                                          float decay) {
+  const int lane = threadIdx.x % kWarp;
+  slice.logged_updates(position)[lane] = updates[lane];
+  if (slice.first_column == 0 && lane == 0) slice.logged_decay(position) = decay;
+  if (slice.stores_keys()) quad_at(slice.logged_key(position) + lane * kQuad) = convolved[kKeyQuad + lane];
 }
 
 /// Blocks that can start beside a product kernel, which has half of the registers.
@@ -151,66 +179,63 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
                 const __grid_constant__ Handover handover, const __grid_constant__ Waves waves, bool is_transparent) {
   if (is_transparent) let_next_start();
   __shared__ Handover::Memory handed;
-  __shared__ Columns results[ops::kMaxStepRows];
-  extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
-  __shared__ float decays[ops::kMaxStepRows];
+  __shared__ Results results;
   __shared__ float decay;
   __shared__ float alpha_bias;
-  __shared__ float strengths[ops::kMaxStepRows];
+  extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
   Row* const convolved = window + kReach + rows;
 
   const ops::Part part = step->parts[blockIdx.z];
   const Slice slice{op, part.sequence};
   const int first_row = blockIdx.z * rows;
   const int position = part.position;
-  const int team = threadIdx.x / kTeamThreads;
-  const int quad = threadIdx.x % kTeamThreads;
-  const bool has_channels = quad < kRowQuads;
-  const bool logs_key = quad >= kKeyQuad && quad < kValueQuad && slice.stores_keys();
-  const int channel = has_channels ? slice.channel(quad) : 0;
+  const int warp = __shfl_sync(kWholeWarp, threadIdx.x / kWarp, 0);
+  const int lane = threadIdx.x % kWarp;
+  const auto [own_row, quad] = Duty::of(warp, lane);
+  const int channel = slice.channel(quad);
   const int first_output = slice.head * kHead + slice.first_column;
-  const unsigned gate_row = threadIdx.x - kFirstGateThread;
 
   const Convolution convolve(op, channel);
-  if (gate_row == 0) {
+  if (threadIdx.x == 0) {
     decay = op.decay[slice.head];
     alpha_bias = op.alpha_bias[slice.head];
   }
-  for (int i = team; has_channels && i < kReach; i += kTeams) {
-    const int past = position - kReach + i;
-    copy_async(&window[i][quad], slice.history_row(max(past, 0)) + channel, past >= 0);
-  }
+  static_assert(kReach == kRowsAtOnce);
+  if (const int past = position - kReach + own_row; own_row < kReach)
+    copy_async(&window[own_row][quad], slice.history_row(max(past, 0)) + channel, past >= 0);
   Share state = replay_log(slice, part.committed, part.acknowledged, position);
   if (threadIdx.x == kPrefetchingThread) waves.prefetch_state(op, step);
+  const float* const inputs = op.qkv + (first_row + own_row) * op.channels() + channel;
+  const int gate = (first_row + min(lane, rows - 1)) * op.value_heads + slice.head;
   wait_for_inputs();
   if (rows == 0) return;
 
-#pragma unroll 1
-  for (int row = team; has_channels && row < rows; row += kTeams) {
-    copy_async(&window[kReach + row][quad], op.qkv + (first_row + row) * op.channels() + channel);
+  float alpha = 0;
+  float beta = 0;
+  if (warp == kGateWarp) {
+    alpha = op.alpha[gate];
+    beta = op.beta[gate];
   }
+#pragma unroll 1
+  for (int row = own_row; row < rows; row += kRowsAtOnce)
+    copy_async(&window[kReach + row][quad], inputs + (row - own_row) * op.channels());
   handover.ask(handed, first_row, first_output, rows);
   commit_copies();
-  const float alpha = gate_row < rows ? op.alpha[(first_row + gate_row) * op.value_heads + slice.head] : 0;
-  const float beta = gate_row < rows ? op.beta[(first_row + gate_row) * op.value_heads + slice.head] : 0;
   wait_for_copies<0>();
   __syncthreads();
 
   if (threadIdx.x == kPrefetchingThread) waves.prefetch_weights();  // only now, or the inputs would queue behind
-  if (gate_row < rows) {
-    decays[gate_row] = decay_factor(decay, alpha + alpha_bias);
-    strengths[gate_row] = sigmoid(beta);
-    if (slice.first_column == 0) slice.logged_decay(position + gate_row) = decays[gate_row];
+  if (warp == kGateWarp && lane < rows) {
+    results.decays[lane] = decay_factor(decay, alpha + alpha_bias);
+    results.strengths[lane] = sigmoid(beta);
   }
 #pragma unroll 1
-  for (int row = team; has_channels && row < rows; row += kTeams) {
+  for (int row = own_row; row < rows; row += kRowsAtOnce) {
     float4 result = convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], window[row + 3][quad]);
-    if (quad < kValueQuad) result = unit_length(result);
+    if (warp < kValueWarp) result = unit_length(result);
     convolved[row][quad] = result;
-    if (logs_key) quad_at(slice.logged_key(position + row) + (quad - kKeyQuad) * kQuad) = result;
   }
-  handover.activate_gates(handed, rows);
-  store_history(slice, position, rows, window + kReach);
+  if (warp == kValueWarp) handover.activate_gates(handed, rows);
   __syncthreads();
 
   // A row's query and the next row's key read the same state, so their sums overlap.
@@ -219,22 +244,29 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
 #pragma unroll 1
   for (int row = 0; row < rows; ++row) {
     const float value = reinterpret_cast<const float*>(convolved[row] + kValueQuad)[Share::column()];
-    const float update = strengths[row] * fmaf(-decays[row], recalled, value);
-    state.advance(decays[row], key, update);
+    const float update = results.strengths[row] * fmaf(-results.decays[row], recalled, value);
+    state.advance(results.decays[row], key, update);
     key = Share::of(convolved[min(row + 1, rows - 1)] + kKeyQuad);
     recalled = state.read(key);
     const float result = state.read(Share::of(convolved[row])) * kQueryScale;
     // All lanes of a column store the same values, which is quicker than a branch.
-    slice.logged_updates(position + row)[Share::column()] = update;
-    results[row][Share::column()] = result;
+    results.updates[row][Share::column()] = update;
+    results.outputs[row][Share::column()] = result;
   }
   __syncthreads();
+
+  // The first warps hand over, so the last ones begin with the rest.
+  handover.store(handed, results.outputs, first_row, first_output, rows);
 #pragma unroll 1
-  for (int row = (kThreads - 1 - threadIdx.x) / kWarp; row < rows; row += kThreads / kWarp) {
-    const int column = threadIdx.x % kWarp;
-    op.out[(first_row + row) * op.value_heads * kHead + first_output + column] = results[row][column];
+  for (int task = kWarps - 1 - warp; task < 2 * rows; task += kWarps) {
+    const int row = task / 2;
+    if (task % 2 == 0) {
+      store_history(slice, position + row, window[kReach + row]);
+    } else {
+      op.out[(first_row + row) * op.value_heads * kHead + first_output + lane] = results.outputs[row][lane];
+      store_log(slice, position + row, convolved[row], results.updates[row], results.decays[row]);
+    }
   }
-  handover.store(handed, results, first_row, first_output, rows);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ struct alignas(16) Columns {
   }
 };
 
-/// The whole block makes each call, in this order, and synchronises between them. Its group starts at `column`.
+/// The block makes each call, in this order, and synchronises between them. Its group starts at `column`.
 struct Handover {
   ops::Input input;
   RoundedGroup* rounded = nullptr;  // null if nothing is handed over
@@ -36,9 +36,10 @@ struct Handover {
     copy_async(&memory.gates[row][at], input.gate + (first_row + row) * input.width + column + at);
   }
 
+  /// By one warp.
   __device__ __forceinline__ void activate_gates(Memory& memory, int rows) const {
 #pragma unroll 1
-    for (int row = 0; rounded != nullptr && row < rows && threadIdx.x >= blockDim.x - kWarp; ++row) {
+    for (int row = 0; rounded != nullptr && row < rows; ++row) {
       float& gate = memory.gates[row][threadIdx.x % kWarp];
       gate = activate_any(input.activation, gate);
     }

@@ -92,6 +92,14 @@ class Launcher {
     return !later.empty() && later[0].batch.phase == ops::Phase::decode ? std::get_if<Op>(&later[0].op) : nullptr;
   }
 
+  /// The next op's input, if that is just these values and is needed only as int8. The op's bits are the same whichever
+  /// kernel rounds it.
+  [[nodiscard]] const ops::Input* rounded_input(int rows, const float* values, int width) const {
+    const auto* op = next<ops::ProjectAdd>();
+    if (op == nullptr || later[0].batch.rows != rows || quant::is_float(op->weights.format)) return nullptr;
+    return op->input.values == values && op->input.width == width ? &op->input : nullptr;
+  }
+
   /// Whether the next kernel is a decode product that reads only weights before its wait.
   [[nodiscard]] bool is_before_product() const {
     return next<ops::Project>() != nullptr || next<ops::ProjectAdd>() != nullptr || next<ops::Mix>() != nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/math.cuh"
+#include "quant/group.h"
 
 namespace headway::cuda {
 
@@ -66,13 +67,21 @@ struct RoundedOctet {
   }
 };
 
-/// A group of an input with a norm by heads, rounded by the kernel that made it. Every block of a product would
-/// otherwise do that for itself. Only the norm's factor is missing, since a head may be the work of several blocks.
+/// A group of an input, rounded by the kernel that made it. Every block of a product would otherwise do that for
+/// itself. Only the factor of a norm by heads is missing, since a head may be the work of several blocks.
 struct alignas(16) RoundedGroup {
   int2 codes[4];
   float step;
   float sum;
   float squares;  // before the norm's weights and the gate
+
+  /// The octet that begins at value `at` of all `groups`.
+  __device__ __forceinline__ static void store(RoundedGroup* groups, unsigned at, const RoundedOctet& octet,
+                                               float squares = 0) {
+    RoundedGroup& group = groups[at / quant::kGroup];
+    group.codes[at / 8 % 4] = octet.codes;
+    if (at % quant::kGroup == 0) *reinterpret_cast<float4*>(&group.step) = {octet.step, octet.sum, squares};
+  }
 };
 
 }  // namespace headway::cuda

@@ -18,8 +18,9 @@ class Layers {
     add(ple);
     add_deltanet();
     add_experts();
-    add_attention();
+    add_attention(/*is_sparse=*/true);
     add_experts();
+    add_attention(/*is_sparse=*/false);  // whose later rows a GPU splits
   }
 
   Stages stages;
@@ -67,7 +68,7 @@ class Layers {
     end_block(add(op).out, outs[3]);
   }
 
-  void add_attention() {
+  void add_attention(bool is_sparse) {
     ops::SelectBlocks select = build(rig_, SelectShape{.heads = 2, .keep = 6});
     ops::Attention op = build(rig_, AttentionShape{.heads = kWidth / 64, .kv_heads = 1, .head_size = 64});
     const auto outs = begin_block({kWidth, 64, 64, select.heads * ops::kIndexerHead, ops::kIndexerHead});
@@ -76,8 +77,10 @@ class Layers {
     op.values = outs[2];
     select.queries = outs[3];
     select.keys = outs[4];
-    op.blocks = add(select).blocks;
-    op.keep = select.keep;
+    if (is_sparse) {
+      op.blocks = add(select).blocks;
+      op.keep = select.keep;
+    }
     end_block(add(op).out);
   }
 
@@ -104,7 +107,7 @@ HEADWAY_ON_EACH_PATH(Program);
 
 // A stage that reads its input too early finds poison, and so differs from the run that waits after every stage.
 TEST_P(Program, StagesThatOverlapGiveTheSameBits) {
-  expect_same_bits("two layers", [](Rig& rig) { return Layers(rig).stages; });
+  expect_same_bits("three layers", [](Rig& rig) { return Layers(rig).stages; });
 }
 
 }  // namespace

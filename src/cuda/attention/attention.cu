@@ -51,12 +51,23 @@ void queue_by_chunk(const Launcher& launcher, const Work& work) {
         work);
 }
 
-void queue_combine(const Launcher& launcher, const Work& work) {
+/// With `rounded`, the output is also handed over there.
+void queue_combine(const Launcher& launcher, const Work& work, RoundedGroup* rounded = nullptr) {
   if (work.max_splits == 1) return;
   const dim3 blocks(work.op.head_size / kCombineColumns,
                     std::min(work.rows * work.op.heads, launcher.card.multiprocessors));
-  queue(launcher, combine, {blocks, kCombineThreads}, work,
+  const bool fills_card = static_cast<int>(blocks.x * blocks.y) > launcher.card.multiprocessors;
+  const auto next_weights = fills_card ? NextWeights::of(launcher, launcher.card.multiprocessors) : NextWeights{};
+  queue(launcher, combine, {blocks, kCombineThreads}, work, rounded, next_weights,
         !work.op.value_cache.is_quantised() && launcher.is_before_product());
+  launcher.set_wake({.rounded = rounded});
+}
+
+/// Whether the next op takes the output as `combine` leaves it.
+bool can_hand_over(const Launcher& launcher, const Work& work) {
+  const ops::Input* input = launcher.rounded_input(work.rows, work.op.out, work.op.heads * work.op.head_size);
+  return input != nullptr && input->norm.weight == nullptr && input->gate == nullptr &&
+         !work.op.value_cache.is_quantised();
 }
 
 /// A bound on Visible::end.
@@ -74,7 +85,9 @@ void decode(Launcher& launcher, Work work) {
   take_partials(launcher, work, static_cast<size_t>(work.rows) * op.heads * work.max_splits);
   queue_prepare<Size>(launcher, work);
   queue_by_row<Size>(launcher, work);
-  queue_combine(launcher, work);
+  auto* const rounded =
+      launcher.scratch<RoundedGroup>(static_cast<size_t>(work.rows) * op.heads * Size / quant::kGroup);
+  queue_combine(launcher, work, can_hand_over(launcher, work) ? rounded : nullptr);
 }
 
 /// A short chunk is split until it fills the card. A window is too short for that to pay.

@@ -7,7 +7,8 @@
 
 #include "cuda/attention/warp_head.cuh"
 #include "cuda/attention/work.cuh"
-#include "cuda/math.cuh"
+#include "cuda/next_weights.cuh"
+#include "cuda/octet.cuh"
 
 namespace headway::cuda::attention {
 
@@ -33,7 +34,7 @@ __device__ __forceinline__ Weight join_weights(const Weight* weights, int count)
   return joined;
 }
 
-__device__ __forceinline__ void combine_query(const Work& work, size_t slot, int count) {
+__device__ __forceinline__ void combine_query(const Work& work, size_t slot, int count, float* outputs) {
   __shared__ float4 team_sums[kCombineTeams][kCombineTeam];
   const int team = static_cast<int>(threadIdx.x / kCombineTeam);
   const int size = work.op.head_size;
@@ -68,21 +69,36 @@ __device__ __forceinline__ void combine_query(const Work& work, size_t slot, int
     float total = 0;
 #pragma unroll
     for (const auto& team_sum : team_sums) total += reinterpret_cast<const float*>(team_sum)[threadIdx.x];
-    work.op.out[slot * size + column] = __fdividef(total, joined.total) * sigmoid(gate);
+    work.op.out[slot * size + column] = outputs[threadIdx.x] = __fdividef(total, joined.total) * sigmoid(gate);
   }
   __syncthreads();
 }
 
+/// The first warp rounds a block's `outputs` for the next product.
+__device__ __forceinline__ void hand_over(RoundedGroup* rounded, unsigned first, const float* outputs) {
+  constexpr unsigned kOctets = kCombineColumns / 8;
+  if (threadIdx.x >= kWarp) return;
+  const RoundedOctet octet(Octet::of([&](int i) { return outputs[threadIdx.x % kOctets * 8 + i]; }));
+  if (threadIdx.x < kOctets) RoundedGroup::store(rounded, first + threadIdx.x * 8, octet);
+}
+
 /// A block takes kCombineColumns columns of some queries. A query with one split has been finished already.
-__global__ void __launch_bounds__(kCombineThreads) combine(const Work work, bool is_transparent) {
+__global__ void __launch_bounds__(kCombineThreads)
+    combine(const Work work, RoundedGroup* rounded, NextWeights next_weights, bool is_transparent) {
+  __shared__ alignas(Octet) float outputs[kCombineColumns];
   if (is_transparent) let_next_start();
+  if (threadIdx.x == kCombineThreads - 1) next_weights.ask();
   const int slots = work.rows * work.op.heads;
   const auto splits_of = [&](int slot) { return work.splits(work.row(slot / work.op.heads)).count; };
   int slot = static_cast<int>(blockIdx.y);
   int count = splits_of(slot);
   wait_for_inputs();
   while (slot < slots) {
-    if (count > 1) combine_query(work, slot, count);
+    if (count > 1) combine_query(work, slot, count, outputs);
+    if (rounded != nullptr) {
+      const unsigned first = slot * work.op.head_size + blockIdx.x * kCombineColumns;
+      hand_over(rounded, first, count > 1 ? outputs : work.op.out + first);
+    }
     slot += static_cast<int>(gridDim.y);
     if (!work.rows_split_alike && slot < slots) count = splits_of(slot);
   }

@@ -60,7 +60,7 @@ class InputTile {
     const float* const first_gates = input.gate + offset(segment);
     const float* const second_values = input.values + offset(next);
     Octet factors = norm.weight != nullptr ? Octet::load(weights(segment)) : Octet::all(1);
-    if constexpr (!Early) wait_until_due();
+    if constexpr (!Early) wait_until_due(layout_);
     if (segment.row >= rows_) return;
 
     // Values are asked for two segments ahead, and gates and weights one.
@@ -100,18 +100,19 @@ class InputTile {
   }
 
   /// The same for rows that the previous kernel has rounded. A thread takes a group.
-  __device__ __forceinline__ void load(const RoundedGroup* groups) const {
+  __device__ __forceinline__ void load(const RoundedGroup* groups, bool is_normed) const {
     const int in_row = layout_.width / unsigned{quant::kGroup};
     const int count = rows_ * in_row;
     const auto ask = [&](int number) { return groups[min(number, count - 1)]; };
     int number = thread_number();
-    wait_until_due();
+    wait_until_due(layout_);
     RoundedGroup next = ask(number);
 #pragma unroll 1
     for (; __any_sync(kWholeWarp, number < count); number += kThreads) {
       const RoundedGroup own = next;
       if (number + kThreads < count) next = ask(number + kThreads);
-      const float step = own.step * inverse_rms(head_sum<1>(own.squares), ops::kNormHead, layout_.epsilon);
+      float step = own.step;
+      if (is_normed) step *= inverse_rms(head_sum<1>(own.squares), ops::kNormHead, layout_.epsilon);
       if (number >= count) continue;
       const int row = quotient(number, in_row);
       const unsigned group = number - row * in_row;

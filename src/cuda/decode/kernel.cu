@@ -51,7 +51,6 @@ __device__ __forceinline__ void start(const Product& product) {
   }
   if (ranks) Slot::release();
   Feed(product.layout).start(product.warp);
-  if (starts_late(job)) let_next_start();  // only now, since it would slow the ranking
 }
 
 __global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ Job job) {
@@ -68,6 +67,7 @@ __global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ J
     if (left == 0) {
       if (job.input.values != nullptr) product.wait_and_load();
       with_stage(job, [&](const auto& stage) { get_ready(stage, product); });
+      let_next_start();  // at the latest. Before a ranking, it would slow that
     }
     product.multiply(/*is_rehearsal=*/left > 0);
   }
@@ -103,6 +103,9 @@ void queue_job(Launcher& launcher, int blocks, Needs needs, Job job) {
     if (cut.unit_bytes > 0)
       cut.piece_units = job.layouts[job.float_blocks > 0 && cut.is_float ? 1 : 0].piece_units(cut);
   }
+  // Several sequences' states fill the memory's queues as soon as DeltaNet starts.
+  const bool is_before_states = launcher.next<ops::DeltaNet>() != nullptr && launcher.later[0].batch.parts > 2;
+  for (Layout& layout : job.layouts) layout.holds_next = is_before_states;
   const int tiles = ceil_div(needs.rows, job.layouts[0].tile);
   const int bytes = std::max(job.layouts[0].bytes, job.layouts[1].bytes);
   queue(launcher, run_job, {dim3(blocks, tiles), kThreads, sizeof(Notes) + bytes}, job);

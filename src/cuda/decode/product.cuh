@@ -43,7 +43,8 @@ class Product {
   /// Waits for the previous kernel, then loads the block's rows of the job's input.
   __device__ __forceinline__ void wait_and_load() const {
     if (job.rounded != nullptr)
-      return input().load(job.rounded + first_row() * (layout.width / unsigned{quant::kGroup}));
+      return input().load(job.rounded + first_row() * (layout.width / unsigned{quant::kGroup}),
+                          job.input.norm.weight != nullptr);
     const int slice = own_slice(job);
     ops::Input own = from_row(job.input, first_row() * job.slices + slice);
     if (own.norm.weight != nullptr && !own.norm.shared) own.norm.weight += slice * own.width;

@@ -15,19 +15,24 @@ static_assert(kHead == kWarp * kQuad && ops::kConvTaps == kQuad);
 /// The convolution of four neighbouring channels.
 class Convolution {
  public:
+  Convolution() = default;
   __device__ __forceinline__ Convolution(const ops::DeltaNet& op, int channel) {
-#pragma unroll
-    for (int i = 0; i < kQuad; ++i) taps_[i] = quad_at(op.conv + (channel + i) * ops::kConvTaps);
+    const auto of = [&](int i) { return quad_at(op.conv + (channel + i) * ops::kConvTaps); };
+    const float4 x = of(0), y = of(1), z = of(2), w = of(3);
+    taps_[0] = {x.x, y.x, z.x, w.x};
+    taps_[1] = {x.y, y.y, z.y, w.y};
+    taps_[2] = {x.z, y.z, z.z, w.z};
+    taps_[3] = {x.w, y.w, z.w, w.w};
   }
 
   /// From the channels' values at four positions, the oldest first.
   __device__ __forceinline__ float4 operator()(float4 a, float4 b, float4 c, float4 d) const {
-    return {silu(dot(taps_[0], {a.x, b.x, c.x, d.x})), silu(dot(taps_[1], {a.y, b.y, c.y, d.y})),
-            silu(dot(taps_[2], {a.z, b.z, c.z, d.z})), silu(dot(taps_[3], {a.w, b.w, c.w, d.w}))};
+    return each_of(times_plus(taps_[3], d, times_plus(taps_[2], c, times_plus(taps_[1], b, times(taps_[0], a)))),
+                   [](float sum) { return silu(sum); });
   }
 
  private:
-  float4 taps_[kQuad];
+  float4 taps_[ops::kConvTaps];  // for each position
 };
 
 /// Scales the head that a warp holds to unit length.

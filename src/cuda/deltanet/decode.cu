@@ -9,9 +9,10 @@
 namespace headway::cuda::deltanet {
 namespace {
 
-constexpr int kSliceColumns = quant::kGroup;
 constexpr int kColumnLanes = kWarp / kInterleavedColumns;
-constexpr int kThreads = kSliceColumns * kColumnLanes;
+constexpr int kOwnColumns = 2;
+constexpr int kThreads = kSliceColumns / kOwnColumns * kColumnLanes;
+static_assert(ops::kMaxStepRows * kSliceColumns / kQuad <= kThreads, "for Handover::ask");
 constexpr int kSliceQuads = kSliceColumns / kQuad;
 
 /// A block needs these channels of a row, in quads: its query, its key, and its slice of the values.
@@ -20,14 +21,14 @@ constexpr int kValueQuad = 2 * kHeadQuads;
 constexpr int kRowQuads = kValueQuad + kSliceQuads;
 using Row = float4[kRowQuads];
 
-/// Before the state is touched, a pair of warps convolves each of a few rows' query and key, one warp their values, and
-/// the last works out their gates.
+/// Before the state is touched, a pair of warps convolves each of a few rows' query and key, and the last two warps
+/// their values. The last also works out the gates.
 constexpr int kWarps = kThreads / kWarp;
 constexpr int kGateWarp = kWarps - 1;
 constexpr int kValueWarp = kWarps - 2;
 constexpr int kRowsAtOnce = kValueWarp / 2;
 constexpr int kPrefetchingThread = kThreads - 1;
-static_assert(kRowsAtOnce * kSliceQuads <= kWarp && ops::kMaxStepRows <= kWarp);
+static_assert(kRowsAtOnce * kSliceQuads <= 2 * kWarp && ops::kMaxStepRows <= kWarp);
 
 /// The quad that a thread convolves, in every kRowsAtOnce-th row from `row` on.
 struct Duty {
@@ -36,8 +37,8 @@ struct Duty {
 
   __device__ __forceinline__ static Duty of(int warp, int lane) {
     if (warp < kValueWarp) return {warp / 2, warp % 2 * kWarp + lane};
-    const bool has_one = warp == kValueWarp && lane < kRowsAtOnce * kSliceQuads;
-    return {has_one ? lane / kSliceQuads : ops::kMaxStepRows, kValueQuad + lane % kSliceQuads};
+    const int row = ((warp - kValueWarp) * kWarp + lane) / kSliceQuads;
+    return {row < kRowsAtOnce ? row : ops::kMaxStepRows, kValueQuad + lane % kSliceQuads};
   }
 };
 
@@ -70,74 +71,95 @@ struct Slice {
   }
 };
 
-/// A lane's share of a key, a query or a column of the state. Neighbouring lanes have the same share of different
-/// columns, so shared memory serves them with one read.
-struct Share {
-  static constexpr int kQuads = kHeadQuads / kColumnLanes;
+/// A number for each of a thread's columns.
+struct Pair {
+  float at[kOwnColumns];
+};
 
-  __device__ __forceinline__ static int column() {
-    return threadIdx.x / kWarp * kInterleavedColumns + threadIdx.x % kInterleavedColumns;
-  }
-  __device__ __forceinline__ static int part() { return threadIdx.x % kWarp / kInterleavedColumns; }
-
-  /// The whole vector's quads lie `stride` apart.
-  __device__ __forceinline__ static Share of(const float4* whole, int stride = 1) {
-    Share share;
-#pragma unroll
-    for (int i = 0; i < kQuads; ++i) share.quads[i] = whole[(i * kColumnLanes + part()) * stride];
-    return share;
+/// A thread's share of two columns of the state. Keys and queries stay in shared memory, for lack of registers.
+/// Neighbouring lanes have the same share of different columns, so one read there serves them all.
+class Share {
+ public:
+  __device__ __forceinline__ static int column(int which) {
+    return (threadIdx.x / kWarp * kOwnColumns + which) * kInterleavedColumns + threadIdx.x % kInterleavedColumns;
   }
 
-  __device__ __forceinline__ void store(float4* whole, int stride) const {
+  /// Calls `work(own, stored)` for each quad. The first column's state begins at `state`.
+  template <class Work>
+  __device__ __forceinline__ void each(float4* state, Work work) {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) whole[(i * kColumnLanes + part()) * stride] = quads[i];
+    for (int which = 0; which < kOwnColumns; ++which) {
+#pragma unroll
+      for (int i = 0; i < kQuads; ++i)
+        work(quads_[which][i], state[(which * kHeadQuads + place(i)) * kInterleavedColumns]);
+    }
   }
 
-  /// The whole column's product with a key or a query.
-  [[nodiscard]] __device__ __forceinline__ float read(const Share& vector) const {
-    float sums[kQuads];
+  /// The whole columns' products with a key or a query.
+  [[nodiscard]] __device__ __forceinline__ Pair read(const float4* vector) const {
+    Pair totals;
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) sums[i] = dot(quads[i], vector.quads[i]);
-    float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (int which = 0; which < kOwnColumns; ++which) {
+      const auto part = [&](int i) { return dot(quads_[which][i], vector[place(i)]); };
+      totals.at[which] = (part(0) + part(1)) + (part(2) + part(3));
+    }
 #pragma unroll
-    for (int lanes = kInterleavedColumns; lanes < kWarp; lanes *= 2) sum += __shfl_xor_sync(kWholeWarp, sum, lanes);
-    return sum;
+    for (int lanes = kInterleavedColumns; lanes < kWarp; lanes *= 2) {
+      for (float& total : totals.at) total += __shfl_xor_sync(kWholeWarp, total, lanes);
+    }
+    return totals;
   }
 
   /// Logged and new rows both come through here, so the bits do not depend on when a row is committed.
-  __device__ __forceinline__ void advance(float decay, const Share& key, float update) {
+  __device__ __forceinline__ void advance(float decay, const float4* key, Pair updates) {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) quads[i] = times_plus(key.quads[i], update, times(quads[i], decay));
+    for (int i = 0; i < kQuads; ++i) {
+#pragma unroll
+      for (int which = 0; which < kOwnColumns; ++which)
+        quads_[which][i] = times_plus(key[place(i)], updates.at[which], times(quads_[which][i], decay));
+    }
   }
 
-  float4 quads[kQuads] = {};
+ private:
+  static constexpr int kQuads = kHeadQuads / kColumnLanes;
+
+  __device__ __forceinline__ static int place(int i) {
+    return i * kColumnLanes + threadIdx.x % kWarp / kInterleavedColumns;
+  }
+
+  float4 quads_[kOwnColumns][kQuads] = {};
 };
 
 /// Returns the state as of `position`, and stores it on the way as of `acknowledged`.
 __device__ __forceinline__ Share replay_log(const Slice& slice, int committed, int acknowledged, int position) {
-  __shared__ float4 keys[ops::kLogRows][kHeadQuads];
-  __shared__ alignas(float4) float updates[ops::kLogRows][kSliceColumns];
-  __shared__ float decays[ops::kLogRows];
+  __shared__ float4 keys[kWarps][kHeadQuads];  // each warp fetches a row
+  __shared__ Columns updates[kWarps];
+  __shared__ float decays[kWarps];
 
   float4* const stored =
-      &quad_at(&state_at(slice.op, slice.sequence, slice.head, slice.first_column + Share::column(), 0));
-  Share state = committed > 0 ? Share::of(stored, kInterleavedColumns) : Share{};
+      &quad_at(&state_at(slice.op, slice.sequence, slice.head, slice.first_column + Share::column(0), 0));
+  Share state;
+  if (committed > 0) state.each(stored, [](float4& own, const float4& from) { own = from; });
 
-  const int logged = position - committed;
   const int lane = threadIdx.x % kWarp;
-  for (int i = threadIdx.x / kWarp; i < logged; i += kWarps) {
-    copy_async(&keys[i][lane], slice.logged_key(committed + i) + lane * kQuad);
-    if (lane < kSliceQuads) copy_async(&updates[i][lane * kQuad], slice.logged_updates(committed + i) + lane * kQuad);
-  }
-  commit_copies();
-  if (threadIdx.x < logged) decays[threadIdx.x] = slice.logged_decay(committed + threadIdx.x);
-  wait_for_copies<0>();
-  __syncthreads();
-
+  const int warp = threadIdx.x / kWarp;
 #pragma unroll 1
-  for (int i = 0; i < logged; ++i) {
-    state.advance(decays[i], Share::of(keys[i]), updates[i][Share::column()]);
-    if (committed + i + 1 == acknowledged) state.store(stored, kInterleavedColumns);
+  for (int first = committed; first < position; first += kWarps) {
+    __syncthreads();
+    if (first + warp < position) {
+      copy_async(&keys[warp][lane], slice.logged_key(first + warp) + lane * kQuad);
+      if (lane < kSliceQuads)
+        copy_async(&updates[warp][lane * kQuad], slice.logged_updates(first + warp) + lane * kQuad);
+      if (lane == 0) decays[warp] = slice.logged_decay(first + warp);
+    }
+    commit_copies();
+    wait_for_copies<0>();
+    __syncthreads();
+#pragma unroll 1
+    for (int i = 0; i < min(kWarps, position - first); ++i) {
+      state.advance(decays[i], keys[i], {updates[i][Share::column(0)], updates[i][Share::column(1)]});
+      if (first + i + 1 == acknowledged) state.each(stored, [](const float4& own, float4& to) { to = own; });
+    }
   }
   return state;
 }
@@ -165,7 +187,7 @@ __device__ __forceinline__ void store_history(const Slice& slice, int position, 
 __device__ __forceinline__ void store_log(const Slice& slice, int position, const Row& convolved, Columns& updates,
                                           float decay) {
   const int lane = threadIdx.x % kWarp;
-  slice.logged_updates(position)[lane] = updates[lane];
+  if (lane < kSliceQuads) quad_at(slice.logged_updates(position) + lane * kQuad) = quad_at(&updates[lane * kQuad]);
   if (slice.first_column == 0 && lane == 0) slice.logged_decay(position) = decay;
   if (slice.stores_keys()) quad_at(slice.logged_key(position) + lane * kQuad) = convolved[kKeyQuad + lane];
 }
@@ -180,6 +202,7 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
   if (is_transparent) let_next_start();
   __shared__ Handover::Memory handed;
   __shared__ Results results;
+  __shared__ Convolution convolutions[kRowQuads];
   __shared__ float decay;
   __shared__ float alpha_bias;
   extern __shared__ Row window[];  // the inputs from kReach rows back, and then the convolved rows
@@ -195,7 +218,7 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
   const int channel = slice.channel(quad);
   const int first_output = slice.head * kHead + slice.first_column;
 
-  const Convolution convolve(op, channel);
+  if (own_row == 0) convolutions[quad] = {op, channel};
   if (threadIdx.x == 0) {
     decay = op.decay[slice.head];
     alpha_bias = op.alpha_bias[slice.head];
@@ -224,34 +247,36 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
   wait_for_copies<0>();
   __syncthreads();
 
-  if (threadIdx.x == kPrefetchingThread) waves.prefetch_weights();  // only now, or the inputs would queue behind
+  if (threadIdx.x == kPrefetchingThread) waves.weights.ask();  // only now, or the inputs would queue behind
   if (warp == kGateWarp && lane < rows) {
     results.decays[lane] = decay_factor(decay, alpha + alpha_bias);
     results.strengths[lane] = sigmoid(beta);
   }
 #pragma unroll 1
   for (int row = own_row; row < rows; row += kRowsAtOnce) {
-    float4 result = convolve(window[row][quad], window[row + 1][quad], window[row + 2][quad], window[row + 3][quad]);
+    float4 result =
+        convolutions[quad](window[row][quad], window[row + 1][quad], window[row + 2][quad], window[row + 3][quad]);
     if (warp < kValueWarp) result = unit_length(result);
     convolved[row][quad] = result;
   }
-  if (warp == kValueWarp) handover.activate_gates(handed, rows);
+  handover.activate_gates(handed, rows);
   __syncthreads();
 
-  // A row's query and the next row's key read the same state, so their sums overlap.
-  Share key = Share::of(convolved[0] + kKeyQuad);
-  float recalled = state.read(key);
+  Pair recalled = state.read(convolved[0] + kKeyQuad);
 #pragma unroll 1
   for (int row = 0; row < rows; ++row) {
-    const float value = reinterpret_cast<const float*>(convolved[row] + kValueQuad)[Share::column()];
-    const float update = results.strengths[row] * fmaf(-results.decays[row], recalled, value);
-    state.advance(results.decays[row], key, update);
-    key = Share::of(convolved[min(row + 1, rows - 1)] + kKeyQuad);
-    recalled = state.read(key);
-    const float result = state.read(Share::of(convolved[row])) * kQueryScale;
-    // All lanes of a column store the same values, which is quicker than a branch.
-    results.updates[row][Share::column()] = update;
-    results.outputs[row][Share::column()] = result;
+    Pair updates;
+    for (int which = 0; which < kOwnColumns; ++which) {
+      const float value = reinterpret_cast<const float*>(convolved[row] + kValueQuad)[Share::column(which)];
+      updates.at[which] = results.strengths[row] * fmaf(-results.decays[row], recalled.at[which], value);
+      // All lanes of a column store the same values, which is quicker than a branch.
+      results.updates[row][Share::column(which)] = updates.at[which];
+    }
+    state.advance(results.decays[row], convolved[row] + kKeyQuad, updates);
+    const Pair outputs = state.read(convolved[row]);
+    if (row + 1 < rows) recalled = state.read(convolved[row + 1] + kKeyQuad);
+    for (int which = 0; which < kOwnColumns; ++which)
+      results.outputs[row][Share::column(which)] = outputs.at[which] * kQueryScale;
   }
   __syncthreads();
 
@@ -263,7 +288,8 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
     if (task % 2 == 0) {
       store_history(slice, position + row, window[kReach + row]);
     } else {
-      op.out[(first_row + row) * op.value_heads * kHead + first_output + lane] = results.outputs[row][lane];
+      float* const out = op.out + (first_row + row) * op.value_heads * kHead + first_output;
+      if (lane < kSliceQuads) quad_at(out + lane * kQuad) = quad_at(&results.outputs[row][lane * kQuad]);
       store_log(slice, position + row, convolved[row], results.updates[row], results.decays[row]);
     }
   }
@@ -276,7 +302,7 @@ void decode(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op
   const Grid grid{dim3(kHead / kSliceColumns, op.value_heads, batch.parts), dim3(kThreads),
                   (kReach + 2 * rows) * sizeof(Row)};
   auto* const rounded =
-      launcher.scratch<RoundedGroup>(static_cast<size_t>(batch.rows) * op.value_heads * grid.blocks.x);
+      launcher.scratch<RoundedGroup>(static_cast<size_t>(batch.rows) * op.value_heads * kHead / quant::kGroup);
   const Handover handover = plan_handover(launcher, batch, op, rounded);
   queue(launcher, decode_rows, grid, op, batch.step, rows, handover, plan_waves(launcher, grid.blocks, kBesideProduct),
         rows > 0 && launcher.is_before_product());

@@ -47,7 +47,8 @@ class BlockUnit {
     const Lanes lanes{block_memory<std::uint32_t>(layout.codebooks), layout.copies,
                       Block::kHasCodebook ? thread_number() & (layout.copies - 1) : 0};
     unsigned first = task.unit % kUnitsInBlock * Groups;
-    if constexpr (Block::kHasCodebook) first = hidden(first);  // so that the groups' offsets become constants
+    // So that the groups' offsets become constants, and Q5_K needs no local memory.
+    if constexpr (Block::kHasCodebook || Block::kFormat == quant::Format::q5_k) first = hidden(first);
 #pragma unroll
     for (unsigned group = 0; group < Groups; ++group) {
       groups_[group] = quant::unpack_in_block<Block>(block + group / Block::kGroups * Block::kBytes,

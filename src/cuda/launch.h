@@ -47,7 +47,7 @@ struct Wake {
   int resident_bytes = 0;  // of its layout, if it is a decode product with one block on each multiprocessor
   const RoundedGroup* rounded = nullptr;  // the next op's input
   bool is_brief = false;                  // whether it is so small that the next kernel starts beside the one before it
-  bool is_long = false;                   // whether it streams the experts of several rows
+  bool streams_experts = false;           // of several rows
 };
 
 /// What one op's launch leaves for the next.

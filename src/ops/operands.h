@@ -31,7 +31,7 @@ struct Matrix {
 /// One matrix for each expert. Expert e's begins `e * stride` bytes after the first.
 struct ExpertMatrices {
   Matrix first;
-  size_t stride = 0;
+  size_t stride = 0;  // a multiple of 16
 };
 
 /// Each `group` consecutive values become x / sqrt(mean(x²) + epsilon), times `weight`. `weight` is as long as the row,

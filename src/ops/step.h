@@ -12,7 +12,7 @@ namespace headway::ops {
 /// The most rows in a decode step.
 inline constexpr int kMaxStepRows = 16;
 
-/// How far computed rows may run ahead of committed ones: two steps.
+/// How far computed rows may run ahead of committed ones: as far as two full steps do.
 inline constexpr int kLogRows = 2 * kMaxStepRows;
 
 /// One sequence's consecutive rows in a pass. Invariants: committed <= acknowledged <= position; in decode,

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <random>
+#include <vector>
 
 #include "cuda/decode/notes.h"
 #include "support/fails_with.h"
@@ -16,7 +17,8 @@ using quant::Format;
 constexpr size_t kConsumerSharedBytes = size_t{99} << 10;
 
 Layout layout_for(const Card& card, const ops::Matrix& matrix, int rows) {
-  const Portion own{cut(matrix, matrix.cols), ceil_div(matrix.rows, blocks_for(card, {&matrix, 1}, rows))};
+  const Portion own{cut(matrix, matrix.cols),
+                    ceil_div(matrix.rows, blocks_for(card, {&matrix, 1}, {.rows = rows, .width = matrix.cols}))};
   return lay_out(card, {.rows = rows, .width = matrix.cols, .portions = {&own, 1}});
 }
 
@@ -54,13 +56,13 @@ TEST(DecodeLayout, ABlockFitsBesideTheKernelBeforeOrIsAloneOfItsKind) {
   }
 }
 
-TEST(DecodeLayout, ALongRowFitsConsumerCardsAsFloatsAndRoundedAtOnce) {
+TEST(DecodeLayout, LongRowsOfFloatsAndOfBlocksFitConsumerCardsInOneProduct) {
   constexpr int kCols = 14'336;
   const Card card{28, kConsumerSharedBytes};
   for (const Format format : quant::all_formats()) {
     const ops::Matrix matrices[] = {{nullptr, format, kCols, 2048}, {nullptr, Format::f16, kCols, 32}};
-    const int blocks = blocks_for(card, matrices, 1);
-    const int float_blocks = float_blocks_for(card, matrices, 1, blocks);
+    const int blocks = blocks_for(card, matrices, {.rows = 1, .width = kCols});
+    const int float_blocks = float_blocks_for(card, matrices, {.rows = 1, .width = kCols}, blocks);
     const Portion portions[] = {{cut(matrices[0], kCols), ceil_div(2048, blocks - float_blocks)},
                                 {cut(matrices[1], kCols), ceil_div(32, float_blocks > 0 ? float_blocks : blocks)}};
     const Needs needs{.rows = 1, .width = kCols, .portions = portions};
@@ -79,8 +81,8 @@ TEST(DecodeLayout, BlocksThatTakeFloatsApartFitWithOneFormOfTheInputAndTheSameTi
     const auto some_rows = [&] { return 1 + static_cast<int>(random() % (2U << random() % 15)); };
     const ops::Matrix matrices[] = {{nullptr, formats[random() % formats.size()], cols, some_rows()},
                                     {nullptr, Format::f32, cols, some_rows()}};
-    const int blocks = blocks_for(card, matrices, rows);
-    const int float_blocks = float_blocks_for(card, matrices, rows, blocks);
+    const int blocks = blocks_for(card, matrices, {.rows = rows, .width = cols});
+    const int float_blocks = float_blocks_for(card, matrices, {.rows = rows, .width = cols}, blocks);
     if (float_blocks == 0) continue;
     ++apart;
     ASSERT_LT(float_blocks, blocks);
@@ -93,6 +95,21 @@ TEST(DecodeLayout, BlocksThatTakeFloatsApartFitWithOneFormOfTheInputAndTheSameTi
     EXPECT_LE(std::max(rounded.bytes, floats.bytes) + sizeof(Notes), card.shared_bytes) << trial;
   }
   EXPECT_GT(apart, 100);
+}
+
+TEST(DecodeLayout, WideExpertsInFloatsFitConsumerCards) {
+  constexpr int kUsed = 8;
+  const ops::Matrix down{nullptr, Format::bf16, 1536, 4096};
+  const std::vector<ops::Matrix> matrices(kUsed, down);
+  for (int multiprocessors = 20; multiprocessors <= 170; ++multiprocessors) {
+    for (int rows = 1; rows <= ops::kMaxStepRows; ++rows) {
+      const Card card{multiprocessors, kConsumerSharedBytes};
+      Needs needs{.rows = 1, .width = kUsed * down.cols, .routes = true};
+      const Portion own{cut(down, down.cols), ceil_div(down.rows, blocks_for(card, matrices, needs, rows)), kUsed};
+      needs.portions = {&own, 1};
+      EXPECT_NO_THROW(lay_out(card, needs)) << rows << " rows on " << multiprocessors;
+    }
+  }
 }
 
 TEST(DecodeLayout, SharesAreExactOnAnyGrid) {

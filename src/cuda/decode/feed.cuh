@@ -19,7 +19,7 @@ class Feed {
 #pragma unroll 1
     for (int piece = thread_number() - kOpeners * kWarp; piece < layout_.most_pieces; piece += kOpeners * kWarp)
       ticket_of(piece) = piece < layout_.slots ? Slot::first_ticket(piece) : 0;
-    Slot::release();
+    Slot::allow_copies();
   }
 
   /// Once the runs are noted. Each slot gets the piece of its own number, and each warp begins with that of its own.
@@ -67,7 +67,8 @@ class Feed {
   }
 
  private:
-  /// 0 until the piece has a slot. The slot's barrier orders all else.
+  /// 0 until the piece has a slot. Whoever reads it must also see that the slot's last use has ended. Shared memory has
+  /// no cache that could hide that, and a release would put a fence in every piece's way.
   [[nodiscard]] __device__ __forceinline__ volatile std::uint8_t& ticket_of(int piece) const {
     return *block_memory(layout_.tickets + piece);
   }

@@ -37,19 +37,19 @@ __device__ __forceinline__ void note_runs(const Product& product, Choice choice)
 __device__ __forceinline__ void start(const Product& product) {
   const Job& job = product.job;
   const Routing& routing = job.routing;
-  const bool ranks = routing.logits != nullptr && product.warp < product.rows();
-  const float* const logits = ranks ? logits_for(product) : nullptr;
+  const bool is_ranker = routing.logits != nullptr && product.warp < product.rows();
+  const float* const logits = is_ranker ? logits_for(product) : nullptr;
   const int early_rank = starts_late(job) ? await_router(std::get<GateUpStage>(job.stage), product) : -1;
 
   Choice choice{};
-  if (ranks) choice = choose(logits, routing.count, routing.used, RoutingMemory::of_block().rows[product.warp]);
+  if (is_ranker) choice = choose(logits, routing.count, routing.used, RoutingMemory::of_block().rows[product.warp]);
   if (starts_late(job)) {
     const auto& stage = std::get<GateUpStage>(job.stage);
-    ranks ? note_routed(stage, product, early_rank, choice.expert) : ask_for_shared(stage.op, product);
+    is_ranker ? note_routed(stage, product, early_rank, choice.expert) : ask_for_shared(stage.op, product);
   } else if (product.warp == 0) {
     note_runs(product, choice);
   }
-  if (ranks) Slot::release();
+  if (is_ranker) Slot::allow_copies();
   Feed(product.layout).start(product.warp);
 }
 
@@ -110,7 +110,7 @@ void queue_job(Launcher& launcher, int blocks, Needs needs, Job job) {
   const int bytes = std::max(job.layouts[0].bytes, job.layouts[1].bytes);
   queue(launcher, run_job, {dim3(blocks, tiles), kThreads, sizeof(Notes) + bytes}, job);
   if (blocks * tiles <= launcher.card.multiprocessors)
-    launcher.set_wake({.resident_bytes = bytes, .is_long = needs.routes && needs.rows > 1});
+    launcher.set_wake({.resident_bytes = bytes, .streams_experts = needs.routes && needs.rows > 1});
 }
 
 }  // namespace headway::cuda::decode

@@ -11,9 +11,10 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Project& op)
   std::ranges::stable_sort(projections, {}, [](const auto& each) { return each.weights.bytes(); });
   std::vector<ops::Matrix> matrices;
   for (const ops::Projection& projection : projections) matrices.push_back(projection.weights);
-  const int blocks = blocks_for(launcher.card, matrices, batch.rows);
+  Needs needs{.rows = batch.rows, .width = op.input.width, .norm = op.input.norm};
+  const int blocks = blocks_for(launcher.card, matrices, needs);
 
-  Job job{.float_blocks = float_blocks_for(launcher.card, matrices, batch.rows, blocks),
+  Job job{.float_blocks = float_blocks_for(launcher.card, matrices, needs, blocks),
           .input = op.input,
           .is_transparent = launcher.is_before_product()};
   ProjectStage stage{static_cast<int>(matrices.size())};
@@ -25,15 +26,16 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Project& op)
     portions.push_back({job.cuts[i], ceil_div(matrices[i].rows, sharers)});
   }
   job.stage = stage;
-  queue_job(launcher, blocks,
-            {.rows = batch.rows, .width = op.input.width, .portions = portions, .norm = op.input.norm}, job);
+  needs.portions = portions;
+  queue_job(launcher, blocks, needs, job);
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::ProjectAdd& op) {
-  const int blocks = blocks_for(launcher.card, {&op.weights, 1}, batch.rows);
+  Needs needs{.rows = batch.rows, .width = op.input.width, .norm = op.input.norm};
+  const int blocks = blocks_for(launcher.card, {&op.weights, 1}, needs);
   const Portion portion{cut(op.weights, op.input.width), ceil_div(op.weights.rows, blocks)};
-  queue_job(launcher, blocks,
-            {.rows = batch.rows, .width = op.input.width, .portions = {&portion, 1}, .norm = op.input.norm},
+  needs.portions = {&portion, 1};
+  queue_job(launcher, blocks, needs,
             {.input = op.input,
              .rounded = launcher.wake().rounded,
              .is_transparent = launcher.is_before_product(),
@@ -66,7 +68,8 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
 
   // A thread for each stream of each output.
   constexpr int kMaxOutputs = kThreads / kColumnLanes;
-  const int blocks = std::max(blocks_for(card, {&op.up, 1}, 1), ceil_div(op.width, kMaxOutputs));
+  const int blocks =
+      std::max(blocks_for(card, {&op.up, 1}, {.rows = 1, .width = op.up.cols}), ceil_div(op.width, kMaxOutputs));
   const Portion up{cut(op.up, op.up.cols), ceil_div(op.width, blocks), op.streams};
   const int max_tile = std::min(kMaxOutputs / up.rows, ops::kMaxStepRows);
   queue_job(launcher, blocks,
@@ -92,7 +95,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
   const int choices = tile * op.used;
   std::vector<ops::Matrix> matrices(choices, op.gate.first);
   matrices.insert(matrices.end(), choices, op.up.first);
-  int blocks = blocks_for(launcher.card, matrices, tile, tiles);
+  int blocks = blocks_for(launcher.card, matrices, {.rows = tile, .width = op.input.width, .routes = true}, tiles);
   if (tile == 1 && blocks % op.used <= blocks / 32)
     blocks -= blocks % op.used;  // so that none has the odd ends of two experts
   blocks = std::max(
@@ -112,7 +115,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
   const ops::Matrix& shared = has_shared ? op.shared_down : down;
   matrices.assign(op.used, down);
   if (has_shared) matrices.push_back(shared);
-  blocks = blocks_for(launcher.card, matrices, 1, batch.rows);
+  blocks = blocks_for(launcher.card, matrices, {.rows = 1, .width = stage.hidden_width, .routes = true}, batch.rows);
   share = ceil_div(down.rows, blocks);
   const Portion narrowing[] = {{cut(down, down.cols), share, op.used},
                                {cut(shared, shared.cols), share, has_shared ? 1 : 0}};

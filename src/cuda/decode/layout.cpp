@@ -112,8 +112,8 @@ Layout arrange(const Needs& needs, int tile, Slotting slotting) {
 
 int room_on(const Card& card) { return static_cast<int>(card.shared_bytes) - kNotesBytes; }
 
-/// The fewest blocks that have room for the parts of these matrices.
-int blocks_for_parts(const Card& card, std::span<const ops::Matrix> matrices, int rows) {
+/// The fewest blocks that have room for the parts of these matrices, beside what else they need.
+int blocks_for_parts(const Card& card, std::span<const ops::Matrix> matrices, Needs needs) {
   std::vector<Portion> odd_rows;  // since a block's share of each matrix is rounded up
   int parts = 0;
   for (const ops::Matrix& matrix : matrices) {
@@ -121,9 +121,10 @@ int blocks_for_parts(const Card& card, std::span<const ops::Matrix> matrices, in
     parts += matrix.rows * odd_rows.back().cut.row_parts();
   }
   // A long row of floats leaves little room for parts on the smaller cards.
-  const Layout least = arrange({.width = matrices.front().cols, .portions = odd_rows}, 1, {kWarps / 2});
+  needs.portions = odd_rows;
+  const Layout least = arrange(needs, 1, {kWarps / 2});
   return ceil_div(parts, std::clamp((room_on(card) - least.bytes) / 4, kMaxParts / ops::kMaxStepRows,
-                                    kMaxParts / std::min(rows, ops::kMaxStepRows)));
+                                    kMaxParts / std::min(needs.rows, ops::kMaxStepRows)));
 }
 
 /// In quarters of a round. Beginning a piece takes one, and a wait for its weights three.
@@ -182,9 +183,9 @@ Cut cut(const ops::Matrix& matrix, int cols) {
           .is_float = quant::is_float(matrix.format)};
 }
 
-int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int grids) {
+int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, const Needs& needs, int grids) {
   const int wave = std::max(card.multiprocessors / grids, 1);
-  const int blocks = blocks_for_parts(card, matrices, rows);
+  const int blocks = blocks_for_parts(card, matrices, needs);
   return blocks <= wave ? wave : round_up(blocks, 2 * wave);
 }
 
@@ -213,7 +214,7 @@ Layout lay_out(const Card& card, const Needs& needs) {
     // If any multiprocessor has no room at first, two blocks go to another and take twice as long, unless they cannot.
     const bool may_pile_up = card.dependent_launch && is_one_wave && (beside == 0 || layout->bytes > pair - beside);
     if (may_pile_up) layout->bytes = std::max(layout->bytes, (pair + kSlackBytes) / 2 + kReservedBytes);
-    const int window = needs.wake.is_long ? kNarrowWindowBytes : kWindowBytes;
+    const int window = needs.wake.streams_experts ? kNarrowWindowBytes : kWindowBytes;
     if (overlaps && !needs.starts_late) layout->window = std::max(1, window / (2 * layout->side_bytes));
     if (overlaps && needs.starts_late && tile > 1) layout->window = kWarps;  // so that all get to work sooner
     return *layout;
@@ -221,7 +222,7 @@ Layout lay_out(const Card& card, const Needs& needs) {
   fail("rows of {} values are too long for this card's {} KiB of shared memory", needs.width, card.shared_bytes >> 10);
 }
 
-int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int blocks) {
+int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, const Needs& needs, int blocks) {
   std::vector<ops::Matrix> kinds[2];
   size_t bytes[2] = {};
   for (const ops::Matrix& matrix : matrices) {
@@ -230,8 +231,8 @@ int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, in
     bytes[kind] += matrix.bytes();
   }
   if (kinds[0].empty() || kinds[1].empty()) return 0;
-  const int least = blocks_for_parts(card, kinds[1], rows);
-  const int most = blocks - blocks_for_parts(card, kinds[0], rows);
+  const int least = blocks_for_parts(card, kinds[1], needs);
+  const int most = blocks - blocks_for_parts(card, kinds[0], needs);
   // By bytes, and half a block more, since they have fewer slots.
   const size_t all = bytes[0] + bytes[1];
   return least <= most ? std::clamp(static_cast<int>(ceil_div(bytes[1] * blocks + all / 2, all)), least, most) : 0;

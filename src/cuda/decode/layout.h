@@ -58,10 +58,6 @@ struct Cut {
 /// Cuts the first `cols` columns of a matrix.
 Cut cut(const ops::Matrix& matrix, int cols);
 
-/// One block for each multiprocessor, or a multiple of that if the parts for `rows` input rows would take too much
-/// shared memory. Several `grids` of blocks that run side by side share the multiprocessors.
-int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int grids = 1);
-
 /// Quantised inputs lie in chunks of two groups: 64 codes, then for each group its scale and that times the sum of its
 /// codes. Every ninth chunk is left out, so that threads use all banks whether they take one chunk or two.
 inline constexpr int kChunkBytes = 80;
@@ -134,11 +130,15 @@ struct Needs {
   Wake wake;                     // of the kernel before
 };
 
+/// One block for each multiprocessor, or a multiple of that if the parts would take too much shared memory. Several
+/// `grids` of blocks that run side by side share the multiprocessors. The needs have no portions yet.
+int blocks_for(const Card& card, std::span<const ops::Matrix> matrices, const Needs& needs, int grids = 1);
+
 Layout lay_out(const Card& card, const Needs& needs);
 
 /// How many of the `blocks` take the float matrices, if there are others too. A block that held its input in both forms
-/// would take longer to load it, and have little room for slots.
-int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, int rows, int blocks);
+/// would take longer to load it, and have little room for slots. 0 if either kind would lack room for its parts.
+int float_blocks_for(const Card& card, std::span<const ops::Matrix> matrices, const Needs& needs, int blocks);
 
 /// For the blocks that take the other portions, and for those. Both have the same tile.
 std::array<Layout, 2> lay_out_apart(const Card& card, Needs needs);

@@ -64,7 +64,7 @@ static_assert(sizeof(Ranks) == kMaxRoutedRows);
 struct Stretch {
   Share share;
   Ranks ranks;
-  int expert;
+  int expert;  // or its rank, if it is noted before that is known
   int host_rows;
 };
 

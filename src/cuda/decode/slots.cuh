@@ -43,7 +43,7 @@ class Slot {
 
   /// Where in the block's memory this lane's side lies, and what describes it.
   [[nodiscard]] __device__ __forceinline__ unsigned offset() const { return side_number() * layout_.side_bytes; }
-  [[nodiscard]] __device__ __forceinline__ Side& side() const { return notes().sides[0][side_number()]; }
+  [[nodiscard]] __device__ __forceinline__ Side& side() const { return notes().sides[number()][lane_ % 2]; }
 
   /// For the copying lanes.
   __device__ __forceinline__ void start(const Copy& copy) const {
@@ -71,7 +71,7 @@ class Slot {
   }
 
   /// Lets copies overwrite what this thread has put in the slots or their barriers, once the block has synchronised.
-  __device__ __forceinline__ static void release() {
+  __device__ __forceinline__ static void allow_copies() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif

@@ -105,7 +105,7 @@ __device__ __forceinline__ int note_stretches(const ops::Experts& op, int rows, 
 }
 
 /// The first warp notes a run of `gate` and one of `up` for each stretch, as if they were the first expert's. Each lane
-/// gets its run's expert, or -1.
+/// gets what `chosen` gave as its run's expert, or -1.
 template <class Chosen>
 __device__ __forceinline__ int note_gate_and_up(const ops::Experts& op, const Product& product, Chosen chosen) {
   const int number = thread_number();

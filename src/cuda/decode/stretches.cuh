@@ -136,10 +136,10 @@ __device__ __forceinline__ bool notes_early(const ops::Experts& op, const Produc
 /// Returns the rank for this thread's run if that has been noted, or -1.
 __device__ __forceinline__ int await_router(const GateUpStage& stage, const Product& product) {
   int rank = -1;
-  if (notes_early(stage.op, product) && product.warp == 0) {
-    rank = note_gate_and_up(stage.op, product, [](int entry) { return Stretch{.ranks = entry + 1U, .expert = entry}; });
-  }
-  if (product.warp < product.rows()) {
+  if (notes_early(stage.op, product)) {
+    const auto by_rank = [](int entry) { return Stretch{.ranks = entry + 1U, .expert = entry}; };
+    if (product.warp == 0) rank = note_gate_and_up(stage.op, product, by_rank);
+  } else if (product.warp < product.rows()) {
 #pragma unroll 1
     for (int expert = thread_number(); expert < stage.op.count; expert += product.rows() * kWarp)
       RoutingMemory::of_block().ranks[expert] = 0;

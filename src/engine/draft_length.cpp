@@ -6,8 +6,10 @@
 namespace headway::engine {
 namespace {
 
-/// Of all time, what probes may lose.
+/// Of all time, what probes may lose. A head that lacks its slots makes them dearer than expected, and its other memory
+/// has slowed every step already.
 constexpr double kProbeShare = 0.005;
+constexpr double kCrampedProbeShare = 0.002;
 constexpr std::uint64_t kLeastProbeGap = 6;
 
 /// A draft that the head rates lower is not worth the experts that its row would miss.
@@ -114,7 +116,7 @@ void DraftLength::commit(const Choice& choice) {
 
 void DraftLength::note_cost(const StepCosts::Step& step) {
   costs_.note(step, steps_);
-  debt_ = std::max(Time::zero(), debt_ - kProbeShare * step.time);
+  debt_ = std::max(Time::zero(), debt_ - (step.is_cramped ? kCrampedProbeShare : kProbeShare) * step.time);
 }
 
 void DraftLength::note_run(Acceptance& request, int drafts, int accepted) {

@@ -1,15 +1,18 @@
 #include "engine/draft_length.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace headway::engine {
 namespace {
 
-/// Of all time, what probes may lose. A head that lacks its slots makes them dearer than expected, and its other memory
-/// has slowed every step already.
+/// Of all time, what probes may lose.
 constexpr double kProbeShare = 0.005;
-constexpr double kCrampedProbeShare = 0.002;
+
+/// Of that, what is left if no draft is right and the head is without its slots, since its other memory slows every
+/// step.
+constexpr double kLeastHope = 0.3;
 constexpr std::uint64_t kLeastProbeGap = 6;
 
 /// A draft that the head rates lower is not worth the experts that its row would miss.
@@ -64,7 +67,8 @@ DraftLength::DraftLength(const Drafting& drafting)
     : most_(drafting.most),
       least_(std::max(drafting.least, 1)),
       adapts_(drafting.adapts),
-      all_requests_{kUsualAcceptance} {}
+      all_requests_{kUsualAcceptance},
+      first_drafts_kept_(kUsualAcceptance.value) {}
 
 Acceptance DraftLength::prior() const {
   Acceptance made = all_requests_;
@@ -100,7 +104,9 @@ DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> reque
   if (best < most) others.push_back(std::max(best + 1, least_));
   const int probe = std::ranges::min(others, {}, measured_at);
   if (debt_ > Time::zero() && (measured_at(probe) || best == 0)) return {best};
-  return {probe, true, cost(probe) * (1 - speed(probe) / speed(best))};
+  // A probe's own cost may be from a step that was held up, and no row costs more than a whole step.
+  const Time most_cost = cost(best) * (1 + std::max(probe - best, 0));
+  return {probe, true, std::min(cost(probe), most_cost) - Time(tokens(probe) / speed(best))};
 }
 
 void DraftLength::commit(const Choice& choice) {
@@ -116,12 +122,14 @@ void DraftLength::commit(const Choice& choice) {
 
 void DraftLength::note_cost(const StepCosts::Step& step) {
   costs_.note(step, steps_);
-  debt_ = std::max(Time::zero(), debt_ - (step.is_cramped ? kCrampedProbeShare : kProbeShare) * step.time);
+  const double hope = step.is_cramped ? std::min(1.0, kLeastHope + first_drafts_kept_) : 1;
+  debt_ = std::max(Time::zero(), debt_ - hope * kProbeShare * step.time);
 }
 
 void DraftLength::note_run(Acceptance& request, int drafts, int accepted) {
   add_run(request, drafts, accepted, steps_);
   add_run(all_requests_, drafts, accepted, steps_);
+  if (drafts > 0) first_drafts_kept_ = std::lerp(first_drafts_kept_, accepted > 0 ? 1.0 : 0.0, 1.0 / 8);
 }
 
 }  // namespace headway::engine

@@ -49,6 +49,7 @@ class DraftLength {
   int least_;
   bool adapts_;
   Acceptance all_requests_;
+  double first_drafts_kept_;  // of the last few, however long ago
   StepCosts costs_;
   std::uint64_t steps_ = 0;
   std::uint64_t last_probe_ = 0;

@@ -35,8 +35,10 @@ double StepCosts::Influence::change_at(double own_share) const {
 void StepCosts::note(const Step& step, std::uint64_t now) {
   Measure& measure = measures_[step.parts - 1][step.drafts];
   double seconds = step.time.count();
+  const double more_misses = step.misses - measure.misses.value;
+  // Nothing makes a step twice as fast, so those before it were held up.
+  if (2 * seconds < measure.seconds.value + more_misses * seconds_for_a_miss(measure)) measure = {};
   if (measure.seconds.weight > 0) {
-    const double more_misses = step.misses - measure.misses.value;
     // A step that was held up, as by a page fault, says little about the next.
     seconds = std::min(seconds, 2 * measure.seconds.value + std::max(0.0, more_misses) * seconds_for_a_miss(measure));
     seconds_over_misses_.add(more_misses, seconds - measure.seconds.value, now);

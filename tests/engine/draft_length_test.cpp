@@ -167,13 +167,12 @@ class SharingServer {
   SharingServer(const Drafting& drafting, unsigned seed) : length_(drafting), random_(seed) {}
 
   /// Seconds for a token.
-  double reply(double acceptance) {
-    constexpr int kTokens = 512;
+  double reply(double acceptance, int tokens = 512) {
     constexpr double kSwitch = 2;  // with the experts that are lost
     Acceptance own = length_.prior();
     double time = 0;
     int done = 0;
-    while (done < kTokens) {
+    while (done < tokens) {
       if (head_has_slots_ != length_.wants_slots()) {
         head_has_slots_ = !head_has_slots_;
         warm_passes_ = 0;
@@ -194,6 +193,7 @@ class SharingServer {
   }
 
   int switches = 0;
+  double stall = 0;  // how long every third step is held up, as by a busy disk
 
  private:
   double uniform() { return std::uniform_real_distribution<double>()(random_); }
@@ -210,7 +210,7 @@ class SharingServer {
     const double cost = (1 + 0.3 * drafts + kMiss * (misses + kHeadsMiss * heads_misses)) * (0.97 + 0.06 * uniform());
     return {1,
             drafts,
-            DraftLength::Time(cost),
+            DraftLength::Time(cost + (stall > 0 && uniform() < 1.0 / 3 ? stall : 0)),
             static_cast<unsigned>(misses + heads_misses),
             drafts - accepted,
             !head_has_slots_};
@@ -259,6 +259,26 @@ TEST(DraftLength, TheHeadsSlotsSeldomChangeHandsAndComeBackWhenDraftsPay) {
   EXPECT_EQ(last_reply({.most = 3}, {0}).switches, 1);
 }
 
+TEST(DraftLength, DraftsAgainSoonAfterStepsWereHeldUp) {
+  constexpr int kServers = 100;
+  constexpr double kAcceptance = 0.7;
+  const double plain = last_reply({.most = 0, .adapts = false}, {kAcceptance}).time;
+  for (const double stall : {0.0, 3.0, 30.0, 300.0}) {
+    for (const int stalled_tokens : {16, 200}) {
+      int without_gain = 0;
+      for (unsigned seed = 0; seed < kServers; ++seed) {
+        SharingServer server({.most = 3}, seed);
+        server.stall = stall;
+        server.reply(kAcceptance, stalled_tokens);
+        server.stall = 0;
+        server.reply(kAcceptance);
+        without_gain += server.reply(kAcceptance) > 0.99 * plain ? 1 : 0;
+      }
+      EXPECT_LT(without_gain, 12) << stall << " for " << stalled_tokens << " tokens";
+    }
+  }
+}
+
 TEST(DraftLength, WantsTheHeadsSlotsByWhatItChoosesAndNotByProbes) {
   DraftLength length({.most = 3});
   const auto steps_until_change = [&](int drafts) {
@@ -287,6 +307,12 @@ TEST(StepCosts, AHeadWithoutItsSlotsMakesDraftsLookCheaperButNeverDearer) {
   EXPECT_DOUBLE_EQ(after(3, true), 2);
   EXPECT_LT(after(1, true), 1.9);
   EXPECT_GT(after(3.3, false), 2);
+}
+
+TEST(StepCosts, AStepThatWasHeldUpIsForgottenAtTheNext) {
+  StepCosts costs;
+  for (const double seconds : {300.0, 2.0}) costs.note({.drafts = 1, .time = StepCosts::Time(seconds)}, 0);
+  EXPECT_DOUBLE_EQ(costs.expected(1, 1, 2).count(), 2);
 }
 
 TEST(DraftLength, FindsOutWhenDraftsPayAgain) {

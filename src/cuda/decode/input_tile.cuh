@@ -60,7 +60,7 @@ class InputTile {
     const float* const first_gates = input.gate + offset(segment);
     const float* const second_values = input.values + offset(next);
     Octet factors = norm.weight != nullptr ? Octet::load(weights(segment)) : Octet::all(1);
-    if constexpr (!Early) wait_until_due(layout_);
+    if constexpr (!Early) wait_until_due();
     if (segment.row >= rows_) return;
 
     // Values are asked for two segments ahead, and gates and weights one.
@@ -105,7 +105,7 @@ class InputTile {
     const int count = rows_ * in_row;
     const auto ask = [&](int number) { return groups[min(number, count - 1)]; };
     int number = thread_number();
-    wait_until_due(layout_);
+    wait_until_due();
     RoundedGroup next = ask(number);
 #pragma unroll 1
     for (; __any_sync(kWholeWarp, number < count); number += kThreads) {

@@ -103,9 +103,6 @@ void queue_job(Launcher& launcher, int blocks, Needs needs, Job job) {
     if (cut.unit_bytes > 0)
       cut.piece_units = job.layouts[job.float_blocks > 0 && cut.is_float ? 1 : 0].piece_units(cut);
   }
-  // Several sequences' states fill the memory's queues as soon as DeltaNet starts.
-  const bool is_before_states = launcher.next<ops::DeltaNet>() != nullptr && launcher.later[0].batch.parts > 2;
-  for (Layout& layout : job.layouts) layout.holds_next = is_before_states;
   const int tiles = ceil_div(needs.rows, job.layouts[0].tile);
   const int bytes = std::max(job.layouts[0].bytes, job.layouts[1].bytes);
   queue(launcher, run_job, {dim3(blocks, tiles), kThreads, sizeof(Notes) + bytes}, job);

@@ -29,8 +29,12 @@ constexpr int kMostExtraBytes = 28 << 10;
 /// For each block: enough to keep the memory busy, and too little to fill its queues.
 constexpr int kWindowBytes = 32 << 10;
 
-/// The same beside a long kernel, which has more need of the memory and leaves more time.
-constexpr int kNarrowWindowBytes = 18'000;
+/// From this many rows on, loading an input leaves the memory idle for some microseconds. Weights that are asked for
+/// sooner than that only slow the kernel before.
+constexpr int kManyRows = 4;
+
+/// What the window loses for each row up to that, beside experts, which have the most need of the memory.
+constexpr int kNarrowingBytes = 5000;
 
 constexpr int kMaxRounds = 4;
 
@@ -202,7 +206,8 @@ Layout lay_out(const Card& card, const Needs& needs) {
   for (int tiles = ceil_div(needs.rows, needs.max_tile); tiles <= needs.rows; ++tiles) {
     const int tile = ceil_div(needs.rows, tiles);
     const bool is_one_wave = needs.blocks * tiles <= card.multiprocessors;
-    const bool may_take_more = is_one_wave && !needs.routes && !needs.wake.is_brief && !needs.is_before_mixer;
+    const bool may_take_more =
+        tile < kManyRows && is_one_wave && !needs.routes && !needs.wake.is_brief && !needs.is_before_mixer;
     const int extra = may_take_more ? std::min(streamed / kExtraDivisor, kMostExtraBytes) : 0;
     const int wanted = std::min(pair / 2 + extra, pair - beside);
     auto layout = quickest(needs, tile, overlaps ? wanted : room);
@@ -214,7 +219,8 @@ Layout lay_out(const Card& card, const Needs& needs) {
     // If any multiprocessor has no room at first, two blocks go to another and take twice as long, unless they cannot.
     const bool may_pile_up = card.dependent_launch && is_one_wave && (beside == 0 || layout->bytes > pair - beside);
     if (may_pile_up) layout->bytes = std::max(layout->bytes, (pair + kSlackBytes) / 2 + kReservedBytes);
-    const int window = needs.wake.streams_experts ? kNarrowWindowBytes : kWindowBytes;
+    const int window =
+        kWindowBytes - (needs.wake.streams_experts ? kNarrowingBytes * std::min(needs.rows, kManyRows) : 0);
     if (overlaps && !needs.starts_late) layout->window = std::max(1, window / (2 * layout->side_bytes));
     if (overlaps && needs.starts_late && tile > 1) layout->window = kWarps;  // so that all get to work sooner
     return *layout;

@@ -82,7 +82,6 @@ struct Layout {
   int rounds;            // in a piece, at most
   int piece_bytes;       // on a side, at most
   int window = INT_MAX;  // of the first pieces, how many may be on their way at once
-  bool holds_next;       // whether the next kernel may start only once the input is loaded
   int side_bytes;        // a slot has two
   int width;             // of an input row
   float epsilon;         // of its norm

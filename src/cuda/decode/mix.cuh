@@ -78,7 +78,7 @@ __device__ __forceinline__ void get_ready(const MixUpStage& stage, Product& prod
   Segment segment = Segment{0, 0}.after(product.warp, op.down.rows);
   const float* terms = terms_of(segment);
   const int rows = product.rows();
-  wait_until_due(product.layout);
+  wait_until_due();
   const float value = op.residual[slice * op.width + column];
   const float scale = stage.terms[(slice + 1) * stage.term_width - 1];
 

@@ -93,6 +93,30 @@ def test_stop_cancels_a_stream_whose_tokens_are_on_show(model, visit):
         expect(page.locator("article footer")).to_have_text("Stopped")
 
 
+def test_a_burst_of_tokens_is_shown_whole_without_a_layout_for_each(server, visit):
+    page, words = visit(server), [f" word{index}" for index in range(5000)]
+    events = [json.dumps({"choices": [{"delta": {"content": word}, "token_ids": [1]}]}) for word in words]
+    page.route(CHAT, lambda route: route.fulfill(body="".join(f"data: {each}\n\n" for each in [*events, "[DONE]"])))
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+    say(page, "Hello")
+    expect(page.locator(".assistant")).to_have_attribute("aria-busy", "false")
+    assert page.text_content(".content") == "".join(words)
+    assert page.evaluate("messages.scrollHeight - messages.scrollTop - messages.clientHeight") <= 1
+    counts = {each["name"]: each["value"] for each in devtools.send("Performance.getMetrics")["metrics"]}
+    assert counts["LayoutCount"] < len(words) / 5
+
+
+def test_an_answer_is_kept_while_the_tab_gets_no_frames(server, visit):
+    page = visit(server)
+    page.evaluate("() => { window.requestAnimationFrame = () => 1; }")
+    event = json.dumps({"choices": [{"delta": {"content": "Yes"}, "token_ids": [1]}]})
+    page.route(CHAT, lambda route: route.fulfill(body=f"data: {event}\n\ndata: [DONE]\n\n"))
+    say(page, "Hello")
+    expect(page.locator(".content")).to_have_text("Yes")
+    assert say(page, "More")[1] == {"role": "assistant", "content": "Yes"}
+
+
 def test_text_stays_text_and_reasoning_is_folded_in_a_narrow_window(server, visit):
     page = visit(server)
     page.set_viewport_size({"width": 340, "height": 600})

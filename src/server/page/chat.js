@@ -1,7 +1,7 @@
 // The conversation. It lives in this tab alone.
 
 import { answer } from "./api.js";
-import { byId, element, number } from "./dom.js";
+import { byId, element, number, oncePerFrame } from "./dom.js";
 import { clearGaps, noteTokens } from "./gaps.js";
 import { noteTimings } from "./status.js";
 
@@ -19,6 +19,9 @@ function keepingToTheEnd(change) {
 class Reply {
   #reasoning = new Text();
   #content = new Text();
+  // Showing text lays out the whole answer again. Done for each token, it would fall behind and lock the tab.
+  #unshown = [];
+  #showSoon = oncePerFrame(() => this.#show());
   #fold = element("details", "", element("summary", "", "Reasoning"), element("p", "reasoning", this.#reasoning));
   view = element("article", "assistant", this.#fold, element("p", "content", this.#content));
 
@@ -36,9 +39,8 @@ class Reply {
   }
 
   add({ choices: [choice], timings }) {
-    this.#reasoning.appendData(choice.delta.reasoning_content ?? "");
-    this.#content.appendData(choice.delta.content ?? "");
-    this.#fold.hidden = this.#reasoning.length === 0;
+    this.#unshown.push(choice.delta);
+    this.#showSoon();
     if (!timings) return;
     const facts = [
       `${number(timings.predicted_n)} tokens`,
@@ -46,11 +48,27 @@ class Reply {
       `the first after ${number(timings.prompt_ms)} ms`,
     ];
     if (choice.finish_reason === "length") facts.push("cut off at the limit");
-    this.view.append(element("footer", "", facts.join(" · ")));
+    this.#show(element("footer", "", facts.join(" · ")));
   }
 
   fail(error) {
-    this.view.append(error.name === "AbortError" ? element("footer", "", "Stopped") : element("p", "error", error.message));
+    this.#show(error.name === "AbortError" ? element("footer", "", "Stopped") : element("p", "error", error.message));
+  }
+
+  /** Does not wait for a frame, since a hidden tab gets none. */
+  finish() {
+    this.#show();
+    this.view.ariaBusy = "false";
+  }
+
+  #show(...remarks) {
+    const deltas = this.#unshown.splice(0);
+    keepingToTheEnd(() => {
+      this.#reasoning.appendData(deltas.map((delta) => delta.reasoning_content ?? "").join(""));
+      this.#content.appendData(deltas.map((delta) => delta.content ?? "").join(""));
+      this.#fold.hidden = this.#reasoning.length === 0;
+      this.view.append(...remarks);
+    });
   }
 }
 
@@ -66,13 +84,13 @@ export async function send(text) {
   try {
     for await (const chunk of answer([...conversation, question], controller.signal)) {
       noteTokens(chunk.choices[0].token_ids.length);
-      keepingToTheEnd(() => reply.add(chunk));
+      reply.add(chunk);
       if (chunk.timings) noteTimings(chunk.timings);
     }
   } catch (error) {
-    keepingToTheEnd(() => reply.fail(error));
+    reply.fail(error);
   }
-  reply.view.ariaBusy = "false";
+  reply.finish();
   if (!reply.isEmpty) conversation.push(question, reply.message);
   return !reply.isEmpty;
 }

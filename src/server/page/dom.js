@@ -9,6 +9,17 @@ export function element(tag, className, ...children) {
   return made;
 }
 
+/** Returns a function that has `draw` run before the next frame: once, however often it is called. */
+export function oncePerFrame(draw) {
+  let frame;
+  return () => {
+    frame ??= requestAnimationFrame(() => {
+      frame = undefined;
+      draw();
+    });
+  };
+}
+
 /** Fills a description list. A figure that is not known yet is undefined. */
 export function showFigures(id, figures) {
   const row = ([name, value]) => [element("dt", "", name), element("dd", "", value ?? "–")];

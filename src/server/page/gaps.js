@@ -1,13 +1,13 @@
 // The plot of the time between one token and the next.
 
-import { byId, number, showFigures } from "./dom.js";
+import { byId, number, oncePerFrame, showFigures } from "./dom.js";
 
 const MOST_GAPS = 300;
 const { width, height } = byId("plot").viewBox.baseVal;
 
 let gaps = []; // in milliseconds
 let lastArrival;
-let frame;
+const drawSoon = oncePerFrame(draw);
 
 export function clearGaps() {
   gaps = [];
@@ -22,8 +22,7 @@ export function noteTokens(count) {
     lastArrival = now;
   }
   gaps = gaps.slice(-MOST_GAPS);
-  cancelAnimationFrame(frame);
-  frame = requestAnimationFrame(draw);
+  drawSoon();
 }
 
 /** The next of 1, 2, 5, 10, 20 and so on. */

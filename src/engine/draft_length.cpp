@@ -7,7 +7,7 @@
 namespace headway::engine {
 namespace {
 
-/// Of all time, what probes may lose.
+/// Of each step, what probes may lose.
 constexpr double kProbeShare = 0.005;
 
 /// Of that, what is left if no draft is right and the head is without its slots, since its other memory slows every
@@ -103,10 +103,10 @@ DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> reque
   if (best > least_) others.push_back(best - 1);
   if (best < most) others.push_back(std::max(best + 1, least_));
   const int probe = std::ranges::min(others, {}, measured_at);
-  if (debt_ > Time::zero() && (measured_at(probe) || best == 0)) return {best};
+  if (debt_ > 0 && (measured_at(probe) || best == 0)) return {best};
   // A probe's own cost may be from a step that was held up, and no row costs more than a whole step.
-  const Time most_cost = cost(best) * (1 + std::max(probe - best, 0));
-  return {probe, true, std::min(cost(probe), most_cost) - Time(tokens(probe) / speed(best))};
+  const double steps = std::min(cost(probe) / cost(best), 1.0 + std::max(probe - best, 0));
+  return {probe, true, steps - tokens(probe) / tokens(best)};
 }
 
 void DraftLength::commit(const Choice& choice) {
@@ -123,7 +123,7 @@ void DraftLength::commit(const Choice& choice) {
 void DraftLength::note_cost(const StepCosts::Step& step) {
   costs_.note(step, steps_);
   const double hope = step.is_cramped ? std::min(1.0, kLeastHope + first_drafts_kept_) : 1;
-  debt_ = std::max(Time::zero(), debt_ - hope * kProbeShare * step.time);
+  debt_ = std::max(0.0, debt_ - hope * kProbeShare);
 }
 
 void DraftLength::note_run(Acceptance& request, int drafts, int accepted) {

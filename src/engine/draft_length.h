@@ -19,12 +19,10 @@ using Acceptance = std::array<FadingMean, kMaxDrafts>;
 /// time, so the worse they do, the rarer they are.
 class DraftLength {
  public:
-  using Time = StepCosts::Time;
-
   struct Choice {
     int drafts = 0;
     bool is_probe = false;
-    Time loss{};  // that a probe is charged with
+    double loss = 0;  // that a probe is charged with, in steps
   };
 
   explicit DraftLength(const Drafting& drafting);
@@ -53,7 +51,8 @@ class DraftLength {
   StepCosts costs_;
   std::uint64_t steps_ = 0;
   std::uint64_t last_probe_ = 0;
-  Time debt_{};     // what probes have lost beyond their share
+  // What probes have lost beyond their share. It is counted in steps, so that slow ones leave no more than fast ones.
+  double debt_ = 0;
   int disuse_ = 0;  // rises with each step that does without drafts, and falls with each that has some
   bool wants_slots_ = true;
 };

@@ -45,7 +45,7 @@ double reply(DraftLength& length, const World& world, std::mt19937& random, int 
     while (accepted < *drafts && uniform(random) < world.acceptance) ++accepted;
     const double cost = 1 + world.draft_cost * *drafts;
     const double factor = (1 + world.noise * (2 * uniform(random) - 1)) * (1 + world.cold * std::exp(-done / 20.0));
-    length.note_cost({1, *drafts, DraftLength::Time(cost * factor)});
+    length.note_cost({1, *drafts, StepCosts::Time(cost * factor)});
     length.note_run(own, *drafts, accepted);
     time += cost;
     done += 1 + accepted;
@@ -121,7 +121,7 @@ struct CachedWorld {
       for (loaded = keeps_rejected ? loaded : done; loaded <= done + *drafts; ++loaded) misses += misses_at[loaded];
       for (int row = accepted; row < *drafts; ++row) misses += uniform(random) < wild ? 5 * kUsualMisses : 0;
       const double cost = (1 + 0.24 * *drafts + miss_cost * misses / kUsualMisses) * (0.97 + 0.06 * uniform(random));
-      length.note_cost({1, *drafts, DraftLength::Time(cost), static_cast<unsigned>(misses), *drafts - accepted});
+      length.note_cost({1, *drafts, StepCosts::Time(cost), static_cast<unsigned>(misses), *drafts - accepted});
       length.note_run(own, *drafts, accepted);
       time += cost;
       done += 1 + accepted;
@@ -210,7 +210,7 @@ class SharingServer {
     const double cost = (1 + 0.3 * drafts + kMiss * (misses + kHeadsMiss * heads_misses)) * (0.97 + 0.06 * uniform());
     return {1,
             drafts,
-            DraftLength::Time(cost + (stall > 0 && uniform() < 1.0 / 3 ? stall : 0)),
+            StepCosts::Time(cost + (stall > 0 && uniform() < 1.0 / 3 ? stall : 0)),
             static_cast<unsigned>(misses + heads_misses),
             drafts - accepted,
             !head_has_slots_};
@@ -274,8 +274,37 @@ TEST(DraftLength, DraftsAgainSoonAfterStepsWereHeldUp) {
         server.reply(kAcceptance);
         without_gain += server.reply(kAcceptance) > 0.99 * plain ? 1 : 0;
       }
-      EXPECT_LT(without_gain, 12) << stall << " for " << stalled_tokens << " tokens";
+      EXPECT_LT(without_gain, 6) << stall << " for " << stalled_tokens << " tokens";
     }
+  }
+}
+
+/// The longest run of steps without drafts, where none is ever right and steps are held up as `seed` has it.
+int longest_pause(unsigned seed, bool is_cramped) {
+  std::mt19937 random(seed);
+  const double stall = std::pow(10, random() % 4);
+  const unsigned first_stalled = random() % 8;
+  const unsigned stalled = random() % 12;
+  DraftLength length({.most = 3});
+  Acceptance own = length.prior();
+  int longest = 0;
+  int pause = 0;
+  for (unsigned step = 0; step < 3000; ++step) {
+    const DraftLength::Choice choice = length.choose(std::array{&std::as_const(own)}, kMaxDrafts);
+    length.commit(choice);
+    const double seconds = 1 + 0.6 * choice.drafts + (step - first_stalled < stalled ? stall : 0);
+    length.note_cost({.drafts = choice.drafts, .time = StepCosts::Time(seconds), .is_cramped = is_cramped});
+    length.note_run(own, choice.drafts, 0);
+    pause = choice.drafts > 0 ? 0 : pause + 1;
+    longest = std::max(longest, pause);
+  }
+  return longest;
+}
+
+TEST(DraftLength, GoesOnProbingHoweverLongStepsWereHeldUp) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    EXPECT_LE(longest_pause(seed, false), 200) << seed;
+    EXPECT_LE(longest_pause(seed, true), 670) << seed;
   }
 }
 
@@ -339,7 +368,7 @@ TEST(DraftLength, KeepsWithinTheOptionsAndTheRoom) {
       EXPECT_LE(choice.drafts, std::min(room, 5));
       EXPECT_TRUE(adapts || choice.drafts == (room < 2 ? 0 : std::min(room, 5)));
       length.commit(choice);
-      length.note_cost({1, choice.drafts, DraftLength::Time(1 + 0.1 * choice.drafts)});
+      length.note_cost({1, choice.drafts, StepCosts::Time(1 + 0.1 * choice.drafts)});
       length.note_run(own, choice.drafts, step < 200 ? choice.drafts : 0);
     }
   }

@@ -203,9 +203,9 @@ constexpr std::uint64_t levels_of(std::uint32_t digits) {
 }
 
 /// A table of `convert(Book, digits)` for every entry. Nibble i of `digits` names the level of value i.
-template <class Entry, class Convert>
-constexpr std::array<Entry, kCodebookEntries> tabulate_entries(Convert convert) {
-  std::array<Entry, kCodebookEntries> table{};
+template <class Entry, int Spare = 0, class Convert>
+constexpr std::array<Entry, kCodebookEntries + Spare> tabulate_entries(Convert convert) {
+  std::array<Entry, kCodebookEntries + Spare> table{};
   const auto add = [&]<class Book>(Book book, const char (&text)[4 * (Book::kEnd - Book::kFirst) + 1]) {
     const char* next = text;
     for (int entry = Book::kFirst; entry < Book::kEnd; ++entry) {

@@ -28,7 +28,7 @@ using Iq3SBook = Codebook<Iq3XxsBook::kEnd, 512, 4, 0x0f'0d'0b'09'07'05'03'01>;
 
 inline constexpr int kCodebookEntries = Iq3SBook::kEnd;
 
-/// Each entry's values, a byte each, lowest first.
-extern const std::array<std::uint64_t, kCodebookEntries> kEntryBytes;
+/// Each entry's values, a byte each, lowest first. A spare one at the end lets 16 bytes be read at any entry.
+extern const std::array<std::uint64_t, kCodebookEntries + 1> kEntryBytes;
 
 }  // namespace headway::quant

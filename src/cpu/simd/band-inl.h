@@ -70,7 +70,7 @@ struct Stretch {
 
 /// All its indices are worked out first, so that no look-up waits for them.
 template <class Block>
-  requires(Block::kHasCodebook && kLooksUpByLane)
+  requires(Block::kHasCodebook && kLooksUpByLane<typename Block::Book>)
 struct Stretch<Block> {
   using Choice = decltype(Block::template choose<Lanes>({}, 0));
 

@@ -14,8 +14,58 @@
 HWY_BEFORE_NAMESPACE();
 namespace headway::cpu::simd::HWY_NAMESPACE {
 
-/// Whether indices are read back from memory, which is slow just after they were written.
-inline constexpr bool kLooksUpByLane = !HEADWAY_HAS_VBMI;
+/// Whether each lane's entry is loaded on its own, which beats permutations only for the largest codebook. The indices
+/// are then read back from memory, which is slow just after they were written.
+template <class Book>
+inline constexpr bool kLooksUpByLane = !HEADWAY_HAS_VBMI || Book::kEnd - Book::kFirst > 1024;
+
+/// The first 128 bits get the entries of `lane` and the next, with their quads interleaved, and each further 128 those
+/// of four lanes on. A gather is slower on many processors.
+template <class D, class Function>
+HWY_INLINE hn::Vec<D> entry_pairs(D d, Function entry_of, int lane) {
+  if constexpr (hn::MaxLanes(d) == 4) {
+    return hn::InterleaveLower(hn::LoadU(d, entry_of(lane)), hn::LoadU(d, entry_of(lane + 1)));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, entry_pairs(half, entry_of, lane + hn::MaxLanes(half)), entry_pairs(half, entry_of, lane));
+  }
+}
+
+/// Writes the quads of the four entries that two words of a quant::Choice name.
+template <class Book>
+  requires kLooksUpByLane<Book>
+HWY_INLINE void four_entries(const Words* indices, Words* out) {
+  const hn::Repartition<std::uint64_t, FloatTag> wide;
+#pragma GCC unroll 4
+  for (int entry = 0; entry < 4; ++entry) {
+    const auto entry_of = [=](int lane) {
+      // Volatile, since a load is quicker than the extraction from a register that the compiler would make of it.
+      using Half [[gnu::may_alias]] = const volatile std::uint16_t;
+      const size_t index = reinterpret_cast<Half*>(indices + entry % 2)[2 * lane + entry / 2];
+      return reinterpret_cast<const std::uint32_t*>(quant::kEntryBytes.data() + Book::kFirst + index);
+    };
+    const auto low = hn::BitCast(wide, entry_pairs(kWords, entry_of, 0));
+    const auto high = hn::BitCast(wide, entry_pairs(kWords, entry_of, 2));
+    *out++ = hn::InterleaveLower(wide, low, high);
+    if constexpr (Book::kWidth == 8) *out++ = hn::InterleaveUpper(wide, low, high);
+  }
+}
+
+/// The same with signs, for the quads from `first_quad` on.
+template <class Book>
+  requires kLooksUpByLane<Book>
+HWY_INLINE void four_signed_entries(const Words* indices, Words signs, unsigned first_quad, Words* out) {
+  const hn::Repartition<std::int8_t, FloatTag> d;
+  four_entries<Book>(indices, out);
+#pragma GCC unroll 8
+  for (unsigned quad = 0; quad < Book::kWidth; ++quad) {
+    const unsigned place = first_quad + quad;
+    const Words own = permute(signs, place / 2 * kEveryByte) & 0x08040201U << place % 2 * 4;
+    // This carries each byte's own bit up to its sign, and leaves no byte at zero.
+    const Words carried = own + (place % 2 == 0 ? 0x787c7e7fU : 0x01406070U);
+    out[quad] = hn::IfNegativeThenNegOrUndefIfZero(hn::BitCast(d, carried.lanes), hn::BitCast(d, out[quad].lanes));
+  }
+}
 
 #if HEADWAY_HAS_VBMI
 
@@ -25,7 +75,7 @@ template <class Book>
 HWY_INLINE void look_up(Words low, Words high, Words (&planes)[2]) {
   const Words pages = high << 1 | (low >> 7 & kEveryByte);
   planes[0] = planes[1] = low;
-#pragma GCC unroll 16
+#pragma GCC unroll 8
   for (int page = 0; page < (Book::kEnd - Book::kFirst) / 128; ++page) {
     const auto is_here = hn::Eq(pages.bytes(), hn::Set(kBytes, page));
 #pragma GCC unroll 2
@@ -37,8 +87,9 @@ HWY_INLINE void look_up(Words low, Words high, Words (&planes)[2]) {
   }
 }
 
-/// Writes the quads of the four entries that two words of a quant::Choice name, each value raised by `Raise`.
+/// With each value raised by `Raise`.
 template <class Book, int Raise = 0>
+  requires(!kLooksUpByLane<Book>)
 HWY_INLINE void four_entries(const Words* indices, Words* out) {
   const hn::Mask<decltype(kBytes)> is_odd{0xaaaaaaaaaaaaaaaa};
   const Words low = hn::IfThenElse(is_odd, (indices[1] << 8).bytes(), indices[0].bytes());
@@ -64,8 +115,9 @@ HWY_INLINE void four_entries(const Words* indices, Words* out) {
   }
 }
 
-/// The same with signs, for the quads from `first_quad` on. The raise by 128 cancels against a product's own.
+/// The raise by 128 cancels against a product's own.
 template <class Book>
+  requires(!kLooksUpByLane<Book>)
 HWY_INLINE void four_signed_entries(const Words* indices, Words signs, unsigned first_quad, Words* out) {
   four_entries<Book, 128>(indices, out);
 #pragma GCC unroll 8
@@ -73,55 +125,6 @@ HWY_INLINE void four_signed_entries(const Words* indices, Words signs, unsigned 
     const ByteLanes size = out[quad].bytes();
     const ByteLanes raised = hn::MaskedSubOr(size, quad_bits(signs, first_quad + quad), hn::Zero(kBytes), size);
     out[quad] = hn::Sub(raised, hn::Set(kBytes, 128));
-  }
-}
-
-#else
-
-/// The values at `source(first)` and the `Count - 1` after it, side by side and repeated to fill a register. It
-/// broadcasts and blends, since a gather is slower on many processors.
-template <class Value, int Count, class Function>
-HWY_INLINE Words gather(Function source, int first = 0) {
-  if constexpr (Count == 1) {
-    return hn::Set(hn::Repartition<Value, FloatTag>(), static_cast<Value>(source(first)));
-  } else {
-    constexpr size_t kHalfBytes = Count / 2 * sizeof(Value);
-    const hn::Repartition<hwy::If<kHalfBytes == 4, std::uint32_t, std::uint64_t>, FloatTag> d;
-    const auto low = hn::BitCast(d, gather<Value, Count / 2>(source, first).lanes);
-    const auto high = hn::BitCast(d, gather<Value, Count / 2>(source, first + Count / 2).lanes);
-    return kHalfBytes == 16 ? hn::ConcatUpperLower(d, high, low) : hn::OddEven(high, low);
-  }
-}
-
-template <class Book>
-HWY_INLINE void four_entries(const Words* indices, Words* out) {
-  static_assert(kLanes <= 8);
-#pragma GCC unroll 4
-  for (int entry = 0; entry < 4; ++entry) {
-    const auto of_lane = [=](int lane) {
-      // Volatile, since a load is quicker than the extraction from a register that the compiler would make of it.
-      using Half [[gnu::may_alias]] = const volatile std::uint16_t;
-      return (quant::kEntryBytes.data() +
-              Book::kFirst)[reinterpret_cast<Half*>(indices + entry % 2)[2 * lane + entry / 2]];
-    };
-    if constexpr (Book::kWidth == 4) {
-      out[entry] = gather<std::uint32_t, kLanes>(of_lane);
-    } else {
-      const Words evens = gather<std::uint64_t, kLanes / 2>([=](int i) { return of_lane(2 * i); });
-      const Words odds = gather<std::uint64_t, kLanes / 2>([=](int i) { return of_lane(2 * i + 1); });
-      out[2 * entry] = hn::InterleaveEven(kWords, evens.lanes, odds.lanes);
-      out[2 * entry + 1] = hn::InterleaveOdd(kWords, evens.lanes, odds.lanes);
-    }
-  }
-}
-
-template <class Book>
-HWY_INLINE void four_signed_entries(const Words* indices, Words signs, unsigned first_quad, Words* out) {
-  four_entries<Book>(indices, out);
-#pragma GCC unroll 8
-  for (unsigned quad = 0; quad < Book::kWidth; ++quad) {
-    const ByteLanes ones = hn::VecFromMask(kBytes, quad_bits(signs, first_quad + quad));
-    out[quad] = hn::Sub(hn::Xor(out[quad].bytes(), ones), ones);
   }
 }
 

@@ -111,10 +111,11 @@ class GroupProduct {
   }
 };
 
-/// Formats share one where the width of their codes makes no difference.
+/// Formats share one where the width of their codes makes no difference. A signed format keeps its own, so that
+/// the bias cancels against its centre.
 template <class Block>
-using GroupProductFor = GroupProduct<kAddsPairs ? std::max(Block::kCodeBits, 5) : 8, Block::kIsSigned,
-                                     Block::kHasOffset, Block::kHasTwoScales>;
+using GroupProductFor = GroupProduct<kAddsPairs ? std::max(Block::kCodeBits, Block::kIsSigned ? 0 : 5) : 8,
+                                     Block::kIsSigned, Block::kHasOffset, Block::kHasTwoScales>;
 
 }  // namespace headway::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

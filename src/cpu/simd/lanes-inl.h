@@ -94,9 +94,13 @@ struct Lanes {
 #if HEADWAY_HAS_VBMI
       return bits_from(packed, quad % 4 * 8 * kEveryByte + 0x06040200) & 3 * kEveryByte;
 #else
-      const Words fours = packed >> quad % 4 * 8 & 255;
-      const Words twos = fours | fours << 12;
-      return (twos | twos << 6) & 3 * kEveryByte;
+      // Each pair gets a byte whose low nibble holds it, and a table lowers the upper pairs.
+      const hn::Repartition<std::uint16_t, FloatTag> halves;
+      const Words two = packed >> quad / 2 % 2 * 16;
+      const Words nibbles = hn::OddEven(hn::BitCast(halves, (two << 12).lanes), hn::BitCast(halves, two.lanes));
+      const Words apart = permute(nibbles, 0x02020000 + quad % 2 * kEveryByte) & 0x0c030c03;
+      const Words lowered = hn::Dup128VecFromValues(kWords, 0x03020100, 1, 2, 3);
+      return hn::TableLookupBytes(lowered.bytes(), apart.bytes());
 #endif
     });
   }

@@ -25,10 +25,23 @@ HWY_INLINE void each_row(Function function) {
   for (int row = 0; row < Rows; ++row) function(row);
 }
 
-/// Without an instruction for quads, x86 adds pairs of products in 16 bits.
-inline constexpr bool kAddsPairs = HWY_ARCH_X86 && !HEADWAY_HAS_VBMI;
+/// How products of bytes are added up. Without an instruction for quads, x86 adds pairs of them in 16 bits.
+enum class Adding : std::uint8_t { pairs, quads };
 
-template <int Bits, bool IsSigned, bool HasOffset, bool HasTwoScales>
+/// `sums` gain the products of their four bytes. On x86 the weights are unsigned.
+template <class Inputs>
+HWY_INLINE Ints add_quads(Ints sums, Words weights, Inputs inputs) {
+#if HWY_TARGET == HWY_AVX2
+  // AVX-VNNI, for which Highway has no target.
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.lanes.raw), "x"(inputs.raw));
+  return sums;
+#else
+  const hn::Repartition<hwy::If<HWY_ARCH_X86, std::uint8_t, std::int8_t>, FloatTag> bytes;
+  return hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(bytes, weights.lanes), inputs, sums);
+#endif
+}
+
+template <Adding How, int Bits, bool IsSigned, bool HasOffset, bool HasTwoScales>
 class GroupProduct {
  public:
   /// Copies what `add` reads, in the form that it wants.
@@ -70,7 +83,7 @@ class GroupProduct {
  private:
   /// x86 wants the weights unsigned, so signed ones are raised by this much, and the sums start that much lower. Where
   /// a pair of products would then overflow, the input takes the weights' signs instead.
-  static constexpr bool kMovesSigns = kAddsPairs && IsSigned && Bits == 8;
+  static constexpr bool kMovesSigns = How == Adding::pairs && IsSigned && Bits == 8;
   static constexpr int kBias = HWY_ARCH_X86 && IsSigned && !kMovesSigns ? 1 << (Bits - 1) : 0;
 
   static HWY_INLINE Ints correction(std::int32_t lowered) {
@@ -85,7 +98,7 @@ class GroupProduct {
       std::memcpy(&four, input + 4 * quad, sizeof four);
       return hn::BitCast(signed_bytes, hn::Set(kInts, four));
     };
-    if constexpr (kAddsPairs) {
+    if constexpr (How == Adding::pairs) {
       constexpr int kPairsThatFit = kMovesSigns ? 1 : std::min(kQuads / 2, 128 >> Bits);
       const hn::Repartition<std::int16_t, FloatTag> pairs;
       auto narrow = hn::Zero(pairs);
@@ -101,11 +114,8 @@ class GroupProduct {
         narrow = hn::Zero(pairs);
       }
     } else {
-      const hn::Repartition<hwy::If<HWY_ARCH_X86, std::uint8_t, std::int8_t>, FloatTag> bytes;
 #pragma GCC unroll 4
-      for (int quad = 0; quad < kQuads / 2; ++quad) {
-        sums = hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(bytes, weights[quad].lanes), inputs(quad), sums);
-      }
+      for (int quad = 0; quad < kQuads / 2; ++quad) sums = add_quads(sums, weights[quad], inputs(quad));
     }
     return sums;
   }
@@ -113,9 +123,10 @@ class GroupProduct {
 
 /// Formats share one where the width of their codes makes no difference. A signed format keeps its own, so that
 /// the bias cancels against its centre.
-template <class Block>
-using GroupProductFor = GroupProduct<kAddsPairs ? std::max(Block::kCodeBits, Block::kIsSigned ? 0 : 5) : 8,
-                                     Block::kIsSigned, Block::kHasOffset, Block::kHasTwoScales>;
+template <class Block, Adding How>
+using GroupProductFor =
+    GroupProduct<How, How == Adding::pairs ? std::max(Block::kCodeBits, Block::kIsSigned ? 0 : 5) : 8, Block::kIsSigned,
+                 Block::kHasOffset, Block::kHasTwoScales>;
 
 }  // namespace headway::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

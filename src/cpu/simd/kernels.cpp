@@ -15,9 +15,10 @@
 
 namespace headway::cpu::simd::HWY_NAMESPACE {
 
-const Kernels* table() {
-  static const Kernels kTable{
-      .name = HWY_TARGET == HWY_AVX3_DL ? "AVX-512 VNNI" : hwy::TargetName(HWY_TARGET),
+template <Adding How>
+Kernels table(const char* name) {
+  return {
+      .name = name,
       .dot = dot,
       .scale = scale,
       .weigh = weigh,
@@ -30,12 +31,23 @@ const Kernels* table() {
       .find_above = find_above,
       .quantize = quantize,
       .multiply_floats = multiply_floats,
-      .multiply_blocks = multiply_blocks,
+      .multiply_blocks = multiply_blocks<How>,
       .attend = attend,
       .delta_replay = delta_replay,
       .delta_step = delta_step,
   };
-  return &kTable;
+}
+
+std::span<const Kernels> tables() {
+#if HWY_TARGET == HWY_AVX2
+  static const std::array kTables{table<Adding::pairs>("AVX2"), table<Adding::quads>("AVX2 VNNI")};
+  return std::span(kTables).first(__builtin_cpu_supports("avxvnni") ? 2 : 1);
+#else
+  constexpr Adding kAdding = HWY_ARCH_X86 && !HEADWAY_HAS_VBMI ? Adding::pairs : Adding::quads;
+  static const std::array kTables{
+      table<kAdding>(HWY_TARGET == HWY_AVX3_DL ? "AVX-512 VNNI" : hwy::TargetName(HWY_TARGET))};
+  return kTables;
+#endif
 }
 
 }  // namespace headway::cpu::simd::HWY_NAMESPACE
@@ -43,9 +55,9 @@ const Kernels* table() {
 #if HWY_ONCE
 namespace headway::cpu::simd {
 
-HWY_EXPORT(table);
+HWY_EXPORT(tables);
 
-const Kernels& kernels() { return *HWY_DYNAMIC_DISPATCH(table)(); }
+std::span<const Kernels> usable_kernels() { return HWY_DYNAMIC_DISPATCH(tables)(); }
 
 }  // namespace headway::cpu::simd
 #endif

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "cpu/simd/layouts.h"
 #include "cpu/simd/query_tile.h"
@@ -79,7 +80,10 @@ struct Kernels {
   void (*delta_step)(float* state, const DeltaInput& input, float* update, float* out);
 };
 
-/// The kernels of the best instruction set that this processor has.
-const Kernels& kernels();
+/// The sets for this processor's widest registers that it can run, slowest first. They differ in `multiply_blocks`
+/// alone.
+std::span<const Kernels> usable_kernels();
+
+inline const Kernels& kernels() { return usable_kernels().back(); }
 
 }  // namespace headway::cpu::simd

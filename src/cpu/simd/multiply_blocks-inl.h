@@ -49,10 +49,9 @@ template <class Block>
 inline constexpr size_t kBandGroupBytes = ceil_div<size_t>(kLanes * Block::kBytes, Block::kGroups);
 
 /// One row of input meets the weights as they are unpacked.
-template <class Block>
+template <class Block, class Product>
 HWY_FLATTEN HWY_NOINLINE Floats multiply_band(const Band& band, const InputGroup* input, ops::SumOrder order,
                                               Prefetcher ahead) {
-  using Product = GroupProductFor<Block>;
   const unsigned unit_groups =
       Block::kGroups >= ops::kMostUnitGroups<Block> ? ops::kMostUnitGroups<Block> : order.unit_groups;
   Totals<1> totals;
@@ -74,11 +73,11 @@ HWY_FLATTEN HWY_NOINLINE Floats multiply_band(const Band& band, const InputGroup
 template <class Block>
 inline constexpr size_t kFetchedWhileUnpacking = kBandGroupBytes<Block> / 2;
 
-template <class Block>
+template <class Block, class Product>
 HWY_FLATTEN HWY_NOINLINE void unpack_chunk(const Band& band, int begin, int end, Prefetcher& ahead, Unpacked* out) {
   band.each_group<Block>(begin, end, [&](int group, int /*place*/, const Unpacked& weights) HWY_ATTR {
     ahead.advance<kFetchedWhileUnpacking<Block>>();
-    GroupProductFor<Block>::prepare(weights, out[group - begin]);
+    Product::prepare(weights, out[group - begin]);
   });
 }
 
@@ -135,7 +134,7 @@ inline const std::byte* ahead_of(const Patch& patch, size_t row_bytes, int colum
   return patch.next != nullptr ? patch.next + (ahead - bytes) : patch.weights.data + own;
 }
 
-template <class Block>
+template <class Block, class Product>
 void multiply_blocks_of(const Patch& patch, const InputGroup* input) {
   const int groups = patch.weights.cols / quant::kGroup;
   const ops::SumOrder order = ops::sum_order<Block>(patch.weights.cols);
@@ -148,24 +147,24 @@ void multiply_blocks_of(const Patch& patch, const InputGroup* input) {
     const size_t columns = band.rows();
     Prefetcher ahead(ahead_of(patch, row_bytes, column), kLanes * row_bytes);
     if (!kIsBaseline && patch.rows == 1) {
-      hn::StoreN(multiply_band<Block>(band, input, order, ahead), kFloats, patch.out + column, columns);
+      hn::StoreN(multiply_band<Block, Product>(band, input, order, ahead), kFloats, patch.out + column, columns);
       continue;
     }
     for (int first = 0; first < groups; first += kChunkGroups) {
       const int count = std::min(kChunkGroups, groups - first);
       Unpacked weights[kChunkGroups];
-      unpack_chunk<Block>(band, first, first + count, ahead, weights);
-      multiply_chunk_by_rows<GroupProductFor<Block>>(
-          {weights, count, first == 0, order, input + first, patch.out + column, patch.out_stride, columns, ahead,
-           bytes_ahead},
-          0, patch.rows);
+      unpack_chunk<Block, Product>(band, first, first + count, ahead, weights);
+      multiply_chunk_by_rows<Product>({weights, count, first == 0, order, input + first, patch.out + column,
+                                       patch.out_stride, columns, ahead, bytes_ahead},
+                                      0, patch.rows);
     }
   }
 }
 
-inline void multiply_blocks(const Patch& patch, const InputGroup* input) {
+template <Adding How>
+void multiply_blocks(const Patch& patch, const InputGroup* input) {
   quant::with_format(patch.weights.format, [&]<class Block>(Block) {
-    if constexpr (!Block::kIsFloat) multiply_blocks_of<Block>(patch, input);
+    if constexpr (!Block::kIsFloat) multiply_blocks_of<Block, GroupProductFor<Block, How>>(patch, input);
   });
 }
 

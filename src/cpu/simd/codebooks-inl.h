@@ -33,8 +33,8 @@ HWY_INLINE hn::Vec<D> entry_pairs(D d, Function entry_of, int lane) {
 
 /// Writes the quads of the four entries that two words of a quant::Choice name.
 template <class Book>
-  requires kLooksUpByLane<Book>
 HWY_INLINE void four_entries(const Words* indices, Words* out) {
+  static_assert(kLooksUpByLane<Book>);
   const hn::Repartition<std::uint64_t, FloatTag> wide;
 #pragma GCC unroll 4
   for (int entry = 0; entry < 4; ++entry) {
@@ -87,10 +87,9 @@ HWY_INLINE void look_up(Words low, Words high, Words (&planes)[2]) {
   }
 }
 
-/// With each value raised by `Raise`.
-template <class Book, int Raise = 0>
-  requires(!kLooksUpByLane<Book>)
-HWY_INLINE void four_entries(const Words* indices, Words* out) {
+/// As four_entries, with each value raised by 128.
+template <class Book>
+HWY_INLINE void four_raised_entries(const Words* indices, Words* out) {
   const hn::Mask<decltype(kBytes)> is_odd{0xaaaaaaaaaaaaaaaa};
   const Words low = hn::IfThenElse(is_odd, (indices[1] << 8).bytes(), indices[0].bytes());
   const Words high =
@@ -99,7 +98,7 @@ HWY_INLINE void four_entries(const Words* indices, Words* out) {
   look_up<Book>(low, high, planes);
 
   // The levels repeat, so that the bits above a value's own do not matter.
-  constexpr std::uint64_t kLevels = Book::kLevels * (Book::kWidth == 8 ? 0x100000001 : 1) + Raise * 0x0101010101010101U;
+  constexpr std::uint64_t kLevels = Book::kLevels * (Book::kWidth == 8 ? 0x100000001 : 1) + 0x8080808080808080U;
   const Words levels = hn::Set(hn::Repartition<std::uint64_t, FloatTag>(), kLevels);
 #pragma GCC unroll 8
   for (unsigned quad = 0; quad < Book::kWidth; ++quad) {
@@ -115,11 +114,11 @@ HWY_INLINE void four_entries(const Words* indices, Words* out) {
   }
 }
 
-/// The raise by 128 cancels against a product's own.
+/// The raise cancels against a product's own.
 template <class Book>
   requires(!kLooksUpByLane<Book>)
 HWY_INLINE void four_signed_entries(const Words* indices, Words signs, unsigned first_quad, Words* out) {
-  four_entries<Book, 128>(indices, out);
+  four_raised_entries<Book>(indices, out);
 #pragma GCC unroll 8
   for (unsigned quad = 0; quad < Book::kWidth; ++quad) {
     const ByteLanes size = out[quad].bytes();

@@ -162,10 +162,11 @@ class WeightsAtTheEdge {
 constexpr int kInputRows = 15;
 constexpr int kColumns = 35;
 
-std::vector<float> product(ops::Device& device, const ops::Matrix& weights, const ExactInput& input) {
+std::vector<float> product(ops::Device& device, const ops::Matrix& weights, const ExactInput& input,
+                           int rows = kInputRows) {
   ops::Step step;
-  std::vector<float> out(static_cast<size_t>(kInputRows) * kColumns);
-  device.run({{{&step, kInputRows, ops::Phase::prefill},
+  std::vector<float> out(static_cast<size_t>(rows) * kColumns);
+  device.run({{{&step, rows, ops::Phase::prefill},
                ops::Project{{input.values.data(), weights.cols}, {{weights, out.data()}}}}});
   device.synchronize();
   return out;
@@ -186,6 +187,7 @@ void expect_stated_order(int groups) {
   on_each_target([&](ops::Device& device) {
     SCOPED_TRACE(testing::Message() << quant::name(Block::kFormat) << " × " << cols);
     EXPECT_TRUE(product(device, weights.matrix, input) == expected);
+    EXPECT_TRUE(std::ranges::equal(product(device, weights.matrix, input, 1), std::span(expected).first(kColumns)));
     for (const cpu::simd::Kernels& kernels : cpu::simd::usable_kernels()) {
       std::vector<cpu::simd::InputGroup> rounded(static_cast<size_t>(kInputRows) * groups);
       kernels.quantize(input.values.data(), kInputRows * groups, rounded.data());

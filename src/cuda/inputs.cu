@@ -77,12 +77,6 @@ __global__ void __launch_bounds__(kThreads) embed(ops::Embed op, ops::Batch batc
 
 }  // namespace
 
-int compiled_architecture() {
-  cudaFuncAttributes attributes{};
-  require(cudaFuncGetAttributes(&attributes, fetch), "loading a kernel (was Headway built for this card?)");
-  return attributes.ptxVersion;
-}
-
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Begin& op) {
   const size_t bytes = offsetof(ops::Step, parts) + batch.parts * sizeof(ops::Part);
   queue(launcher, begin, {1, kThreads}, op, batch.step, batch.parts, static_cast<int>(bytes / sizeof(std::uint32_t)));

@@ -9,6 +9,9 @@ namespace headway::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = ~0U;
 
+/// Tells the compiler that all lanes agree, which spares it guarding against the opposite.
+__device__ __forceinline__ int alike(int number) { return __shfl_sync(kWholeWarp, number, 0); }
+
 /// Returns once the previous kernel has ended and its writes are visible.
 ///
 /// Every thread of every kernel calls this before it returns, before it reads the previous kernel's output, and before

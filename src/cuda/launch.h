@@ -20,14 +20,19 @@ struct Card {
   int multiprocessors = 0;
   size_t shared_bytes = 0;        // the most for one block
   bool dependent_launch = false;  // whether a kernel may start before the one ahead of it ends
+  bool has_warp_groups = false;   // whether the kernels were built with warp_group.cuh
   bool is_imagined = false;       // for planning without a card
 };
 
 /// What RTX 30, 40 and 50 cards give a block.
 inline constexpr size_t kConsumerSharedBytes = size_t{99} << 10;
 
-/// The compute capability, such as 90, that the kernels for the current card were written for.
-int compiled_architecture();
+/// What the kernels for the current card were written for.
+struct Build {
+  int architecture;  // the compute capability, such as 90
+  bool has_warp_groups;
+};
+Build loaded_build();
 
 /// Loads a kernel and lets it use all of shared memory.
 void prepare_kernel(const Card& card, const void* kernel);

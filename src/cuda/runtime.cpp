@@ -114,11 +114,13 @@ Card select_card(int index) {
   };
   // What counts is the code that was built, which may be older than the card. Such code is held to what all of its
   // cards have, so that a test on any of them speaks for the rest.
-  const bool is_hopper_or_later = compiled_architecture() >= 90;
+  const Build build = loaded_build();
+  const bool is_hopper_or_later = build.architecture >= 90;
   const auto shared_bytes = static_cast<size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
   return {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
           .shared_bytes = is_hopper_or_later ? shared_bytes : std::min(shared_bytes, kConsumerSharedBytes),
-          .dependent_launch = is_hopper_or_later};
+          .dependent_launch = is_hopper_or_later,
+          .has_warp_groups = build.has_warp_groups};
 }
 
 }  // namespace headway::cuda

@@ -76,13 +76,6 @@ __device__ __forceinline__ void copy_few_async(void* to, const void* from, bool 
                : "memory");
 }
 
-/// Asks for a multiple of 16 aligned bytes to be brought into the L2 cache. Before Hopper it does nothing.
-__device__ __forceinline__ void prefetch([[maybe_unused]] const void* from, [[maybe_unused]] unsigned bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
-#endif
-}
-
 /// Ends a batch of this thread's copies, which may be empty.
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

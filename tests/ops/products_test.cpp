@@ -144,6 +144,11 @@ TEST_P(Project, LargeTiles) {
   }
 }
 
+// A GPU multiplies only as much of a tall tile as has rows.
+TEST_P(Project, EveryHeightOfTheLastTile) {
+  for (const int rows : {1, 33, 64, 65, 97}) check({{.width = 32}, {{q8_0, 2100}, {bf16, 4}}}, 1024 + rows);
+}
+
 TEST_P(Project, VeryWideRows) { check({{.width = 53'248, .norm_group = 53'248}, {{q4_k, 48}}}, 20); }
 
 TEST_P(Project, SameBits) {

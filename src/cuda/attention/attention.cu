@@ -47,7 +47,8 @@ void queue_by_row(const Launcher& launcher, const Work& work) {
 template <int Size>
 void queue_by_chunk(const Launcher& launcher, const Work& work) {
   queue(launcher, is_f16(work) ? attend_by_chunk<Size, false> : attend_by_chunk<Size, true>,
-        {dim3(work.op.kv_heads, chunk_blocks<Size>(work), work.max_splits), kChunkThreads, sizeof(ChunkTiles<Size>)},
+        {dim3(work.op.kv_heads, chunk_blocks<Size>(work), work.max_splits), kChunkThreads,
+         chunk_shared_bytes<Size>(launcher.card)},
         work);
 }
 
@@ -56,9 +57,7 @@ void queue_combine(const Launcher& launcher, const Work& work, RoundedGroup* rou
   if (work.max_splits == 1) return;
   const dim3 blocks(work.op.head_size / kCombineColumns,
                     std::min(work.rows * work.op.heads, launcher.card.multiprocessors));
-  const bool fills_card = static_cast<int>(blocks.x * blocks.y) > launcher.card.multiprocessors;
-  const auto next_weights = fills_card ? NextWeights::of(launcher, launcher.card.multiprocessors) : NextWeights{};
-  queue(launcher, combine, {blocks, kCombineThreads}, work, rounded, next_weights,
+  queue(launcher, combine, {blocks, kCombineThreads}, work, rounded,
         !work.op.value_cache.is_quantised() && launcher.is_before_product());
   launcher.set_wake({.rounded = rounded});
 }

@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
     return KeyRun{position, work.cache_offset<Size>(kv_head, row.sequence, position), seen.counted_from(key)};
   };
   const auto request = [&](TileRow<Size>* tile, const ops::Cache& cache, KeyRun run) {
-    request_heads<ops::kIndexerBlock, AnyFormat>(tile + run_start, cache, run.offset, run.present);
+    request_heads<ops::kIndexerBlock, Size, AnyFormat>(tile + run_start, cache, run.offset, run.present);
     commit_copies();
   };
   const KeyRun first_run = locate(begin);
@@ -89,8 +89,8 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
                              : Destination{};
   };
   wait_for_inputs();
-  copy_tile<kWarpQueries, kRowThreads>(tiles.queries, work.prepared_query(kv_head, row.index * work.group),
-                                       {0, work.group});
+  copy_tile<kWarpQueries, kRowThreads, Size>(tiles.queries, work.prepared_query(kv_head, row.index * work.group),
+                                             {0, work.group});
   if (!cached) request_first();
   commit_copies();
   wait_for_copies<0>();
@@ -104,12 +104,12 @@ __global__ void __launch_bounds__(kRowThreads, kSlices<Size> == 1 ? 3 : 2) atten
     const bool more = tile + kKeys < end;
     const KeyRun next = locate(tile + kKeys);
     wait_for_copies<1>();
-    if constexpr (AnyFormat) widen_heads<ops::kIndexerBlock>(tiles.keys + run_start, work.op.key_cache);
+    if constexpr (AnyFormat) widen_heads<ops::kIndexerBlock, Size>(tiles.keys + run_start, work.op.key_cache);
     __syncthreads();
     auto own = queries.template score<kRowWarpKeys>(tiles.keys + first_key);
     own.hide([&](int /*half*/, int key) { return !seen.has(tile + first_key + key); });
     wait_for_copies<0>();
-    if constexpr (AnyFormat) widen_heads<ops::kIndexerBlock>(tiles.values + run_start, work.op.value_cache);
+    if constexpr (AnyFormat) widen_heads<ops::kIndexerBlock, Size>(tiles.values + run_start, work.op.value_cache);
     const Scores<kKeys> scores = tiles.share(own, slice, first_key);  // its barrier also swaps keys for values
     if (more) request(tiles.keys, work.op.key_cache, next);
     sum.add(scores, work.binary_scale, tiles.values);

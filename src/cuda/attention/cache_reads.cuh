@@ -4,16 +4,13 @@
 // for whatever format each cache has. Codes are copied straight to where their values belong. Once they have arrived,
 // the thread that asked for them widens them in place, which takes no further memory and no barrier.
 
-#include "cuda/attention/tiles.cuh"
+#include "cuda/attention/head_tiles.cuh"
 
 namespace headway::cuda::attention {
 
-/// The room of a piece's values in a tile, while it holds their codes.
-struct alignas(16) PackedPiece {
-  uint4 codes;          // q4_0 fills half
-  ops::Half scales[2];  // of the aligned two groups that the piece lies in
-};
-static_assert(sizeof(PackedPiece) == ops::kCachePiece * sizeof(ops::Half));
+/// While a piece's room in a tile holds its codes, they lie at its start, and from this value on the scales of the
+/// aligned two groups that the piece lies in.
+inline constexpr int kPieceScales = ops::kCachePiece / 2;
 
 /// Calls `visit(row, column)` for this thread's share of `Rows` heads that kCopyLanes threads take `Width` at a time.
 template <int Rows, int Size, int Width, class Visit>
@@ -29,22 +26,21 @@ __device__ __forceinline__ void for_own_share(Visit visit) {
 }
 
 /// kCopyLanes neighbouring threads start to copy the `Rows` heads at `offset`.
-template <int Rows, bool AnyFormat, int Size>
-__device__ __forceinline__ void request_heads(TileRow<Size>* to, const ops::Cache& cache, size_t offset,
-                                              Present present) {
-  if (!AnyFormat || !cache.is_quantised()) return copy_heads<Rows>(to, cache.words_at(offset), present);
+template <int Rows, int Size, bool AnyFormat, class Heads>
+__device__ __forceinline__ void request_heads(Heads to, const ops::Cache& cache, size_t offset, Present present) {
+  if (!AnyFormat || !cache.is_quantised()) return copy_heads<Rows, Size>(to, cache.words_at(offset), present);
   const std::uint8_t* codes = cache.codes_at(offset);
   const ops::Half* scales = cache.scales + offset / ops::kCacheGroup;
   for_own_share<Rows, Size, ops::kCachePiece>([&](unsigned row, unsigned column) {
-    auto* piece = reinterpret_cast<PackedPiece*>(to[row].values + column);
+    ops::Half* piece = value_at(to, row, column);
     const unsigned value = row * Size + column;
     const bool has = present.has(static_cast<int>(row));
     if (cache.format == quant::Format::q8_0) {
-      copy_async(&piece->codes, codes + value, has);
+      copy_async(piece, codes + value, has);
     } else {
-      copy_few_async<8>(&piece->codes, codes + value / 2, has);
+      copy_few_async<8>(piece, codes + value / 2, has);
     }
-    copy_few_async<4>(piece->scales, scales + value / (2 * ops::kCacheGroup) * 2, has);
+    copy_few_async<4>(value_at(to, row, column + kPieceScales), scales + value / (2 * ops::kCacheGroup) * 2, has);
   });
 }
 
@@ -64,11 +60,11 @@ __device__ __forceinline__ std::uint32_t narrow_bfloats(std::uint32_t word) {
 }
 
 /// Turns this thread's share of what `request_heads` has brought into halves.
-template <int Rows, int Size>
-__device__ __forceinline__ void widen_heads(TileRow<Size>* heads, const ops::Cache& cache) {
+template <int Rows, int Size, class Heads>
+__device__ __forceinline__ void widen_heads(Heads heads, const ops::Cache& cache) {
   if (cache.format == quant::Format::bf16) {
     for_own_share<Rows, Size, 8>([&](unsigned row, unsigned column) {  // as copy_heads shares them out
-      auto* place = reinterpret_cast<uint4*>(heads[row].values + column);
+      auto* place = reinterpret_cast<uint4*>(value_at(heads, row, column));
       const uint4 words = *place;
       *place = {narrow_bfloats(words.x), narrow_bfloats(words.y), narrow_bfloats(words.z), narrow_bfloats(words.w)};
     });
@@ -76,16 +72,16 @@ __device__ __forceinline__ void widen_heads(TileRow<Size>* heads, const ops::Cac
   if (!cache.is_quantised()) return;
   const __half2 bias = as_halves((0x6400U + cache.zero()) * 0x10001U);
   for_own_share<Rows, Size, ops::kCachePiece>([&](unsigned row, unsigned column) {
-    auto* piece = reinterpret_cast<PackedPiece*>(heads[row].values + column);
-    const __half2 scale = __half2half2(__ushort_as_half(piece->scales[column / ops::kCacheGroup % 2]));
-    uint4 codes = piece->codes;
+    ops::Half* first = value_at(heads, row, column);
+    ops::Half* second = value_at(heads, row, column + kPieceScales);
+    const __half2 scale = __half2half2(__ushort_as_half(second[column / ops::kCacheGroup % 2]));
+    uint4 codes = *reinterpret_cast<uint4*>(first);
     if (cache.format == quant::Format::q4_0) {
       constexpr std::uint32_t kLow = 0x0f0f0f0f;
       codes = {codes.x & kLow, codes.y & kLow, codes.x >> 4 & kLow, codes.y >> 4 & kLow};
     }
-    auto* values = reinterpret_cast<uint4*>(piece);
-    values[0] = widen_codes(codes.x, codes.y, bias, scale);
-    values[1] = widen_codes(codes.z, codes.w, bias, scale);
+    *reinterpret_cast<uint4*>(first) = widen_codes(codes.x, codes.y, bias, scale);
+    *reinterpret_cast<uint4*>(second) = widen_codes(codes.z, codes.w, bias, scale);
   });
 }
 

@@ -7,7 +7,6 @@
 
 #include "cuda/attention/warp_head.cuh"
 #include "cuda/attention/work.cuh"
-#include "cuda/next_weights.cuh"
 #include "cuda/octet.cuh"
 
 namespace headway::cuda::attention {
@@ -84,10 +83,9 @@ __device__ __forceinline__ void hand_over(RoundedGroup* rounded, unsigned first,
 
 /// A block takes kCombineColumns columns of some queries. A query with one split has been finished already.
 __global__ void __launch_bounds__(kCombineThreads)
-    combine(const Work work, RoundedGroup* rounded, NextWeights next_weights, bool is_transparent) {
+    combine(const Work work, RoundedGroup* rounded, bool is_transparent) {
   __shared__ alignas(Octet) float outputs[kCombineColumns];
   if (is_transparent) let_next_start();
-  if (threadIdx.x == kCombineThreads - 1) next_weights.ask();
   const int slots = work.rows * work.op.heads;
   const auto splits_of = [&](int slot) { return work.splits(work.row(slot / work.op.heads)).count; };
   int slot = static_cast<int>(blockIdx.y);

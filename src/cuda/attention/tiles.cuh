@@ -1,76 +1,17 @@
 #pragma once
 
-// One warp's attention for 16 queries on tensor cores, a tile of keys at a time. tensor_core.cuh gives the fragments.
+// A warp's attention for 16 queries on tensor cores, a tile of keys at a time. tensor_core.cuh gives the fragments.
 
 #include <cfloat>
 
+#include "cuda/attention/head_tiles.cuh"
 #include "cuda/attention/work.cuh"
 #include "cuda/math.cuh"
-#include "cuda/tensor_core.cuh"
 
 namespace headway::cuda::attention {
 
 inline constexpr int kWarpQueries = 16;
 static_assert(kWarpQueries >= ops::kMaxHeadsPerKvHead);
-
-/// A head in shared memory. The padding puts eight consecutive ones in different banks.
-template <int Size>
-struct alignas(16) TileRow {
-  ops::Half values[Size + 8];
-};
-
-/// A head too wide for one warp's registers is cut into slices of columns, and a product is the sum over the slices.
-template <int Size>
-inline constexpr int kSlices = ceil_div(Size, 256);
-
-template <int Size>
-inline constexpr int kSliceWidth = Size / kSlices<Size>;
-
-/// The neighbouring threads that copy a head together.
-template <int Size>
-inline constexpr int kCopyLanes = 8 * kSlices<Size>;
-
-/// The heads from `first` up to `end` are read, and the others become zeros: they may hold NaN, which a weight of 0
-/// would not hide.
-struct Present {
-  int first = 0;
-  int end = 0;
-
-  __device__ __forceinline__ bool has(int head) const { return first <= head && head < end; }
-  __device__ __forceinline__ Present counted_from(int head) const { return {first - head, end - head}; }
-};
-
-/// kCopyLanes neighbouring threads start to copy `Rows` heads.
-template <int Rows, int Size>
-__device__ __forceinline__ void copy_heads(TileRow<Size>* to, const ops::Half* from, Present present) {
-  const int first = static_cast<int>(threadIdx.x % kCopyLanes<Size>) * 8;
-#pragma unroll
-  for (int row = 0; row < Rows; ++row) {
-#pragma unroll
-    for (int column = 0; column < Size; column += kCopyLanes<Size> * 8) {
-      copy_async(to[row].values + first + column, from + first + row * Size + column, present.has(row));
-    }
-  }
-}
-
-/// The heads that this thread helps to copy, when a block of `Threads` copies `Rows`.
-template <int Rows, int Threads, int Size>
-struct TeamShare {
-  static constexpr int kTeams = Threads / kCopyLanes<Size>;
-  static constexpr int kRows = Rows / kTeams;
-  static_assert(Rows % kTeams == 0);
-
-  __device__ __forceinline__ static int first() { return static_cast<int>(threadIdx.x / kCopyLanes<Size>) * kRows; }
-  /// Where they are read from, in values. At least one head of the tile is present.
-  __device__ __forceinline__ static int source(Present present) { return min(first(), present.end - 1) * Size; }
-};
-
-/// A block of `Threads` starts to copy `Rows` heads.
-template <int Rows, int Threads, int Size>
-__device__ __forceinline__ void copy_tile(TileRow<Size>* to, const ops::Half* from, Present present) {
-  using Share = TeamShare<Rows, Threads, Size>;
-  copy_heads<Share::kRows>(to + Share::first(), from + Share::source(present), present.counted_from(Share::first()));
-}
 
 /// Products of the queries with `Keys` keys, as a fragment of sums for each eight keys.
 template <int Keys>
@@ -88,6 +29,13 @@ struct Scores {
         if (hidden(j / 2, first + 8 * i + j % 2)) values[i][j] = -INFINITY;
       }
     }
+  }
+
+  /// Makes a left operand of those for the 16 keys from `key` on.
+  __device__ __forceinline__ void round(int key, std::uint32_t (&left)[4]) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      left[i] = pack_halves(values[key / 8 + i / 2][i % 2 * 2], values[key / 8 + i / 2][i % 2 * 2 + 1]);
   }
 
   /// Scores pass from warp to warp through shared memory, in which they are [Keys / 8][kWarp].
@@ -154,6 +102,25 @@ class Queries {
   std::uint32_t fragments_[kSteps][4];
 };
 
+/// The queries of a warp group, which stay in shared memory.
+template <int Rows, int Size>
+struct GroupQueries {
+  const warp_group::Tile<Rows, Size>& tile;
+  unsigned first;
+
+  template <int Keys>
+  __device__ __forceinline__ Scores<Keys> score(const warp_group::Tile<Keys, Size>& keys) const {
+    Scores<Keys> scores;
+    warp_group::pin<Keys / 8>(scores.values);
+    warp_group::begin();
+#pragma unroll
+    for (int column = 0; column < Size; column += 16)
+      warp_group::multiply_add(scores.values, tile.from(first, column), keys.from(0, column));
+    warp_group::end<Keys / 8>(scores.values);
+    return scores;
+  }
+};
+
 /// Where the result of one of a lane's two queries goes: to one split of several, or else finished to the output.
 struct Destination {
   float* values = nullptr;   // null if there is no such query
@@ -179,10 +146,8 @@ class WeightedSum {
     const unsigned lane = threadIdx.x % kWarp;
 #pragma unroll
     for (int key = 0; key < Keys; key += 16) {
-      const auto& low = scores.values[key / 8];
-      const auto& high = scores.values[key / 8 + 1];
-      const std::uint32_t left[4] = {pack_halves(low[0], low[1]), pack_halves(low[2], low[3]),
-                                     pack_halves(high[0], high[1]), pack_halves(high[2], high[3])};
+      std::uint32_t left[4];
+      scores.round(key, left);
 #pragma unroll
       for (int column = 0; column < Width; column += 16) {
         std::uint32_t right[4];
@@ -191,6 +156,28 @@ class WeightedSum {
         multiply_add(sums_[column / 8 + 1], left, right[2], right[3]);
       }
     }
+  }
+
+  /// The same by a warp group.
+  template <int Keys>
+  __device__ __forceinline__ void add(Scores<Keys> scores, float binary_scale,
+                                      const warp_group::Tile<Keys, Size>& values) {
+    constexpr int kColumns = Width < 128 ? Width : 128;
+    weigh(scores, binary_scale);
+    std::uint32_t left[Keys / 16][4];
+#pragma unroll
+    for (int key = 0; key < Keys; key += 16) scores.round(key, left[key / 16]);
+    warp_group::pin<Width / 8>(sums_);
+    warp_group::begin();
+#pragma unroll
+    for (int key = 0; key < Keys; key += 16) {
+#pragma unroll
+      for (int column = 0; column < Width; column += kColumns) {
+        warp_group::multiply_add<kColumns / 8, warp_group::Right::plain>(sums_ + column / 8, left[key / 16],
+                                                                         values.from(key, first_column_ + column));
+      }
+    }
+    warp_group::end<Width / 8>(sums_);
   }
 
   /// The lane's queries are lane / 4 and the eighth after it.

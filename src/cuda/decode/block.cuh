@@ -62,7 +62,6 @@ __device__ __forceinline__ unsigned tile_number() {
   return number;
 }
 
-/// This thread's warp, in a form that tells the compiler that all lanes agree, which spares it guarding every shuffle.
-__device__ __forceinline__ int warp_number() { return __shfl_sync(kWholeWarp, thread_number() / kWarp, 0); }
+__device__ __forceinline__ int warp_number() { return alike(thread_number() / kWarp); }
 
 }  // namespace headway::cuda::decode

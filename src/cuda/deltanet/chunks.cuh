@@ -22,13 +22,13 @@ template <int Columns>
 using ChunkMatrix = SplitMatrix<kChunkRows, Columns>;
 
 /// For a chunk and a key head. The vectors have unit length, and are zero past the last row.
-struct alignas(16) ChunkKeys {
+struct ChunkKeys {
   ChunkMatrix<kHead> queries;
   ChunkMatrix<kHead> keys;
 };
 
 /// For a chunk and a value head.
-struct alignas(16) ChunkWeights {
+struct ChunkWeights {
   ChunkMatrix<kChunkRows> solver;     // T
   ChunkMatrix<kChunkRows> attention;  // D ⊙ Q Kᵀ
   float since_start[kChunkRows];      // γ

@@ -4,7 +4,6 @@
 #include "cuda/deltanet/common.cuh"
 #include "cuda/deltanet/handover.cuh"
 #include "cuda/deltanet/phases.h"
-#include "cuda/deltanet/waves.cuh"
 
 namespace headway::cuda::deltanet {
 namespace {
@@ -27,7 +26,6 @@ constexpr int kWarps = kThreads / kWarp;
 constexpr int kGateWarp = kWarps - 1;
 constexpr int kValueWarp = kWarps - 2;
 constexpr int kRowsAtOnce = kValueWarp / 2;
-constexpr int kPrefetchingThread = kThreads - 1;
 static_assert(kRowsAtOnce * kSliceQuads <= 2 * kWarp && ops::kMaxStepRows <= kWarp);
 
 /// The quad that a thread convolves, in every kRowsAtOnce-th row from `row` on.
@@ -198,7 +196,7 @@ constexpr int kBesideProduct = 2;
 /// Takes part blockIdx.z, which has `rows` rows.
 __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
     decode_rows(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, int rows,
-                const __grid_constant__ Handover handover, const __grid_constant__ Waves waves, bool is_transparent) {
+                const __grid_constant__ Handover handover, bool is_transparent) {
   if (is_transparent) let_next_start();
   __shared__ Handover::Memory handed;
   __shared__ Results results;
@@ -227,7 +225,6 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
   if (const int past = position - kReach + own_row; own_row < kReach)
     copy_async(&window[own_row][quad], slice.history_row(max(past, 0)) + channel, past >= 0);
   Share state = replay_log(slice, part.committed, part.acknowledged, position);
-  if (threadIdx.x == kPrefetchingThread) waves.prefetch_state(op, step);
   const float* const inputs = op.qkv + (first_row + own_row) * op.channels() + channel;
   const int gate = (first_row + min(lane, rows - 1)) * op.value_heads + slice.head;
   wait_for_inputs();
@@ -247,7 +244,6 @@ __global__ void __launch_bounds__(kThreads, 2 * kBesideProduct)
   wait_for_copies<0>();
   __syncthreads();
 
-  if (threadIdx.x == kPrefetchingThread) waves.weights.ask();  // only now, or the inputs would queue behind
   if (warp == kGateWarp && lane < rows) {
     results.decays[lane] = decay_factor(decay, alpha + alpha_bias);
     results.strengths[lane] = sigmoid(beta);
@@ -304,8 +300,7 @@ void decode(Launcher& launcher, const ops::Batch& batch, const ops::DeltaNet& op
   auto* const rounded =
       launcher.scratch<RoundedGroup>(static_cast<size_t>(batch.rows) * op.value_heads * kHead / quant::kGroup);
   const Handover handover = plan_handover(launcher, batch, op, rounded);
-  queue(launcher, decode_rows, grid, op, batch.step, rows, handover, plan_waves(launcher, grid.blocks, kBesideProduct),
-        rows > 0 && launcher.is_before_product());
+  queue(launcher, decode_rows, grid, op, batch.step, rows, handover, rows > 0 && launcher.is_before_product());
   launcher.set_wake({.rounded = handover.rounded});
 }
 

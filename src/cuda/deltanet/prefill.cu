@@ -7,12 +7,12 @@
 namespace headway::cuda::deltanet {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kWarps = warp_group::kWarps;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kStages = 2;
 
 /// One chunk in shared memory.
-struct Stage {
+struct alignas(warp_group::kTileAlignment) Stage {
   ChunkKeys vectors;
   ChunkWeights weights;
 };
@@ -27,32 +27,44 @@ __device__ __forceinline__ void fetch_whole(T& to, const T& from) {
   }
 }
 
-/// Takes the state through a chunk, and returns the outputs. `errors` comes in as the values.
-__device__ __forceinline__ Strip<kChunkRows> advance(Strip<kHead>& state, Strip<kChunkRows> errors,
-                                                     const Stage& stage) {
+/// Takes the state through a chunk, and returns the outputs. `errors` comes in as the values. The state is left to
+/// be finished, and `meanwhile` is called during the longest products.
+template <class Function>
+__device__ __forceinline__ Strip<kChunkRows> advance(Strip<kHead>& state, Strip<kChunkRows> errors, const Stage& stage,
+                                                     Function meanwhile) {
   const ChunkWeights& weights = stage.weights;
   Strip<kChunkRows> recalled;
   Strip<kChunkRows> out;
-  recalled.add_transposed(state, stage.vectors.keys);
-  out.add_transposed(state, stage.vectors.queries);
+  // Or the compiler clears the second strip only once the first product has started, and waits for that to end.
+  recalled.finish();
+  out.finish();
+  const SplitStrip<kHead> before = state.split();
+  recalled.add_transposed(before, stage.vectors.keys);
+  out.add_transposed(before, stage.vectors.queries);
+  meanwhile();
+  state.each([&](float& value, int, int) { value *= weights.since_start[kChunkRows - 1]; });
+  recalled.finish<1>();
   recalled.each([&](float& value, int, int row) { value *= weights.since_start[row]; });
   errors.subtract(recalled);
-  out.each([&](float& value, int, int row) { value *= weights.since_start[row]; });
 
   Strip<kChunkRows> updates;
-  updates.add_transposed(errors, weights.solver);
-  out.add_transposed(updates, weights.attention);
+  updates.add_transposed(errors.split(), weights.solver);
+  out.finish<1>();
+  out.each([&](float& value, int, int row) { value *= weights.since_start[row]; });
+  updates.finish();
+  out.add_transposed(updates.split(), weights.attention);
 
   updates.each([&](float& value, int, int row) { value *= weights.until_end[row]; });
-  state.each([&](float& value, int, int) { value *= weights.since_start[kChunkRows - 1]; });
-  state.add_product(updates, stage.vectors.keys);
+  state.add_product(updates.split(), stage.vectors.keys);
+  out.finish<1>();
   return out;
 }
 
 /// Block (x, y) takes slice x of value head y.
 __global__ void __launch_bounds__(kThreads, 1)
     scan_chunks(const __grid_constant__ ops::DeltaNet op, const ops::Step* step, const Chunks chunks) {
-  extern __shared__ Stage stages[];
+  extern __shared__ __align__(warp_group::kTileAlignment) uint4 scan_memory[];
+  auto* const stages = reinterpret_cast<Stage*>(scan_memory);
   const int head = blockIdx.y;
   const int key_head = head % op.key_heads;
   const int first_column = (blockIdx.x * kWarps + threadIdx.x / kWarp) * kStripRows;
@@ -71,21 +83,29 @@ __global__ void __launch_bounds__(kThreads, 1)
   if (step->parts[0].position > 0) state.each([&](float& value, int column, int key) { value = stored(column, key); });
   wait_for_inputs();
 
-  fetch(0);
+  // Calls `function` with each of a strip's values that is in a row of the pass, and its place in the output.
+  const auto each_output = [&](Strip<kChunkRows>& strip, int chunk, auto function) {
+    float* const out = op.out + static_cast<size_t>(chunk) * kChunkRows * pitch + head * kHead + first_column;
+    strip.each([&](float& value, int column, int row) {
+      if (row < chunks.rows - chunk * kChunkRows) function(value, out[row * pitch + column]);
+    });
+  };
+  Strip<kChunkRows> values;
+  const auto request = [&](int chunk) {
+    if (chunk == chunks.count) return;
+    fetch(chunk);
+    values = {};
+    each_output(values, chunk, [](float& value, float stored) { value = stored; });
+  };
+  request(0);
 #pragma unroll 1
   for (int chunk = 0; chunk < chunks.count; ++chunk) {
-    float* const out = op.out + static_cast<size_t>(chunk) * kChunkRows * pitch + head * kHead + first_column;
-    const int rows = chunks.rows - chunk * kChunkRows;
-    Strip<kChunkRows> values;
-    values.each([&](float& value, int column, int row) {
-      if (row < rows) value = out[row * pitch + column];
-    });
     wait_for_copies<0>();
+    warp_group::publish();
     __syncthreads();
-    if (chunk + 1 < chunks.count) fetch(chunk + 1);
-    advance(state, values, stages[chunk % kStages]).each([&](float value, int column, int row) {
-      if (row < rows) out[row * pitch + column] = value * kQueryScale;
-    });
+    Strip<kChunkRows> out = advance(state, values, stages[chunk % kStages], [&] { request(chunk + 1); });
+    each_output(out, chunk, [](float value, float& stored) { stored = value * kQueryScale; });
+    state.finish();
   }
   state.each([&](float value, int column, int key) { stored(column, key) = value; });
 }

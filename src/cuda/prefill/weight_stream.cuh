@@ -115,23 +115,23 @@ class WeightStream {
   __device__ __forceinline__ void fetch(int step) const {
     if ((step & (staging_.steps - 1)) != 0) return;
     __syncwarp();
-    constexpr int kRowLanes = kWarp / 2;
-    const int odd = threadIdx.x % kWarp / kRowLanes;
+    constexpr int kRowLanes = kWarp / kLaneOutputs;
+    const int own = threadIdx.x % kWarp / kRowLanes;
     const int start = stage_start(step);
     const int bytes = min(staging_.bytes, staging_.row_bytes - start) + staging_.slack;
 #pragma unroll 1
     for (int chunk = threadIdx.x % kRowLanes; chunk * kChunk < bytes; chunk += kRowLanes) {
-      const unsigned place = staging_.floats ? staggered(chunk) : chunk;
+      const unsigned to =
+          shared_address(buffer_ + own * staging_.chunks + (staging_.floats ? staggered(chunk) : chunk));
       // Rows that are eight apart are aligned alike.
 #pragma unroll
-      for (int pair = 0; pair < 8; pair += 2) {
-        const unsigned offset = (pair + odd) * staging_.row_bytes + start + chunk * kChunk;
+      for (int first = 0; first < 8; first += kLaneOutputs) {
+        const unsigned offset = (first + own) * staging_.row_bytes + start + chunk * kChunk;
         const auto* from = reinterpret_cast<const void*>((rows_ + offset) / kChunk * kChunk);
-        const unsigned to = shared_address(buffer_ + (pair + odd) * staging_.chunks + pair / kLaneOutputs + place);
 #pragma unroll
         for (int row = 0; row < kWarpOutputs; row += 8) {
-          const unsigned further = row / kLaneOutputs * kChunk * staging_.lane_pitch();
-          copy_row_chunk(row + pair, outputs_ - odd, to + further, from, row, staging_.row_bytes);
+          const unsigned further = (first + row) / kLaneOutputs * kChunk * staging_.lane_pitch();
+          copy_row_chunk(first + row, outputs_ - own, to + further, from, row, staging_.row_bytes);
         }
       }
     }

@@ -42,14 +42,19 @@ void copy_to_file(const std::string& path) {
     fail("cannot write the log: {}", error.what());
   }
   file_logger()->set_pattern("%Y-%m-%d %T.%e %L %v");
-  logger().sinks().push_back(file_logger()->sinks().front());
-  logger().flush_on(spdlog::level::trace);
+  file_logger()->set_level(spdlog::level::trace);
+  file_logger()->flush_on(spdlog::level::trace);
 }
 
 void write_to_file(std::string_view error) {
   if (file_logger()) file_logger()->error(error);
 }
 
-void write(Level level, std::string_view message) { logger().log(to_spdlog(level), message); }
+void write(Level level, std::string_view message) {
+  if (!logger().should_log(to_spdlog(level))) return;
+  // The file comes first, so that whoever has seen a line on standard error finds it there.
+  if (file_logger()) file_logger()->log(to_spdlog(level), message);
+  logger().log(to_spdlog(level), message);
+}
 
 }  // namespace headway::log

@@ -8,7 +8,7 @@
 namespace headway::engine {
 namespace {
 
-/// A cached row still takes a system call and a miss of the CPU's caches, and the device waits for a prompt's first
+/// A cached row still takes advice and a miss of the CPU's caches, and the device waits for a prompt's first
 /// chunk. So threads share a long read, if each gets this many rows.
 constexpr size_t kLeastShare = 1024;
 

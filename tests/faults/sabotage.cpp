@@ -2,10 +2,12 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <condition_variable>
 #include <mutex>
+#include <span>
 #include <utility>
 
 #include "base/error.h"
@@ -166,11 +168,11 @@ void wrapped_begin(const ops::Begin& op, const cpu::Context& context) {
   real_begin(op, context);
 }
 
-extern "C" int __real_madvise(void* start, size_t bytes, int kind);
-extern "C" int __wrap_madvise(void* start, size_t bytes, int kind) {
-  if (kind != MADV_WILLNEED || !must_fail(Call::advise)) return __real_madvise(start, bytes, kind);
-  errno = EAGAIN;
-  return -1;
+using Ranges = std::span<const std::span<const std::byte>>;
+bool real_advise(Ranges ranges) asm("__real_" HEADWAY_ADVISE_SYMBOL);
+bool wrapped_advise(Ranges ranges) asm("__wrap_" HEADWAY_ADVISE_SYMBOL);
+bool wrapped_advise(Ranges ranges) {
+  return std::ranges::none_of(ranges, [](auto /*range*/) { return must_fail(Call::advise); }) && real_advise(ranges);
 }
 
 extern "C" void* __real_mmap(void* start, size_t bytes, int access, int flags, int file, off_t offset);

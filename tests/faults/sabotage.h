@@ -17,7 +17,7 @@ enum class Call : std::uint8_t {
   launch,  // of a graph or a program
   copy,
   map,     // of anonymous memory
-  advise,  // of pages that are needed
+  advise,  // of each range of pages that is needed
   kernel,  // the first of a pass, on the CPU device's own thread; it can only hang
 };
 

@@ -37,9 +37,10 @@ int open_own_process() {
 
 bool advise_pieces(std::span<const iovec> pieces) {
   static const int process = open_own_process();
-  if (process < 0 || pieces.size() < 2) {
-    return std::ranges::all_of(
-        pieces, [](const iovec& piece) { return ::madvise(piece.iov_base, piece.iov_len, MADV_WILLNEED) == 0; });
+  if (process < 0 || pieces.size() < 2) {  // a batch of one saves no call
+    return std::ranges::all_of(pieces, [](const iovec& piece) {
+      return advise({static_cast<std::byte*>(piece.iov_base), piece.iov_len}, MADV_WILLNEED);
+    });
   }
   size_t bytes = 0;
   for (const iovec& piece : pieces) bytes += piece.iov_len;

@@ -16,6 +16,12 @@ inline struct AdviceLog {
     ++calls;
     ranges.emplace_back(static_cast<std::byte*>(start), bytes);
   }
+
+  /// For a system's own records of a start and a length.
+  void add_batch(const auto& entries) {
+    ++calls;
+    for (const auto& [start, bytes] : entries) ranges.emplace_back(static_cast<std::byte*>(start), bytes);
+  }
 } advice;
 
 }  // namespace headway::tables

@@ -63,10 +63,7 @@ extern "C" long __wrap_syscall(long number, long process, const iovec* pieces, s
     system_takes_batches = real() == 0;
     return system_takes_batches ? 0 : -1;
   }
-  ++advice.calls;
-  for (const auto& [start, bytes] : std::span(pieces, count)) {
-    advice.ranges.emplace_back(static_cast<std::byte*>(start), bytes);
-  }
+  advice.add_batch(std::span(pieces, count));
   return advice.refuse ? static_cast<long>(pieces[0].iov_len) : real();  // as if the second range had failed
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, misc-use-internal-linkage)

@@ -22,10 +22,7 @@ bool is_prefetch_hidden = false;
 decltype(&::PrefetchVirtualMemory) real_prefetch = nullptr;
 
 BOOL WINAPI prefetch(HANDLE process, ULONG_PTR count, WIN32_MEMORY_RANGE_ENTRY* entries, ULONG flags) {
-  ++advice.calls;
-  for (const auto& [start, bytes] : std::span(entries, count)) {
-    advice.ranges.emplace_back(static_cast<std::byte*>(start), bytes);
-  }
+  advice.add_batch(std::span(entries, count));
   return advice.refuse ? FALSE : real_prefetch(process, count, entries, flags);
 }
 

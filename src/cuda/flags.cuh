@@ -31,4 +31,19 @@ __device__ __forceinline__ bool await(const ops::Flag& flag, std::uint32_t seria
   return seen == serial;
 }
 
+/// The same for a thread of each of many blocks. Their reads of the flag would cross the bus in turns, at over a
+/// microsecond each. So only the first to come watches it, and tells the others through `relay`.
+__device__ __forceinline__ bool await_together(const ops::Flag& flag, std::uint32_t serial,
+                                               std::chrono::nanoseconds patience, ops::Relay& relay) {
+  using enum ops::Relay;
+  const ::cuda::atomic_ref<ops::Relay, ::cuda::thread_scope_device> state(relay);
+  ops::Relay seen = idle;
+  if (state.compare_exchange_strong(seen, watching, ::cuda::memory_order_acquire)) {
+    seen = await(flag, serial, patience) ? raised : failed;
+    state.store(seen, ::cuda::memory_order_release);
+  }
+  while (seen == watching) seen = state.load(::cuda::memory_order_acquire);
+  return seen == raised;
+}
+
 }  // namespace headway::cuda

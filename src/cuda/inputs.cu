@@ -32,6 +32,7 @@ __global__ void __launch_bounds__(kThreads) begin(ops::Begin op, ops::Step* step
   step.serial = from.serial;
   step.poisoned = from.poisoned;
   step.usage = {.began = now};
+  step.fetch_relay = step.masks_relay = ops::Relay::idle;
 }
 
 __global__ void raise_flag(ops::Flag* flag, const ops::Step* step) {
@@ -41,7 +42,7 @@ __global__ void raise_flag(ops::Flag* flag, const ops::Step* step) {
 
 __device__ bool await_flag(const ops::Flag* flag, ops::Step* step, std::chrono::nanoseconds patience) {
   const std::uint64_t start = nanoseconds();
-  const bool raised = await(*flag, step->serial, patience);
+  const bool raised = await_together(*flag, step->serial, patience, step->fetch_relay);
   if (blockIdx.x == 0) step->usage.waited += nanoseconds() - start;
   return raised;
 }

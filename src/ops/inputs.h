@@ -29,7 +29,8 @@ struct Begin {
 
 /// Copies from shared or device memory to the device. With a flag, it first waits for the flag to reach step.serial,
 /// and adds the time to step.usage; if the flag is aborted or `patience` runs out, it copies nothing and poisons the
-/// step. `bytes` is a multiple of 4.
+/// step. Only one Fetch after each Begin may have a flag, since it uses up step.fetch_relay. `bytes` is a multiple
+/// of 4.
 struct Fetch {
   void* to = nullptr;
   const void* from = nullptr;

@@ -20,7 +20,8 @@ struct Sampler {
 };
 
 /// The tokens that rows may take, in shared memory. The host may write them while the step runs. Only a masked row
-/// waits for the flag to reach step.serial; if it is aborted or `patience` runs out, the step is poisoned.
+/// waits for the flag to reach step.serial; if it is aborted or `patience` runs out, the step is poisoned. Only one
+/// Sample after each Begin may have such rows, since they use up step.masks_relay.
 struct Masks {
   const std::uint32_t* bits = nullptr;  // [rows][mask_words(vocabulary)]; see base/token_mask.h
   const Flag* flag = nullptr;

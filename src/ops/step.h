@@ -35,6 +35,9 @@ struct Usage {
   std::uint32_t expert_misses = 0;  // of them, those that had no whole slot
 };
 
+/// In the device's memory: what it knows of a flag that many of its threads wait for. It serves for one wait.
+enum class Relay : std::uint32_t { idle, watching, raised, failed };  // NOLINT(performance-enum-size): it is atomic
+
 /// All that changes from one step to the next. Ops read it from device memory, so one recorded program serves every
 /// step with the same number of parts.
 struct Step {
@@ -42,6 +45,8 @@ struct Step {
   std::uint32_t poisoned = 0;  // set on the device when a staged input did not arrive
   Part parts[kMaxStepRows];
   Usage usage;  // set on the device
+  Relay fetch_relay = Relay::idle;
+  Relay masks_relay = Relay::idle;
 };
 
 enum class Phase : std::uint8_t {

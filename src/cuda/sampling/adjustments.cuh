@@ -36,9 +36,11 @@ class Adjustments {
 
   /// Bans the tokens that the mask of `row` lacks, and returns whether it came. The whole block calls this, after
   /// `gather` for a masked sampler.
-  __device__ __forceinline__ static bool ban(const ops::Masks& masks, int row, int vocabulary, std::uint32_t serial) {
+  __device__ __forceinline__ static bool ban(const ops::Masks& masks, int row, int vocabulary, ops::Step& step) {
     static_assert(kRun == 32, "a run is one word of the mask");
-    if (__syncthreads_or(threadIdx.x == 0 && !await(*masks.flag, serial, masks.patience))) return false;
+    if (__syncthreads_or(threadIdx.x == 0 &&
+                         !await_together(*masks.flag, step.serial, masks.patience, step.masks_relay)))
+      return false;
     const unsigned words = ceil_div<unsigned>(vocabulary, kRun);
     const std::uint32_t* mask = masks.bits + static_cast<size_t>(row) * words;
     constexpr unsigned kRoundWords = kRound / kRun;

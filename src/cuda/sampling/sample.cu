@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(kSurveyGroups* kWarp) survey(const Work work) 
                        ops::sampled_position(work.batch, row), work.quads);
   }
   const bool lacks_mask =
-      !raw && sampler.is_masked && !Adjustments::ban(work.op.masks, row, work.op.vocabulary, work.batch.step->serial);
+      !raw && sampler.is_masked && !Adjustments::ban(work.op.masks, row, work.op.vocabulary, *work.batch.step);
   wait_for_inputs();
   if (lacks_mask) work.batch.step->poisoned = 1;
   if (raw && sampler.likeliest < 0 && host_logits == nullptr) return;

@@ -1,7 +1,5 @@
 #include "cpu/pool.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <utility>
@@ -9,26 +7,6 @@
 #include "base/portable.h"
 
 namespace headway::cpu {
-
-template <class Condition>
-void Pool::Bell::wait(std::chrono::microseconds spin, Condition is_met) {
-  const auto deadline = std::chrono::steady_clock::now() + spin;
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (is_met()) return;
-    hwy::Pause();
-  }
-  std::unique_lock lock(mutex_);
-  ++sleepers_;
-  changed_.wait(lock, is_met);
-  --sleepers_;
-}
-
-void Pool::Bell::ring() {
-  if (sleepers_ == 0) return;
-  // A sleeper holds the mutex from its last look until it sleeps.
-  std::unique_lock(mutex_).unlock();
-  changed_.notify_all();
-}
 
 Pool::Pool(int threads, std::chrono::microseconds spin) : shares_(std::max(threads, 1)), spin_(spin) {
   try {

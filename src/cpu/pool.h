@@ -2,13 +2,13 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <exception>
 #include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "cpu/bell.h"
 #include "cpu/scratch.h"
 
 namespace headway::cpu {
@@ -46,20 +46,6 @@ class Pool {
   }
 
  private:
-  /// Where threads wait for an atomic variable to change: spinning for a moment, then asleep.
-  class Bell {
-   public:
-    template <class Condition>
-    void wait(std::chrono::microseconds spin, Condition is_met);
-    /// Call after the change.
-    void ring();
-
-   private:
-    std::atomic<int> sleepers_ = 0;
-    std::mutex mutex_;
-    std::condition_variable changed_;
-  };
-
   struct alignas(8) Items {
     int begin = 0;
     int end = 0;

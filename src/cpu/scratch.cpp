@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "base/portable.h"
+#include "cpu/caches.h"
 
 namespace headway::cpu {
 namespace {
 
-constexpr size_t kCacheLine = 64;
 constexpr size_t kSmallestChunk = size_t{2} << 20;
 
 }  // namespace

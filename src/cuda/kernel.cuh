@@ -17,6 +17,9 @@ __device__ __forceinline__ int alike(int number) { return __shfl_sync(kWholeWarp
 /// Every thread of every kernel calls this before it returns, before it reads the previous kernel's output, and before
 /// it writes anything that kernel may use. Nothing that a kernel writes may be read through `__ldg` or a
 /// `const __restrict__` pointer, for the compiler may move such a read ahead of the wait.
+///
+/// One kernel is overtaken: both stages of Experts may start while missed experts are copied. They wait for the weights
+/// by ops::ExpertArrival, and read early only what is older than that copy.
 __device__ __forceinline__ void wait_for_previous() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -10,6 +10,9 @@ namespace {
 /// Past this many slots to fill, the bus is what limits a step, and the host's share gains nothing.
 constexpr int kMostUnfilled = 64;
 
+/// Of the uses by which an expert keeps its slot. Going by the last use alone costs 3 to 5% more misses.
+constexpr int kHalfLifeSteps = 16;
+
 /// A ticket that `filled` never reaches, so that the slot is never given to an expert.
 constexpr std::uint64_t kClosed = UINT64_MAX;
 
@@ -34,6 +37,7 @@ void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const
       load.is_staged |= source.first.data == nullptr;
     }
     load.share = share_for(op, load.is_staged);
+    load.half_life = kHalfLifeSteps * static_cast<int>(layers.size());
   }
   if (staged_layers() == 0 && !shares_misses()) return;
 
@@ -49,7 +53,7 @@ ops::ExpertBooks Cache::books_at(std::byte* start) const {
   const Layout::Offsets& offsets = layout_.offsets();
   const auto part = [&](size_t offset) { return start + (offset - offsets.homes); };
   return {reinterpret_cast<std::int32_t*>(start), reinterpret_cast<std::int32_t*>(part(offsets.owners)),
-          reinterpret_cast<std::uint64_t*>(part(offsets.last_used)),
+          reinterpret_cast<std::uint64_t*>(part(offsets.standings)),
           reinterpret_cast<std::uint64_t*>(part(offsets.tickets))};
 }
 
@@ -97,7 +101,7 @@ ops::HostShare Cache::share_for(const ops::Experts& op, bool is_staged) const {
   return {.input = op.input,
           .least_rows = options_.share || is_staged ? most : ops::kHostRowUnit,
           .most_rows = most,
-          .lean = at<std::int32_t>(layout_.offsets().leans) + pool,
+          .leans = at<std::int32_t>(layout_.offsets().leans) + pool * ops::HostShare::kLeans,
           .most_unfilled = std::min(kMostUnfilled, layout_.pools()[pool].slack),
           .sums = at<float>(layout_.offsets().host_sums)};
 }
@@ -128,6 +132,7 @@ std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op
   op.places = load.ledger->places;
   op.host_rows = load.ledger->host_rows;
   if (load.share.most_rows > 0) op.host_sums = load.share.sums;
+  op.arrival = &load.ledger->arrival;
   return {load, op};
 }
 

@@ -13,7 +13,7 @@ namespace headway::experts {
 
 struct HostOptions {
   int threads = 1;
-  /// The share of a miss's bytes that the CPU multiplies, which goes up to all of gate and up. By default it is
+  /// The share of the misses' bytes that the CPU multiplies, which goes up to all of gate and up. By default it is
   /// measured.
   std::optional<double> share;
   bool may_be_on_disk = false;

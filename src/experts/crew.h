@@ -31,20 +31,20 @@ class Crew {
   [[nodiscard]] std::uint64_t multiplied_bytes() const { return multiplied_bytes_; }
 
  private:
-  /// A stretch of one matrix of a miss: rows to multiply or, if there is a place to put it, bytes to stage.
+  /// Some rows of one matrix of a miss, to multiply.
   struct Task {
-    const std::byte* from;
-    size_t bytes;
-    std::byte* staged;
+    std::span<const std::byte> weights;
     int expert;
     int matrix;
     int first_row;
   };
 
   void run(const std::stop_token& stop);
-  void answer();
+  void answer(const ops::LoadExperts& load, std::uint32_t serial);
+  void advise();
+  void start_filling(const ops::LoadExperts& load);
   void plan(const ops::LoadExperts& load, int index);
-  void round_inputs(int width);
+  void await_inputs(int task);
   void multiply(const ops::LoadExperts& load, const Task& task, const std::byte* next, cpu::Scratch& own) const;
 
   ops::Device& device_;
@@ -56,8 +56,11 @@ class Crew {
 
   // For the call in hand.
   std::vector<Task> tasks_;
+  std::vector<ops::Transfer> stagings_;
   std::vector<ops::Transfer> fills_;
   std::vector<cpu::simd::InputGroup> inputs_;  // [rows][groups]
+  std::atomic<bool> has_inputs_ = false;
+  cpu::Bell inputs_rounded_;
 
   std::atomic<std::uint64_t> multiplied_bytes_ = 0;
   std::mutex mutex_;

@@ -6,8 +6,13 @@
 
 namespace headway::experts {
 
-Filler::Filler(ops::Device& device, std::uint64_t* filled)
-    : device_(device), filled_(filled), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+Filler::Filler(ops::Device& device, std::uint64_t* filled, std::chrono::microseconds spin)
+    : device_(device), filled_(filled), spin_(spin), thread_([this] { run(); }) {}
+
+Filler::~Filler() {
+  dismissed_ = true;
+  changed_.ring();
+}
 
 void Filler::submit(std::span<const ops::Transfer> transfers, int slots) {
   const std::lock_guard lock(mutex_);
@@ -16,14 +21,15 @@ void Filler::submit(std::span<const ops::Transfer> transfers, int slots) {
 }
 
 void Filler::drain() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return handled_ == submitted_; });
+  changed_.wait({}, [this] { return handled_ == submitted_; });
 }
 
-void Filler::run(const std::stop_token& stop) {
+void Filler::run() {
   bool has_failed = false;  // the device then leaves the unfilled slots alone, and soon copies every miss whole
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [this] { return handled_ < submitted_; })) {
+  while (true) {
+    changed_.wait(spin_, [&] { return handled_ < submitted_ || dismissed_; });
+    if (handled_ == submitted_) return;
+    std::unique_lock lock(mutex_);
     const std::vector<ops::Transfer> transfers = std::exchange(due_, {});
     const std::uint64_t ticket = submitted_;
     lock.unlock();
@@ -33,9 +39,8 @@ void Filler::run(const std::stop_token& stop) {
       log::error("the CPU no longer shares in missed experts: {}", error.what());
       has_failed = true;
     }
-    lock.lock();
     handled_ = ticket;
-    changed_.notify_all();
+    changed_.ring();
   }
 }
 

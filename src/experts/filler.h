@@ -1,10 +1,12 @@
 #pragma once
 
-#include <condition_variable>
+#include <atomic>
+#include <chrono>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "cpu/bell.h"
 #include "ops/device.h"
 
 namespace headway::experts {
@@ -13,26 +15,32 @@ namespace headway::experts {
 /// since a copy may have to wait for the device, and the device waits for the crew.
 class Filler {
  public:
-  /// Raises `filled`, in the device's memory, as the slots are done.
-  Filler(ops::Device& device, std::uint64_t* filled);
+  /// Raises `filled`, in the device's memory, as the slots are done. It sleeps only after `spin` without work: by the
+  /// time that a sleeper starts a copy, the next layer needs the bus.
+  Filler(ops::Device& device, std::uint64_t* filled, std::chrono::microseconds spin);
+  Filler(const Filler&) = delete;
+  Filler& operator=(const Filler&) = delete;
+  ~Filler();
 
-  /// The transfers for the next `slots` tickets. They may wait until `wake`, which takes a system call.
+  /// The transfers for the next `slots` tickets. They may wait until `wake`, which can take a system call.
   void submit(std::span<const ops::Transfer> transfers, int slots);
-  void wake() { changed_.notify_all(); }
+  void wake() { changed_.ring(); }
 
   /// Waits until no copy is due or under way.
   void drain();
 
  private:
-  void run(const std::stop_token& stop);
+  void run();
 
   ops::Device& device_;
   std::uint64_t* filled_;
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::chrono::microseconds spin_;
+  std::mutex mutex_;  // keeps `due_` and `submitted_` in step
   std::vector<ops::Transfer> due_;
-  std::uint64_t submitted_ = 0;
-  std::uint64_t handled_ = 0;
+  std::atomic<std::uint64_t> submitted_ = 0;
+  std::atomic<std::uint64_t> handled_ = 0;
+  std::atomic<bool> dismissed_ = false;
+  cpu::Bell changed_;
   std::jthread thread_;
 };
 

@@ -55,9 +55,9 @@ Layout::Layout(std::span<const ops::Experts> layers, int per_layer, int draft_ro
   offsets_ = {.ledger = take(sizeof(ops::ExpertLedger)),
               .homes = take(sizeof(std::int32_t) * layers.size() * count),
               .owners = take(sizeof(std::int32_t) * slots),
-              .last_used = take(sizeof(std::uint64_t) * slots),
+              .standings = take(sizeof(std::uint64_t) * slots),
               .tickets = take(sizeof(std::uint64_t) * slots),
-              .leans = take(sizeof(std::int32_t) * pools_.size()),
+              .leans = take(sizeof(std::int32_t) * pools_.size() * ops::HostShare::kLeans),
               .host_sums = take(host_sum_bytes_)};
 }
 

@@ -38,9 +38,9 @@ class Layout {
     size_t ledger = 0;
     size_t homes = 0;
     size_t owners = 0;
-    size_t last_used = 0;
+    size_t standings = 0;
     size_t tickets = 0;
-    size_t leans = 0;  // one for each pool
+    size_t leans = 0;  // for each pool
     size_t host_sums = 0;
   };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "ops/expert_desk.h"
 
@@ -19,14 +20,14 @@ inline constexpr int kStreamedRows = 512;
 struct ExpertBooks {
   std::int32_t* homes = nullptr;       // [layers][experts]: 1 + the expert's slot, or 0 if it has none
   std::int32_t* owners = nullptr;      // [slots]: 1 + an index into `homes`, or 0 if the slot is free
-  std::uint64_t* last_used = nullptr;  // [slots]: the clock
+  std::uint64_t* standings = nullptr;  // [slots]: see LoadExperts::standing_after_use
   std::uint64_t* tickets = nullptr;    // [slots]: the slot is whole once the ledger's `filled` has reached this
 
   HEADWAY_PORTABLE void release(int slot) const { release(slot, owners[slot]); }
   HEADWAY_PORTABLE void release(int slot, int owner) const {
     if (owner != 0) homes[owner - 1] = 0;
     owners[slot] = 0;
-    last_used[slot] = 0;
+    standings[slot] = 0;
   }
 };
 
@@ -49,6 +50,7 @@ struct ExpertLedger {
   // The result, for the Experts op that follows.
   std::int32_t places[kMaxExperts];
   std::int32_t host_rows[kMaxExperts];
+  ExpertArrival arrival;
 
   std::uint64_t clock = 0;    // counts the loads of decode steps
   std::uint64_t tickets = 0;  // counts the slots that the host was asked to fill
@@ -58,31 +60,48 @@ struct ExpertLedger {
 
   // For the backend.
   ExpertMisses misses;
-  std::uint32_t call_before = 0;  // this load's first
+  Relay staged[kMaxExperts / kStagedExperts];  // for each of its calls
+  std::uint32_t call_before = 0;               // this load's first
   std::uint32_t finished_rows = 0;
-  std::uint32_t finished_copiers = 0;
   std::uint32_t streamed = 0;
   std::uint32_t stop_streaming = 0;
   std::uint8_t wanted[kMaxExperts];
 };
 
-/// The host's part in a decode step's misses. It multiplies the first rows of their gate and up matrices while the
-/// device copies the rest, and fills in those rows later, when the bus is free. No wait depends on that.
+/// The host's part in a decode step's misses. It multiplies rows of their gate and up matrices while the device copies
+/// the rest, and fills in those rows later, when the bus is free. No wait depends on that.
 struct HostShare {
-  Input input;  // without a gate or a norm by heads
-  int least_rows = 0;
-  int most_rows = 0;             // 0 if it takes no part; both are multiples of kHostRowUnit
-  std::int32_t* lean = nullptr;  // rows above the middle of that range; each load moves it to where neither side waits
-  int most_unfilled = 0;         // slots
-  float* sums = nullptr;         // where the device keeps the host's results: [rows][used][2][gate rows]
+  static constexpr int kLeans = 6;
+
+  Input input;                    // without a gate or a norm by heads
+  int least_rows = 0;             // for each miss, on average
+  int most_rows = 0;              // 0 if it takes no part; both are multiples of kHostRowUnit
+  std::int32_t* leans = nullptr;  // [kLeans]: rows above the middle of that range
+  int most_unfilled = 0;          // slots
+  float* sums = nullptr;          // where the device keeps the host's results: [rows][used][2][gate rows]
 
   [[nodiscard]] HEADWAY_PORTABLE int middle() const {
     return (least_rows + most_rows) / 2 / kHostRowUnit * kHostRowUnit;
   }
-  [[nodiscard]] HEADWAY_PORTABLE int rows() const { return std::clamp(middle() + *lean, least_rows, most_rows); }
-  HEADWAY_PORTABLE void adapt(bool host_was_late) const {
-    if (least_rows < most_rows) *lean = rows() - middle() + (host_was_late ? -kHostRowUnit : +kHostRowUnit);
+  /// A call to the host takes a time of its own, which counts for less the more misses it covers.
+  [[nodiscard]] HEADWAY_PORTABLE std::int32_t& lean(int misses) const { return leans[std::min(misses, +kLeans) - 1]; }
+  [[nodiscard]] HEADWAY_PORTABLE int rows(int misses) const {
+    return std::clamp(middle() + lean(misses), least_rows, most_rows);
   }
+  /// Each load moves the share towards where neither side waits.
+  HEADWAY_PORTABLE void adapt(int misses, bool host_was_late) const {
+    if (least_rows < most_rows)
+      lean(misses) = rows(misses) - middle() + (host_was_late ? -kHostRowUnit : +kHostRowUnit);
+  }
+};
+
+/// The host takes all rows of one miss before any of the next, which leaves the fewest slots to fill.
+struct HostRows {
+  int total;
+  int each;
+
+  [[nodiscard]] HEADWAY_PORTABLE int misses() const { return ceil_div(total, each); }
+  [[nodiscard]] HEADWAY_PORTABLE int of_miss(int index) const { return std::clamp(total - index * each, 0, each); }
 };
 
 /// One of an expert's matrices, in bytes.
@@ -93,7 +112,7 @@ struct MatrixExtent {
 };
 
 /// Puts each expert that a row chooses, as in Experts, in the arena, and its place in `ledger->places`. One that has a
-/// whole slot stays there. In decode, the others take the whole slots that have gone unused longest, the lower slot
+/// whole slot stays there. In decode, the others take the whole slots of the lowest standing, the lower slot
 /// first among equals; the pool has enough for one step. In prefill they go to the spare room, whose slots must be
 /// whole and lose their experts. If the host fails to answer within `patience`, this and all later steps are poisoned.
 struct LoadExperts {
@@ -111,6 +130,7 @@ struct LoadExperts {
   ExpertLedger* ledger = nullptr;
   ExpertDesk desk;
   HostShare share;
+  int half_life = 1;  // of a use of an expert, on the ledger's clock
   std::chrono::milliseconds patience{30'000};
 
   [[nodiscard]] HEADWAY_PORTABLE const SpareRoom& spare(int rows) const {
@@ -140,6 +160,14 @@ struct LoadExperts {
   /// The misses that one call to the host covers.
   [[nodiscard]] HEADWAY_PORTABLE int round_size() const { return is_staged ? +kStagedExperts : +kMaxExperts; }
 
+  /// A slot's uses count for less as they age. Its standing is the time of a lone use that would count as much as all
+  /// of them, and so changes only with another use.
+  [[nodiscard]] HEADWAY_PORTABLE std::uint64_t standing_after_use(std::uint64_t standing, std::uint64_t now) const {
+    const auto life = static_cast<float>(half_life);
+    const float earlier_uses = exp2f(static_cast<float>(static_cast<std::int64_t>(standing - now)) / life);
+    return now + static_cast<std::uint64_t>(life * log2f(1 + earlier_uses));
+  }
+
   HEADWAY_PORTABLE void note_hit(int expert, int slot) const {
     ledger->places[expert] = place_of_slot(slot);
     ledger->host_rows[expert] = 0;
@@ -154,19 +182,22 @@ struct LoadExperts {
     return slot;
   }
 
-  /// How many of a decode step's `misses`, the first ones, the host takes a share of, while so many slots are unfilled.
-  [[nodiscard]] HEADWAY_PORTABLE int shared_of(int misses, std::uint64_t unfilled) const {
-    if (share.most_rows == 0) return 0;
-    return std::clamp(share.most_unfilled - static_cast<int>(unfilled), 0, misses);
+  /// The rows that the host takes in all of a decode step's `misses`, while so many slots are unfilled.
+  [[nodiscard]] HEADWAY_PORTABLE HostRows host_rows_of(int misses, std::uint64_t unfilled) const {
+    const int each = sources[0].first.rows;
+    if (share.most_rows == 0 || misses == 0) return {0, each};
+    const int most_slots = std::max(share.most_unfilled - static_cast<int>(unfilled), 0);
+    return {std::min(misses * share.rows(misses), most_slots * each), each};
   }
 
-  /// Gives a slot that was released to miss number `index`. It has a ticket, above 0, if the host takes a share.
-  HEADWAY_PORTABLE void admit(int expert, int slot, int index, std::uint64_t now, std::uint64_t ticket) const {
+  /// Gives a slot that was released to miss number `index`. If the host takes rows of it, it gets the next ticket.
+  HEADWAY_PORTABLE void admit(int expert, int slot, int index, std::uint64_t now, std::uint64_t tickets_before,
+                              int host_rows) const {
     books.owners[slot] = layer * count + expert + 1;
     books.homes[layer * count + expert] = slot + 1;
-    books.last_used[slot] = now;
-    books.tickets[slot] = ticket;
-    list_miss(index, {expert, place_of_slot(slot), ticket > 0 ? share.rows() : 0});
+    books.standings[slot] = now;
+    books.tickets[slot] = host_rows > 0 ? tickets_before + index + 1 : 0;
+    list_miss(index, {expert, place_of_slot(slot), host_rows});
   }
 
   HEADWAY_PORTABLE void list_miss(int index, ExpertMiss miss) const {

@@ -29,8 +29,9 @@ struct ExpertMisses {
 
 /// The device makes the next call only when it has the answer to the last.
 struct ExpertCall {
-  Flag called;       // raised to the call's serial number
-  Flag answered[2];  // likewise, in turns, so that the next answer does not hide this one
+  Flag called;    // raised to the call's serial number
+  Flag staged;    // likewise, in a load that is staged, so that the device copies while the host multiplies
+  Flag answered;  // likewise, when all is done
   alignas(64) std::int32_t layer = 0;
   std::int32_t rows = 0;
   std::int32_t first = 0;  // the first miss that this call is about

@@ -49,6 +49,12 @@ struct Mix {
 inline constexpr int kMaxExperts = 512;
 inline constexpr int kMaxExpertsUsed = 15;
 
+/// How many copiers of a decode step's misses have yet to finish these matrices. They copy down last.
+struct ExpertArrival {
+  std::int32_t gate_and_up = 0;
+  std::int32_t down = 0;
+};
+
 /// Routed experts, and optionally the second half of a shared one. The `used` experts with the largest logits (ties go
 /// to the lower index) are weighted by a softmax over those logits, and summed in an order that their ranks fix:
 ///   y = Σ_e w_e · scales[e] · down_e · (activation(gate_e · x) ⊙ (up_e · x))
@@ -75,6 +81,7 @@ struct Experts {
   const std::int32_t* places = nullptr;     // [count]: expert e's matrices begin places[e] strides after the first
   const std::int32_t* host_rows = nullptr;  // [count]: in decode, the products of so many rows of gate and up are
   const float* host_sums = nullptr;         // taken from here, [rows][used][2][gate rows]; both are optional
+  const ExpertArrival* arrival = nullptr;   // optional: in decode, the op may then overlap the load just before it
 };
 
 }  // namespace headway::ops

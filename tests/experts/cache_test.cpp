@@ -1,4 +1,5 @@
-#include <list>
+#include <cmath>
+#include <map>
 
 #include "experts/rig.h"
 #include "support/devices.h"
@@ -10,30 +11,34 @@ using enum quant::Format;
 using ExpertCache = support::DeviceTest;
 HEADWAY_ON_EACH_DEVICE(ExpertCache);
 
-/// A cache as a list, of (layer, expert) with the last used at the back.
+/// A cache that counts the uses of each (layer, expert), and ages all the counts with every load.
 class PlainCache {
  public:
-  explicit PlainCache(size_t slots) : slots_(slots) {}
+  PlainCache(size_t slots, int half_life) : slots_(slots), decay_(std::exp2(-1.0 / half_life)) {}
 
-  /// Returns the misses, which are exact unless a tie in age has been broken.
+  void age() {
+    for (auto& [key, uses] : held_) uses *= decay_;
+  }
+
+  /// Returns the misses, which are exact unless a tie has been broken.
   int use(int layer, const std::set<int>& experts) {
-    int misses = 0;
-    for (const int expert : experts) {
-      const auto found = std::ranges::find(held_, std::pair(layer, expert));
-      misses += found == held_.end() ? 1 : 0;
-      if (found != held_.end()) held_.erase(found);
-      held_.emplace_back(layer, expert);
-    }
-    while (held_.size() > slots_) held_.pop_front();
+    const size_t before = held_.size();
+    for (const int expert : experts) held_[{layer, expert}] += 1;
+    const auto misses = static_cast<int>(held_.size() - before);
+    const auto worth = [&](const auto& each) {
+      return each.first.first == layer && experts.contains(each.first.second) ? HUGE_VAL : each.second;
+    };
+    while (held_.size() > slots_) held_.erase(std::ranges::min_element(held_, {}, worth));
     return misses;
   }
 
  private:
   size_t slots_;
-  std::list<std::pair<int, int>> held_;
+  double decay_;
+  std::map<std::pair<int, int>, double> held_;
 };
 
-TEST_P(ExpertCache, MissesAsAListByRecencyDoes) {
+TEST_P(ExpertCache, MissesAsACacheThatCountsRecentUsesDoes) {
   constexpr int kExperts = 300;
   Rig rig(device(), {.width = 32, .hidden = 32, .count = kExperts, .used = 3, .formats = {q4_0, f32, q4_0}},
           ops::kMaxStepRows);
@@ -41,7 +46,8 @@ TEST_P(ExpertCache, MissesAsAListByRecencyDoes) {
     const auto cache = rig.cache(per_layer, 3, 0);
     const auto pools = cache->layout().pools();
     ASSERT_EQ(pools.size(), 2);
-    std::array plain{PlainCache(pools[0].slots.slots), PlainCache(pools[1].slots.slots)};
+    const int half_life = cache->bind(0, rig.on_host[0]).first.half_life;
+    std::array plain{PlainCache(pools[0].slots.slots, half_life), PlainCache(pools[1].slots.slots, half_life)};
     double misses = 0;
     double plain_misses = 0;
     for (int pass = 0; pass < 50; ++pass) {
@@ -50,10 +56,57 @@ TEST_P(ExpertCache, MissesAsAListByRecencyDoes) {
       const ops::Usage usage = rig.run(rig.through(*cache, rows), rows).step.usage;
       EXPECT_EQ(usage.experts, chosen[0].size() + chosen[1].size() + chosen[2].size());
       misses += usage.expert_misses;
-      for (int layer = 0; layer < 3; ++layer) plain_misses += plain.at(layer % 2).use(layer, chosen[layer]);
+      for (int layer = 0; layer < 3; ++layer) {
+        for (PlainCache& each : plain) each.age();
+        plain_misses += plain.at(layer % 2).use(layer, chosen[layer]);
+      }
     }
     EXPECT_NEAR(misses, plain_misses, per_layer == kExperts ? 0 : 0.03 * plain_misses) << per_layer << " a layer";
   }
+}
+
+TEST_P(ExpertCache, AnExpertInFrequentUseOutlastsABurstOfOthersButNotForEver) {
+  constexpr int kExperts = 300;
+  Rig rig(device(), {.width = 32, .hidden = 32, .count = kExperts, .formats = {q4_0}}, ops::kMaxStepRows);
+  const auto cache = rig.cache(40, 1, 0);
+  const auto misses = [&](int passes, int rows, int reach) {
+    unsigned total = 0;
+    for (int pass = 0; pass < passes; ++pass) {
+      rig.route(rows, reach);
+      total += rig.run(rig.through(*cache, rows), rows).step.usage.expert_misses;
+    }
+    return total;
+  };
+  EXPECT_EQ(misses(10, 1, 2), 2);
+  EXPECT_GT(misses(5, ops::kMaxStepRows, kExperts), 100);
+  EXPECT_EQ(misses(1, 1, 2), 0);
+  misses(200, ops::kMaxStepRows, kExperts);
+  EXPECT_GT(misses(1, 1, 2), 0);
+}
+
+TEST(HostShare, TakesWholeMissesFirstAndNoMoreSlotsThanMayBeUnfilled) {
+  std::array<std::int32_t, ops::HostShare::kLeans> leans{};
+  ops::LoadExperts load{.share = {.least_rows = 16, .most_rows = 64, .leans = leans.data(), .most_unfilled = 8}};
+  load.sources[0].first.rows = 64;
+  const auto rows = [&](int misses, int unfilled) {
+    const ops::HostRows all = load.host_rows_of(misses, unfilled);
+    std::vector<int> each;
+    for (int index = 0; index < all.misses(); ++index) each.push_back(all.of_miss(index));
+    EXPECT_EQ(all.of_miss(all.misses()), 0);
+    return each;
+  };
+  EXPECT_EQ(rows(0, 0), std::vector<int>{});
+  EXPECT_EQ(rows(5, 0), (std::vector{64, 64, 32}));
+  EXPECT_EQ(rows(5, 7), std::vector{64});
+  EXPECT_EQ(rows(5, 9), std::vector<int>{});
+
+  for (int call = 0; call < 9; ++call) {
+    load.share.adapt(1, /*host_was_late=*/true);
+    load.share.adapt(100, /*host_was_late=*/false);
+  }
+  EXPECT_EQ(rows(1, 0), std::vector{16});
+  EXPECT_EQ(rows(2, 0), std::vector{64});
+  EXPECT_EQ(rows(7, 0), std::vector(7, 64));
 }
 
 void expect_same_bits(Rig& rig, Cache& cache, int rows, int reach) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/portable.h"
+#include "cpu/caches.h"
 
 namespace headway::cpu::simd {
 
@@ -33,7 +34,6 @@ class Prefetcher {
   }
 
  private:
-  static constexpr size_t kCacheLine = 64;
   static constexpr size_t kPage = 4096;
   static constexpr size_t kPagesAtOnce = 8;
 

@@ -12,53 +12,53 @@ inline constexpr int kThreads = 256;
 /// The parts in which the next layer's experts are streamed, for each expert.
 inline constexpr int kStreamedPieces = 8;
 
-/// A slot's time of last use, then its number, so that the least is the one to give up.
-using Age = unsigned long long;
+/// A slot's standing, then its number, so that the least is the one to give up.
+using Key = unsigned long long;
 inline constexpr int kSlotBits = 20;
-inline constexpr Age kNoSlot = ~Age{0};
-__device__ __forceinline__ int slot_of(Age age) { return static_cast<int>(age % (1 << kSlotBits)); }
+inline constexpr Key kNoSlot = ~Key{0};
+__device__ __forceinline__ int slot_of(Key key) { return static_cast<int>(key % (1 << kSlotBits)); }
 static_assert(ops::kMaxExperts * 1024 <= 1 << kSlotBits, "a model has up to 1,024 layers");
 
-/// The oldest few of the whole slots that a thread looks after.
-class OldestSlots {
+/// The weakest few of the whole slots that a thread looks after.
+class WeakestSlots {
  public:
-  __device__ __forceinline__ OldestSlots(const ops::LoadExperts& op, std::uint64_t filled) : op_(op), filled_(filled) {
+  __device__ __forceinline__ WeakestSlots(const ops::LoadExperts& op, std::uint64_t filled) : op_(op), filled_(filled) {
     scan(0);
   }
 
-  [[nodiscard]] __device__ __forceinline__ Age age() const { return ages_[0]; }
+  [[nodiscard]] __device__ __forceinline__ Key key() const { return keys_[0]; }
   [[nodiscard]] __device__ __forceinline__ int owner() const { return owners_[0]; }
 
   __device__ __forceinline__ void pop() {
-    if (--left_ == 0) return scan(ages_[0] + 1);
-    ages_[0] = ages_[1];
+    if (--left_ == 0) return scan(keys_[0] + 1);
+    keys_[0] = keys_[1];
     owners_[0] = owners_[1];
   }
 
  private:
-  __device__ __forceinline__ void scan(Age least) {
-    ages_[0] = ages_[1] = kNoSlot;
+  __device__ __forceinline__ void scan(Key least) {
+    keys_[0] = keys_[1] = kNoSlot;
     left_ = 2;
 #pragma unroll 8
     for (int slot = op_.pool.first_slot + threadIdx.x; slot < op_.pool.first_slot + op_.pool.slots; slot += kThreads) {
-      Age age = Age{__ldcg(op_.books.last_used + slot)} << kSlotBits | slot;
-      if (__ldcg(op_.books.tickets + slot) > filled_ || age < least) age = kNoSlot;
-      ages_[1] = min(ages_[1], max(ages_[0], age));
-      ages_[0] = min(ages_[0], age);
+      Key key = Key{__ldcg(op_.books.standings + slot)} << kSlotBits | slot;
+      if (__ldcg(op_.books.tickets + slot) > filled_ || key < least) key = kNoSlot;
+      keys_[1] = min(keys_[1], max(keys_[0], key));
+      keys_[0] = min(keys_[0], key);
     }
 #pragma unroll
-    for (int i = 0; i < 2; ++i) owners_[i] = ages_[i] != kNoSlot ? __ldcg(op_.books.owners + slot_of(ages_[i])) : 0;
+    for (int i = 0; i < 2; ++i) owners_[i] = keys_[i] != kNoSlot ? __ldcg(op_.books.owners + slot_of(keys_[i])) : 0;
   }
 
   const ops::LoadExperts& op_;
   std::uint64_t filled_;
-  Age ages_[2];
+  Key keys_[2];
   int owners_[2];
   int left_;
 };
 
-__device__ __forceinline__ Age block_min(Age own) {
-  __shared__ Age partials[kThreads / kWarp];
+__device__ __forceinline__ Key block_min(Key own) {
+  __shared__ Key partials[kThreads / kWarp];
 #pragma unroll
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
     own = min(own, __shfl_xor_sync(kWholeWarp, own, distance));
@@ -67,7 +67,7 @@ __device__ __forceinline__ Age block_min(Age own) {
   if (threadIdx.x % kWarp == 0) partials[threadIdx.x / kWarp] = own;
   __syncthreads();
 #pragma unroll
-  for (const Age partial : partials) own = min(own, partial);
+  for (const Key partial : partials) own = min(own, partial);
   return own;
 }
 
@@ -124,8 +124,9 @@ __device__ __forceinline__ void conclude(const ops::LoadExperts& op, const Censu
   const int misses = ledger.misses.count = census.broken != 0 ? 0 : census.listed;
   ledger.misses.shared = shared;
   ledger.call_before = census.calls;
-  if (op.is_staged || shared > 0) ledger.calls = ops::call_after(census.calls, ceil_div(misses, op.round_size()));
-  ledger.finished_copiers = 0;
+  const int calls = op.is_staged || shared > 0 ? ceil_div(misses, op.round_size()) : 0;
+  ledger.calls = ops::call_after(census.calls, calls);
+  for (int round = 0; round < calls; ++round) ledger.staged[round] = ops::Relay::idle;
   atomicAdd(&step->usage.experts, census.wanted);
   atomicAdd(&step->usage.expert_misses, census.absent);
   if (census.broken != 0) step->poisoned = 1;
@@ -134,7 +135,7 @@ __device__ __forceinline__ void conclude(const ops::LoadExperts& op, const Censu
 /// For decode. The first block keeps the books, and reads all that does not depend on the routing before the wait. A
 /// second sends the inputs to the host, if that takes a share.
 __global__ void __launch_bounds__(kThreads)
-    assign_slots(const __grid_constant__ ops::LoadExperts op, const ops::Batch batch) {
+    assign_slots(const __grid_constant__ ops::LoadExperts op, const ops::Batch batch, int copiers) {
   constexpr int kMostMisses = ops::kMaxStepRows * ops::kMaxExpertsUsed;
   constexpr int kOwnExperts = ops::kMaxExperts / kThreads;
   static_assert(kMostMisses <= kThreads);
@@ -159,14 +160,16 @@ __global__ void __launch_bounds__(kThreads)
   int routed = first_row < batch.rows ? routed_row(batch, first_row) : 0;
   int slots[kOwnExperts];
   bool is_whole[kOwnExperts];
+  std::uint64_t standings[kOwnExperts];  // if they are chosen
 #pragma unroll
   for (int i = 0; i < kOwnExperts; ++i) {
     const int expert = i * kThreads + threadIdx.x;
     is_wanted[expert] = false;
     slots[i] = expert < op.count ? __ldcg(books.homes + first_home + expert) - 1 : -1;
     is_whole[i] = slots[i] >= 0 && __ldcg(books.tickets + slots[i]) <= census.filled;
+    standings[i] = slots[i] >= 0 ? op.standing_after_use(__ldcg(books.standings + slots[i]), now) : 0;
   }
-  OldestSlots oldest(op, census.filled);
+  WeakestSlots weakest(op, census.filled);
   __syncthreads();
   wait_for_inputs();
 
@@ -187,7 +190,7 @@ __global__ void __launch_bounds__(kThreads)
     atomicAdd(&census.wanted, 1);
     if (is_whole[i]) {
       op.note_hit(expert, slots[i]);
-      books.last_used[slots[i]] = now;
+      books.standings[slots[i]] = standings[i];
     } else {
       absent[atomicAdd(&census.listed, 1)] = expert;
       if (slots[i] >= 0) books.release(slots[i], first_home + expert + 1);
@@ -196,24 +199,25 @@ __global__ void __launch_bounds__(kThreads)
   __syncthreads();
 
   const int misses = census.listed;
-  const int shared = op.shared_of(misses, tickets - census.filled);
+  const ops::HostRows host_rows = op.host_rows_of(misses, tickets - census.filled);
   for (int index = 0; index < misses; ++index) {
     const auto is_hit = [&](unsigned expert) { return expert < op.count && is_wanted[expert]; };
-    while (is_hit(oldest.owner() - 1 - first_home)) oldest.pop();
-    if (block_min(oldest.age()) != oldest.age()) continue;
-    victims[index] = slot_of(oldest.age());
-    books.release(victims[index], oldest.owner());
-    if (index + 1 < misses) oldest.pop();
+    while (is_hit(weakest.owner() - 1 - first_home)) weakest.pop();
+    if (block_min(weakest.key()) != weakest.key()) continue;
+    victims[index] = slot_of(weakest.key());
+    books.release(victims[index], weakest.owner());
+    if (index + 1 < misses) weakest.pop();
   }
   __syncthreads();
   if (threadIdx.x < misses)
-    op.admit(absent[threadIdx.x], victims[threadIdx.x], threadIdx.x, now,
-             threadIdx.x < shared ? tickets + threadIdx.x + 1 : 0);
+    op.admit(absent[threadIdx.x], victims[threadIdx.x], threadIdx.x, now, tickets, host_rows.of_miss(threadIdx.x));
   if (threadIdx.x != kThreads - 1) return;
   census.absent = misses;
+  const int shared = host_rows.misses();
   conclude(op, census, shared, batch.step);
   ledger.clock = now;
   ledger.tickets = tickets + shared;
+  if (misses > 0 && census.broken == 0) ledger.arrival = {copiers, copiers};
 }
 
 /// Begins a load in prefill.

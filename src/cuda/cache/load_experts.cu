@@ -14,17 +14,19 @@ constexpr int kStreamingBlocks = 8;
 }  // namespace
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::LoadExperts& op) {
+  const int copying_blocks = std::min(kCopyingBlocks, launcher.card.multiprocessors - 1);
   if (batch.phase == ops::Phase::decode) {
-    queue(launcher, cache::assign_slots, {op.share.most_rows > 0 ? 2U : 1U, kThreads}, op, batch);
+    queue(launcher, cache::assign_slots, {op.share.most_rows > 0 ? 2U : 1U, kThreads}, op, batch,
+          copying_blocks * kThreads / kWarp);
   } else {
     queue(launcher, cache::lend_slots, {1, kThreads}, op.books, op.spare(batch.rows).lent_slots, op.ledger);
     launcher.join();
     queue(launcher, cache::assign_spare_room, {dim3(batch.rows), kThreads}, op, batch.step);
   }
   const int rounds = ceil_div(std::min(op.count, batch.rows * op.used), op.round_size());
-  const Grid copiers{dim3(std::min(1 + kCopyingBlocks, launcher.card.multiprocessors)), kThreads};
+  const Grid grid{dim3(1 + copying_blocks), kThreads};
   for (int round = 0; round < rounds; ++round) {
-    queue(launcher, op.is_staged ? cache::copy_misses<true> : cache::copy_misses<false>, copiers, op, batch, round);
+    queue(launcher, op.is_staged ? cache::copy_misses<true> : cache::copy_misses<false>, grid, op, batch, round);
   }
 }
 

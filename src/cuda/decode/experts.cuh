@@ -1,12 +1,14 @@
 // The stages of Experts.
 #pragma once
 
+#include <cuda/atomic>
+
 #include "cuda/decode/epilogue.cuh"
 #include "cuda/decode/stretches.cuh"
 
 namespace headway::cuda::decode {
 
-/// Which weights to read is known only after the wait, so the input comes first.
+/// Which weights to read is known only after the router, so the input comes first.
 __device__ __forceinline__ void load_early(const GateUpStage& stage, const Product& product) {
   product.input().load<true>(from_row(stage.op.input, product.first_row()), stage.op.input.width);
 }
@@ -27,6 +29,14 @@ __device__ __forceinline__ void ask_for_shared(const ops::Experts& op, const Pro
   if (input.gate != nullptr) copy_few_async<sizeof(float)>(notes.shared_gates + number, input.gate + column, true);
 }
 
+/// For the first warp, before the block asks for weights. Both stages start while a load still copies its misses, so
+/// that gate and up are multiplied while down crosses the bus.
+__device__ __forceinline__ void await_copiers(const std::int32_t& copiers_left) {
+  const ::cuda::atomic_ref<const std::int32_t, ::cuda::thread_scope_device> left(copiers_left);
+  while (left.load(::cuda::memory_order_acquire) != 0) __nanosleep(100);
+  Slot::allow_copies_of_new_weights();
+}
+
 __device__ __forceinline__ void get_ready(const GateUpStage& stage, Product& product) {
   if (!stage.op.replaces) return;
   const ops::Residual& residual = stage.op.residual;
@@ -42,6 +52,7 @@ __device__ __forceinline__ void finish(const GateUpStage& stage, const Product& 
   const ops::Experts& op = stage.op;
   const ExpertNotes& notes = decode::notes().experts;
   const int inner = op.gate.first.rows;
+  wait_for_previous();  // if the block has run ahead of a load of experts
   const auto hidden = [&](int row) { return stage.hidden + (product.first_row() + row) * stage.hidden_width; };
 
   if (const int number = kThreads - 1 - thread_number(); number < notes.shared.count * product.rows()) {
@@ -75,8 +86,8 @@ __device__ __forceinline__ void finish(const GateUpStage& stage, const Product& 
   }
 }
 
-/// Each rank has a run, and then the shared expert. The logits, the places and the weights are older than the previous
-/// kernel, so they need no wait.
+/// Each rank has a run, and then the shared expert. The logits and the places are older than the previous kernel, and
+/// than any copy of misses, so they need no wait.
 __device__ __forceinline__ Run describe(const DownStage& stage, const Product& /*product*/, int rank, Choice choice) {
   const ops::Experts& op = stage.op;
   const Route route = weigh(choice, op.used);

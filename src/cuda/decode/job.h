@@ -61,8 +61,9 @@ struct Job {
   int float_blocks = 0;  // if not 0, these multiply the float matrices and no others
   Routing routing;
   ops::Input input;  // what the stage before makes; without values, the stage loads its input in its own way
-  const RoundedGroup* rounded = nullptr;  // the same, if that stage has handed it over
-  bool is_transparent = false;            // see let_next_start
+  const RoundedGroup* rounded = nullptr;       // the same, if that stage has handed it over
+  const std::int32_t* copiers_left = nullptr;  // if there is one, the weights are in place only once this is 0
+  bool is_transparent = false;                 // see let_next_start
   Rehearsal rehearsal;
   int slices = 1;  // block b takes slice b mod this of each input row, and the slice's part of the norm
   std::variant<ProjectStage, ProjectAddStage, MixDownStage, MixUpStage, GateUpStage, DownStage> stage;

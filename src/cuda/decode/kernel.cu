@@ -49,6 +49,7 @@ __device__ __forceinline__ void start(const Product& product) {
   } else if (product.warp == 0) {
     note_runs(product, choice);
   }
+  if (job.copiers_left != nullptr && product.warp == 0) await_copiers(*job.copiers_left);
   if (is_ranker) Slot::allow_copies();
   Feed(product.layout).start(product.warp);
 }

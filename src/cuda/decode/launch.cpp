@@ -110,7 +110,10 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
              .norm = op.input.norm,
              .routes = true,
              .starts_late = true},
-            {.routing = routing, .stage = GateUpStage{stage}, .cuts = {widening[0].cut, widening[1].cut}});
+            {.routing = routing,
+             .copiers_left = op.arrival != nullptr ? &op.arrival->gate_and_up : nullptr,
+             .stage = GateUpStage{stage},
+             .cuts = {widening[0].cut, widening[1].cut}});
 
   const ops::Matrix& shared = has_shared ? op.shared_down : down;
   matrices.assign(op.used, down);
@@ -123,6 +126,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
             {.rows = batch.rows, .max_tile = 1, .width = stage.hidden_width, .portions = narrowing, .routes = true},
             {.routing = routing,
              .input = {stage.hidden, stage.hidden_width},
+             .copiers_left = op.arrival != nullptr ? &op.arrival->down : nullptr,
              .is_transparent = launcher.is_before_product(),
              .stage = DownStage{stage},
              .cuts = {narrowing[0].cut, narrowing[1].cut}});

@@ -77,6 +77,13 @@ class Slot {
 #endif
   }
 
+  /// The same for what another kernel has put in global memory, as far as this thread has seen.
+  __device__ __forceinline__ static void allow_copies_of_new_weights() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.proxy.async.global;" ::: "memory");
+#endif
+  }
+
   /// Waits for the copy, and for its description.
   __device__ __forceinline__ void wait() const {
     while (!has_arrived()) {

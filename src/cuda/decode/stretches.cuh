@@ -145,7 +145,7 @@ __device__ __forceinline__ int await_router(const GateUpStage& stage, const Prod
       RoutingMemory::of_block().ranks[expert] = 0;
     meet_rankers(product);
   }
-  wait_for_previous();
+  if (stage.op.arrival == nullptr) wait_for_previous();  // which otherwise only copies, after the routing
   return rank;
 }
 

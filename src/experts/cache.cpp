@@ -10,7 +10,7 @@ namespace {
 /// Past this many slots to fill, the bus is what limits a step, and the host's share gains nothing.
 constexpr int kMostUnfilled = 64;
 
-/// Of the uses by which an expert keeps its slot. Going by the last use alone costs 3 to 5% more misses.
+/// Of the uses by which an expert keeps its slot. Going by the last use alone misses more often.
 constexpr int kHalfLifeSteps = 16;
 
 /// A ticket that `filled` never reaches, so that the slot is never given to an expert.

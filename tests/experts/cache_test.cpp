@@ -109,16 +109,6 @@ TEST(HostShare, TakesWholeMissesFirstAndNoMoreSlotsThanMayBeUnfilled) {
   EXPECT_EQ(rows(7, 0), std::vector(7, 64));
 }
 
-void expect_same_bits(Rig& rig, Cache& cache, int rows, int reach) {
-  if (rows > ops::kMaxStepRows) cache.drain();
-  rig.route(rows, reach);
-  const Rig::Result got = rig.run(rig.through(cache, rows), rows);
-  EXPECT_EQ(got.step.poisoned, 0);
-  EXPECT_GT(std::set(got.bits.begin(), got.bits.end()).size(), 16);
-  const std::vector resident(rig.resident.begin(), rig.resident.begin() + rig.layers_for(rows));
-  EXPECT_TRUE(got.bits == rig.run(resident, rows).bits) << rows << " rows";
-}
-
 TEST_P(ExpertCache, ChangesNoBitAtAnySizePinningOrShare) {
   constexpr int kLong = ops::kStreamedRows + 3;
   Rig rig(device(), {.normed = true, .formats = {q4_k, iq3_s, q4_k, q4_k}}, kLong);

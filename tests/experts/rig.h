@@ -160,4 +160,14 @@ class Rig {
   std::vector<float*> logits_;
 };
 
+inline void expect_same_bits(Rig& rig, Cache& cache, int rows, int reach) {
+  if (rows > ops::kMaxStepRows) cache.drain();
+  rig.route(rows, reach);
+  const Rig::Result got = rig.run(rig.through(cache, rows), rows);
+  EXPECT_EQ(got.step.poisoned, 0);
+  EXPECT_GT(std::set(got.bits.begin(), got.bits.end()).size(), 16);
+  const std::vector resident(rig.resident.begin(), rig.resident.begin() + rig.layers_for(rows));
+  EXPECT_TRUE(got.bits == rig.run(resident, rows).bits) << rows << " rows";
+}
+
 }  // namespace headway::experts

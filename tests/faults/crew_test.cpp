@@ -1,6 +1,8 @@
 // A crew that cannot supply a step's missed experts, because the system has no working memory for it.
 
+#include "engine/loaded_model.h"
 #include "experts/rig.h"
+#include "faults/modes.h"
 #include "faults/sabotage.h"
 #include "support/devices.h"
 
@@ -12,15 +14,15 @@ HEADWAY_ON_EACH_DEVICE(FailedCrew);
 
 TEST_P(FailedCrew, PoisonsStepsAtOnceAndUntilTheCacheIsCleared) {
   constexpr int kRows = 4;
-  // A CPU device of one thread has all its own working memory after one pass, so only the crew maps more.
-  const auto device = backend() == support::Backend::cpu ? cpu::open_device(1) : cuda::open_device(0);
+  const auto device = engine::open_device(options_for({backend(), Mode::plain}, 1));
   const experts::Geometry geometry{.formats = {quant::Format::q4_k, quant::Format::q4_k}};
   experts::Rig rig(*device, geometry, kRows);
 
   for (const size_t pinned : {0, 2}) {
     SCOPED_TRACE(pinned);
     rig.route(kRows, geometry.count);
-    const auto right = rig.run(rig.resident, kRows).bits;
+    // A CPU device of one thread has all its own working memory after one pass, so only the crew maps more.
+    rig.run(rig.resident, kRows);
     const auto cache = rig.cache(geometry.count / 2, pinned, 1);
     std::vector<ops::Op> stages = rig.through(*cache, kRows);
     for (ops::Op& stage : stages) {
@@ -36,9 +38,7 @@ TEST_P(FailedCrew, PoisonsStepsAtOnceAndUntilTheCacheIsCleared) {
     EXPECT_NE(rig.run(stages, kRows).step.poisoned, 0) << "its slots were never filled";
 
     cache->clear();
-    const auto [bits, step] = rig.run(stages, kRows);
-    EXPECT_EQ(step.poisoned, 0);
-    EXPECT_EQ(bits, right);
+    experts::expect_same_bits(rig, *cache, kRows, geometry.count);
   }
 }
 

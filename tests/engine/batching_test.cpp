@@ -15,9 +15,6 @@ namespace {
 using Batching = support::DeviceTest;
 HEADWAY_ON_EACH_DEVICE(Batching);
 
-/// It has no table whose rows another thread reads, so the order of its passes does not depend on timing.
-const std::string kWithoutTable = "tiny-qwen35moe";
-
 TEST_P(Batching, EveryRequestGetsTheTokensThatItGetsAlone) {
   // A card is quick enough for many more.
   const size_t rounds = (backend() == support::Backend::cpu ? 2 : 6) * kPresets.size();

@@ -17,6 +17,9 @@ inline const std::vector<std::string> kPresets{"tiny", "tiny-qwen35", "tiny-qwen
 
 inline const std::vector<std::string> kPresetsWithHeads{"tiny", "tiny-qwen35", "tiny-qwen35moe"};
 
+/// It has no table whose rows another thread reads, so the order of its passes does not depend on timing.
+inline const std::string kWithoutTable = "tiny-qwen35moe";
+
 inline synth::Options random_stand_in(const std::string& preset) {
   static const support::TempFolder folder;
   return {.preset = preset, .folder = folder / preset, .random = true};

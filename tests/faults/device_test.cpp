@@ -1,5 +1,7 @@
 // Whichever call to the device or for memory fails, each request gets its own tokens, or some of them and an error.
 
+#include <latch>
+
 #include "faults/modes.h"
 #include "faults/sabotage.h"
 #include "support/fails_with.h"
@@ -9,11 +11,19 @@ namespace {
 
 using namespace engine;
 
+/// The engine is held at its first token until it has them all.
 std::vector<Answer> ask_together(Engine& engine, const std::vector<Request>& requests) {
-  std::deque<Collector> collectors(requests.size());
+  std::latch all_submitted(1);
+  const auto go_on = [&](size_t /*tokens*/) {
+    all_submitted.wait();
+    return true;
+  };
+  std::deque<Collector> collectors;
   std::vector<std::unique_ptr<Ticket>> tickets;
   std::vector<Answer> answers;
-  for (size_t i = 0; i < requests.size(); ++i) tickets.push_back(engine.submit(requests[i], collectors[i]));
+  tickets.reserve(requests.size());
+  for (const Request& request : requests) tickets.push_back(engine.submit(request, collectors.emplace_back(go_on)));
+  all_submitted.count_down();
   std::ranges::transform(collectors, std::back_inserter(answers), &Collector::wait);
   return answers;
 }
@@ -130,25 +140,21 @@ TEST_P(DeviceFaults, ADeadDeviceFailsEveryRequestAndIsReported) {
 TEST_P(DeviceFaults, AGraphThatCannotBeUpdatedIsRecordedAgainOrFailsItsStep) {
   options.sequences = 6;
   options.context = 600;
-  const int tokens = backend() == support::Backend::cpu ? 16 : 90;  // a card takes many steps while a prompt is read
-  const std::vector<Request> crowd(6, plain_request(2, tokens, 4));
-  Engine engine(random_model("tiny"), options);
+  if (options.drafting.is_on) options.drafting.file = random_head(kWithoutTable);
+  // One joins with each step, so all come to decode together, in more shapes than there are graphs.
+  const std::vector<Request> crowd(6, plain_request(2, 24, 4));
+  Engine engine(random_model(kWithoutTable), options);
   const Answer alone = ask(engine, crowd.front());
-  // On a busy machine the first may end before the last have joined, and then no graph has to change.
-  const auto ask_until_struck = [&] {
-    std::vector<Answer> answers;
-    for (int tries = 0; tries < 100 && !Sabotage::has_struck(); ++tries) answers = ask_together(engine, crowd);
-    return answers;
-  };
   {
     const Sabotage sabotage({Call::update, Call::record}, Effect::fail_always);
-    EXPECT_GT(std::ranges::count(ask_until_struck(), "sabotage: a call failed",
+    EXPECT_GT(std::ranges::count(ask_together(engine, crowd), "sabotage: a call failed",
                                  [](const Answer& each) { return each.outcome.error; }),
               0);
   }
   const std::uint64_t before = engine.activity().steps.boundary_waits.failed_update;
   const Sabotage sabotage({Call::update}, Effect::fail_always);
-  for (const Answer& answer : ask_until_struck()) EXPECT_TRUE(answer.bits == alone.bits);
+  for (const Answer& answer : ask_together(engine, crowd)) EXPECT_TRUE(answer.bits == alone.bits);
+  EXPECT_TRUE(Sabotage::has_struck());
   EXPECT_GT(engine.activity().steps.boundary_waits.failed_update, before);
   EXPECT_EQ(engine.fault(), std::nullopt);
 }

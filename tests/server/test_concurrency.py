@@ -37,8 +37,6 @@ def alone(random_model):
 def test_clients_get_the_answers_that_they_get_alone(random_model, alone, line):
     with Server(*line.split(), "-m", random_model, "-ub", "32") as server, ThreadPoolExecutor(len(REQUESTS)) as pool:
         assert list(pool.map(lambda request: answer(server, request), REQUESTS)) == alone
-        series = server.metrics()
-    assert series["headway:steps_queued_total"] < series["llamacpp:tokens_predicted_total"] - len(REQUESTS)
 
 
 @contextlib.contextmanager
@@ -46,6 +44,17 @@ def endless_stream(server):
     """Yields its tokens, which end only when the block does."""
     with contextlib.closing(server.send("/completion", ENDLESS)) as connection, connection.getresponse() as response:
         yield (json.loads(line[6:])["tokens"][0] for line in response if line.startswith(b"data: "))
+
+
+def test_clients_share_steps_with_a_running_stream_and_get_the_same_answers(random_model, alone):
+    with Server("run", random_model, "-ub", "32", "-c", "200000", "-np", "2") as server:
+        with endless_stream(server) as tokens:
+            next(tokens)
+            assert [answer(server, request) for request in REQUESTS] == alone
+        server.wait_for_requests(running=0)
+        series = server.metrics()
+    saved = series["llamacpp:tokens_predicted_total"] - series["headway:steps_queued_total"]
+    assert saved > sum(request["n_predict"] for request in REQUESTS) / 2
 
 
 def test_a_disconnect_ends_only_that_request(model):

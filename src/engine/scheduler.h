@@ -33,6 +33,7 @@ class Scheduler {
   /// How many passes it has seen end.
   [[nodiscard]] std::uint64_t passes() const { return passes_; }
   [[nodiscard]] const Stepper& stepper() const { return stepper_; }
+  [[nodiscard]] const Prefiller& prefiller() const { return prefiller_; }
   /// Safe on any thread.
   [[nodiscard]] StepCounts counts() const { return tally_.read(); }
 

@@ -31,6 +31,7 @@ TEST_P(Batching, EveryRequestGetsTheTokensThatItGetsAlone) {
     if (random() % 2 == 0) options.expert_cache_per_layer = 1 + random() % 6;
     if (random() % 3 == 0) options.pinned_expert_bytes = 1;
     Floor floor(preset, options);
+    floor.row_patience = {};  // any order must do
     for (int arrivals = 0; arrivals < options.sequences + 5; ++arrivals) {
       floor.arrive(random_request(random), random() % 3 == 0 ? 1 + random() % 12 : SIZE_MAX);
       if (random() % 4 == 0) floor.clients[random() % floor.clients.size()].job.cancelled = true;
@@ -155,7 +156,7 @@ TEST_P(Batching, AQuantisedCacheGivesTheSameTokensWithEverySpeedUpAndAfterATripT
     options.unified_cache = true;
     options.cache_formats = {quant::Format::q8_0, quant::Format::q4_0};
     Floor floor(preset, options);
-    // Each fits in one page at first, and then needs a second. The older runs on long enough for any timing.
+    // Each fits in one page at first, and then needs a second.
     const Client& older = floor.arrive(plain_request(235, 270, 1));
     floor.run_until([&] { return older.tokens == 1; });
     floor.arrive(plain_request(245, 30, 2));

@@ -5,8 +5,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <random>
+#include <tuple>
 
 #include "engine/asking.h"
 #include "engine/scheduler.h"
@@ -38,7 +40,10 @@ class Floor {
   }
 
   void run_until(const std::function<bool()>& enough) {
-    while (!enough() && (!scheduler_.is_idle() || jobs_.activity().waiting_requests > 0)) scheduler_.turn();
+    while (!enough() && (!scheduler_.is_idle() || jobs_.activity().waiting_requests > 0)) {
+      std::ignore = scheduler_.prefiller().await_rows(row_patience);
+      scheduler_.turn();
+    }
   }
   void run_out() {
     run_until([] { return false; });
@@ -49,6 +54,8 @@ class Floor {
   [[nodiscard]] size_t running() const { return jobs_.activity().running_requests; }
 
   std::deque<Client> clients;
+  /// A turn waits this long for a prompt's PLE rows. Otherwise any number of steps may pass while they are read.
+  std::chrono::milliseconds row_patience = std::chrono::minutes(1);
 
  private:
   LoadedModel loaded_;

@@ -1,6 +1,7 @@
 """The speed targets: what each row runs, and how its figure follows from the reports of `headway bench`."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -102,7 +103,12 @@ def of_plain(report: Report) -> Cases:
 
 
 def gap(key: str) -> Callable[[Report, Report], Cases]:
-    return lambda _, report: {"greedy": figures(report, key)["greedy"] / figures(report, "gap_p50_ms")["greedy"]}
+    def over_median(_: Report, report: Report) -> Cases:
+        # Tokens that arrive in bunches have a median gap of zero, which misses any target.
+        median = figures(report, "gap_p50_ms")["greedy"]
+        return {"greedy": figures(report, key)["greedy"] / median if median else math.inf}
+
+    return over_median
 
 
 VARIANTS = {

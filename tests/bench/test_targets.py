@@ -1,6 +1,7 @@
 """The script that measures the speed targets, and its plot."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -52,6 +53,15 @@ def test_the_worst_case_counts_and_a_shorter_time_is_better():
     rows = {row.name: row for row in ROWS}
     assert rows["6"].of_must(rows["6"].figure({"greedy": 900, "sampled": 600}, 100)) == 2
     assert rows["14"].of_must(rows["14"].figure({"greedy": 5, "sampled": 30}, None)) == 0.5
+
+
+@pytest.mark.parametrize(("median", "ratio", "of_must"), [(1, 4, 0.5), (0, math.inf, 0)])
+def test_the_worst_gap_is_judged_even_if_tokens_arrive_in_bunches(median, ratio, of_must):
+    figures = {"gap_p50_ms": {"median": median}, "gap_worst_ms": {"median": 4}}
+    report = {"series": [{"request": "greedy", "table": None, "figures": figures}]}
+    row = next(row for row in ROWS if row.name == "15b")
+    assert row.read(report, report) == {"greedy": ratio}
+    assert row.of_must(ratio) == of_must
 
 
 def test_a_table_that_stayed_cached_gives_no_share_of_the_disk():

@@ -159,5 +159,15 @@ TEST_P(DeviceFaults, AGraphThatCannotBeUpdatedIsRecordedAgainOrFailsItsStep) {
   EXPECT_EQ(engine.fault(), std::nullopt);
 }
 
+TEST_P(DeviceFaults, AGraphIsRecordedAgainBehindStepsThatNeedPleRows) {
+  Floor floor("tiny", options_for(GetParam(), 6));
+  const Sabotage sabotage({Call::update}, Effect::fail_always);
+  for (int i = 0; i < 6; ++i) floor.arrive(plain_request(2, 24, 4));
+  floor.run_out();
+  EXPECT_TRUE(Sabotage::has_struck());
+  EXPECT_GT(floor.counts().boundary_waits.failed_update, 0);
+  expect_as_alone("tiny", backend(), 32, floor.clients);
+}
+
 }  // namespace
 }  // namespace headway::faults

@@ -19,6 +19,7 @@ REQUESTS = [
     {"prompt": list(range(300 + index, 303 + 9 * index)), "n_predict": 60 - 4 * index, "seed": index} | sampler
     for index, sampler in enumerate(SAMPLERS * 2)
 ]
+LINES = ["serve -np 3", "run", "run -np 8 -lzm on", "run -np 8 -kvu -c 1024"]
 ENDLESS = {"prompt": " b", "ignore_eos": True, "temperature": 0, "stream": True}
 
 
@@ -33,7 +34,7 @@ def alone(random_model):
         return [answer(server, request) for request in REQUESTS]
 
 
-@pytest.mark.parametrize("line", ["serve -np 3", "run", "run -np 8 -lzm on", "run -np 8 -kvu -c 1024"])
+@pytest.mark.parametrize("line", LINES)
 def test_clients_get_the_answers_that_they_get_alone(random_model, alone, line):
     with Server(*line.split(), "-m", random_model, "-ub", "32") as server, ThreadPoolExecutor(len(REQUESTS)) as pool:
         assert list(pool.map(lambda request: answer(server, request), REQUESTS)) == alone
@@ -46,8 +47,9 @@ def endless_stream(server):
         yield (json.loads(line[6:])["tokens"][0] for line in response if line.startswith(b"data: "))
 
 
-def test_clients_share_steps_with_a_running_stream_and_get_the_same_answers(random_model, alone):
-    with Server("run", random_model, "-ub", "32", "-c", "200000", "-np", "2") as server:
+@pytest.mark.parametrize("line", LINES)
+def test_clients_share_steps_with_a_running_stream_and_get_the_same_answers(random_model, alone, line):
+    with Server(*line.split(), "-m", random_model, "-ub", "32", "-c", "200000") as server:
         with endless_stream(server) as tokens:
             next(tokens)
             assert [answer(server, request) for request in REQUESTS] == alone

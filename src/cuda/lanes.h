@@ -113,16 +113,19 @@ struct Lanes {
   HEADWAY_PORTABLE static Bytes levels(Place block, unsigned at, const quant::Levels& table) {
     std::uint32_t packed[4];
     read<Align, 4>(block, at, packed);
+    constexpr std::uint32_t kMiddle = 128 * kEveryByte;
     Bytes out;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      // A permutation chooses among eight bytes, so look in both halves and let the fourth bit decide.
-      const std::uint32_t places = packed[i] & 0x77777777;
-      const std::uint32_t sides = (packed[i] >> 1 & 0x44444444) | 0x32103210;
+      // A permutation chooses among eight bytes, and gives 0 for one below 128 if the nibble's fourth bit is set. So
+      // each half of the table gives how far its levels, as bytes, lie from 128, and the multiplier adds the two up.
+      const std::uint32_t flipped = packed[i] ^ 0x88888888;
       const auto look_up = [&](int half) {
-        const std::uint32_t own = half_of(places, half);
-        return permute(permute(held(table.words[0]), table.words[1], own),
-                       permute(held(table.words[2]), table.words[3], own), half_of(sides, half));
+        const std::uint32_t above =
+            permute(held(table.words[0] - kMiddle), table.words[1] - kMiddle, half_of(packed[i], half));
+        const std::uint32_t below =
+            permute(held(kMiddle - table.words[2]), kMiddle - table.words[3], half_of(flipped, half));
+        return below * held(~0U) + kMiddle + above;
       };
       const std::uint32_t low = look_up(0);
       const std::uint32_t high = look_up(1);

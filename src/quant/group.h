@@ -66,7 +66,7 @@ HEADWAY_PORTABLE Group<Lanes> scaled(const typename Lanes::Bytes& codes, Real<La
   return {codes, {scale, scale}, {offset, offset}};
 }
 
-/// Sixteen signed bytes, lowest first.
+/// Sixteen signed bytes, lowest first. The first eight are negative, and the others positive.
 struct Levels {
   std::uint32_t words[4];
 };

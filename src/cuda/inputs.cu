@@ -59,7 +59,9 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 /// One thread decodes one group of 32 values.
-__global__ void __launch_bounds__(kThreads) embed(ops::Embed op, ops::Batch batch, size_t row_bytes) {
+__global__ void __launch_bounds__(kThreads)
+    embed(ops::Embed op, ops::Batch batch, size_t row_bytes, bool is_transparent) {
+  if (is_transparent) let_next_start();
   wait_for_inputs();
   const int groups = op.table.cols / quant::kGroup;
   const int index = blockIdx.x * kThreads + threadIdx.x;
@@ -96,7 +98,8 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Fetch& op) {
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Embed& op) {
   const int groups = batch.rows * op.per_row * (op.table.cols / quant::kGroup);
-  queue(launcher, embed, {dim3(ceil_div(groups, kThreads), op.copies), kThreads}, op, batch, op.table.row_bytes());
+  queue(launcher, embed, {dim3(ceil_div(groups, kThreads), op.copies), kThreads}, op, batch, op.table.row_bytes(),
+        launcher.is_before_product());
 }
 
 }  // namespace headway::cuda

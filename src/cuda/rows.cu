@@ -1,40 +1,12 @@
 // The small ops between products. One kernel serves decode and prefill.
 
-#include "cuda/quads.cuh"
+#include "cuda/row_part.cuh"
 
 namespace headway::cuda {
 namespace {
 
-constexpr int kMaxThreads = 1024;
+constexpr int kMaxThreads = RowPart::kMaxThreads;
 constexpr int kCapThreads = 256;
-
-/// A thread's part of a row, which a block holds whole in registers. Past the row's end the values are zeros.
-struct RowPart {
-  static constexpr int kQuads = ops::kMaxNormedWidth / kMaxThreads / kQuad;
-
-  float4 quads[kQuads];
-
-  __device__ __forceinline__ static int column(int i) { return (i * blockDim.x + threadIdx.x) * kQuad; }
-
-  /// All zeros if there is no array.
-  __device__ __forceinline__ RowPart(const float* array, size_t start, int width) {
-#pragma unroll
-    for (int i = 0; i < kQuads; ++i) {
-      quads[i] = array != nullptr && column(i) < width ? quad_at(array + start + column(i)) : float4{};
-    }
-  }
-
-  /// The whole block calls this together.
-  __device__ __forceinline__ void normalize(const ops::Norm& norm, const RowPart& weights, float* partials) {
-    if (norm.weight == nullptr) return;
-    float squares = 0;
-#pragma unroll
-    for (int i = 0; i < kQuads; ++i) squares += dot(quads[i], quads[i]);
-    const float factor = inverse_rms(block_sum(squares, partials), norm.group, norm.epsilon);
-#pragma unroll
-    for (int i = 0; i < kQuads; ++i) quads[i] = times(times(quads[i], factor), weights.quads[i]);
-  }
-};
 
 /// One block for each row and slice.
 __global__ void __launch_bounds__(kMaxThreads)
@@ -52,8 +24,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   const RowPart base(op.base, start, op.width);
   sum.normalize(op.first.norm, first_weights, partials);
   second.normalize(op.second.norm, second_weights, partials);
-#pragma unroll
-  for (int i = 0; i < RowPart::kQuads; ++i) sum.quads[i] = times_plus(second.quads[i], 1, sum.quads[i]);
+  sum.add(second);
   sum.normalize(op.norm, weights, partials);
 
   float* const out = op.out + blockIdx.y * op.slice_stride + static_cast<size_t>(blockIdx.x) * op.width;
@@ -73,8 +44,8 @@ __global__ void __launch_bounds__(kCapThreads) soft_cap(float* values, size_t co
 }  // namespace
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::AddNormed& op) {
-  const int threads = round_up(ceil_div(op.width, RowPart::kQuads * kQuad), kWarp);
-  queue(launcher, add_normed, {dim3(batch.rows, op.slices), dim3(threads)}, op, launcher.is_before_product());
+  queue(launcher, add_normed, {dim3(batch.rows, op.slices), dim3(RowPart::threads_for(op.width))}, op,
+        launcher.is_before_product());
   launcher.set_wake({.is_brief = true});
 }
 

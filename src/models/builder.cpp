@@ -114,6 +114,10 @@ ops::Norm Builder::head_norm(std::string_view name, int head_size) {
   return made;
 }
 
+void Builder::require_normed_width() const {
+  if (width > ops::kMaxNormedWidth) keys.refuse("embedding_length", fmt::format("at most {}", ops::kMaxNormedWidth));
+}
+
 ops::History Builder::history(int reach, int values) {
   model_.recurrent = true;
   ops::History made{.reach = reach, .width = values};

@@ -76,6 +76,8 @@ class Builder {
   ops::Norm norm(std::string_view name, int length, int group);
   /// An RMS norm over each head, with one weight for them all.
   ops::Norm head_norm(std::string_view name, int head_size);
+  /// For a model with ops that hold a whole row of the residual.
+  void require_normed_width() const;
 
   // Memory.
   /// The most rows of a pass.

@@ -43,6 +43,7 @@ void inject_ple(Builder& builder, const ops::Residual& residual) {
   if (std::ssize(constants.multipliers) != ngram) keys.refuse("ple.layer_multipliers", "as many as the n-gram size");
   if (std::ssize(constants.head_sizes) != heads) keys.refuse("ple.head_vocab_sizes", "one for each head");
   keys.require("ple.conv_kernel", ops::kConvTaps);
+  builder.require_normed_width();
 
   const int cols = keys.count("embedding_length_per_layer_input");
   const int all = residual.streams * builder.width;

@@ -32,8 +32,7 @@ struct LayerInputs {
 class Gemma {
  public:
   explicit Gemma(Builder& builder) : builder_(builder), keys_(builder.keys), width_(builder.width) {
-    if (width_ > ops::kMaxNormedWidth)
-      keys_.refuse("embedding_length", fmt::format("at most {}", ops::kMaxNormedWidth));
+    builder.require_normed_width();
   }
 
   Model build() {

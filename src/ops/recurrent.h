@@ -40,7 +40,8 @@ struct DeltaNet {
   [[nodiscard]] HEADWAY_PORTABLE int state_size() const { return value_heads * kDeltaHead * kDeltaHead; }
 };
 
-/// Adds the PLE rows' contribution to the residual R. The norms take each stream on its own.
+/// Adds the PLE rows' contribution to the residual R. The norms take each stream on its own. The width is a multiple of
+/// 128 up to kMaxNormedWidth, and the history's reach is at most 32.
 ///   d_s = key_norm(key)_s · query_norm(R)_s / sqrt(width)
 ///   V_s = σ(sign(d_s) · sqrt(max(|d_s|, 1e-6))) · value
 ///   C = conv_norm(V)

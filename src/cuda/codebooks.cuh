@@ -34,10 +34,17 @@ __device__ __forceinline__ void copy_codebooks(const CodebookSpan& span, uint4* 
   if (copies == 1) return copy_codebooks<Threads>(span, to);
   const std::uint32_t* from = kCodebooks.words + span.first / sizeof(std::uint32_t);
   const unsigned shift = __ffs(copies / 4) - 1;
-#pragma unroll 4
-  for (unsigned i = threadIdx.x; i * 16 < span.bytes * copies; i += Threads) {
-    const std::uint32_t entry = from[i >> shift];
-    to[i] = {entry, entry, entry, entry};
+  const unsigned count = span.bytes * copies / sizeof(uint4);
+  constexpr int kBatch = 8;  // loads that overlap
+#pragma unroll 1
+  for (unsigned first = threadIdx.x; first < count; first += kBatch * Threads) {
+    std::uint32_t entries[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) entries[i] = from[min(first + i * Threads, count - 1) >> shift];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (first + i * Threads < count) to[first + i * Threads] = {entries[i], entries[i], entries[i], entries[i]};
+    }
   }
 }
 

@@ -57,8 +57,8 @@ void queue_combine(const Launcher& launcher, const Work& work, RoundedGroup* rou
   if (work.max_splits == 1) return;
   const dim3 blocks(work.op.head_size / kCombineColumns,
                     std::min(work.rows * work.op.heads, launcher.card.multiprocessors));
-  queue(launcher, combine, {blocks, kCombineThreads}, work, rounded,
-        !work.op.value_cache.is_quantised() && launcher.is_before_product());
+  queue(launcher, work.max_splits <= kFewSplits ? combine<kFewSplits> : combine<kMaxSplits>, {blocks, kCombineThreads},
+        work, rounded, !work.op.value_cache.is_quantised() && launcher.is_before_product());
   launcher.set_wake({.rounded = rounded});
 }
 

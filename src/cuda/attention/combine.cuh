@@ -16,6 +16,9 @@ inline constexpr int kCombineTeam = kCombineColumns / 4;  // the threads that re
 inline constexpr int kCombineTeams = 16;
 inline constexpr int kCombineThreads = kCombineTeams * kCombineTeam;
 
+/// Up to this many splits, a block takes so few registers that the next product can start beside several.
+inline constexpr int kFewSplits = 3 * kCombineTeams;
+
 /// The weight of a query's splits taken together, in every lane.
 __device__ __forceinline__ Weight join_weights(const Weight* weights, int count) {
   Weight own[kMaxSplits / kWarp];
@@ -33,6 +36,7 @@ __device__ __forceinline__ Weight join_weights(const Weight* weights, int count)
   return joined;
 }
 
+template <int MostSplits>
 __device__ __forceinline__ void combine_query(const Work& work, size_t slot, int count, float* outputs) {
   __shared__ float4 team_sums[kCombineTeams][kCombineTeam];
   const int team = static_cast<int>(threadIdx.x / kCombineTeam);
@@ -42,7 +46,7 @@ __device__ __forceinline__ void combine_query(const Work& work, size_t slot, int
   const float* sums = work.partial_sums + slot * work.max_splits * size + first_column + threadIdx.x % kCombineTeam * 4;
 
   // Everything is asked for at once: the kernel's time is that of one trip to L2.
-  constexpr int kRounds = kMaxSplits / kCombineTeams;
+  constexpr int kRounds = MostSplits / kCombineTeams;
   float4 parts[kRounds];
   float bests[kRounds];
 #pragma unroll
@@ -82,6 +86,7 @@ __device__ __forceinline__ void hand_over(RoundedGroup* rounded, unsigned first,
 }
 
 /// A block takes kCombineColumns columns of some queries. A query with one split has been finished already.
+template <int MostSplits>
 __global__ void __launch_bounds__(kCombineThreads)
     combine(const Work work, RoundedGroup* rounded, bool is_transparent) {
   __shared__ alignas(Octet) float outputs[kCombineColumns];
@@ -92,7 +97,7 @@ __global__ void __launch_bounds__(kCombineThreads)
   int count = splits_of(slot);
   wait_for_inputs();
   while (slot < slots) {
-    if (count > 1) combine_query(work, slot, count, outputs);
+    if (count > 1) combine_query<MostSplits>(work, slot, count, outputs);
     if (rounded != nullptr) {
       const unsigned first = slot * work.op.head_size + blockIdx.x * kCombineColumns;
       hand_over(rounded, first, count > 1 ? outputs : work.op.out + first);

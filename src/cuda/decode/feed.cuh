@@ -22,19 +22,20 @@ class Feed {
     Slot::allow_copies();
   }
 
-  /// Once the runs are noted. Each slot gets the piece of its own number, and each warp begins with that of its own.
+  /// Once the runs are noted and the block has synchronised. Each slot gets the piece of its own number, and each warp
+  /// begins with that of its own. A warp fills every kWarps-th slot, from `number` up to `limit`, and returns the next.
   ///
   /// While the previous kernel runs, only a window of copies is under way. More would fill the memory's queues, where
   /// that kernel's loads, stores and instructions would then wait for microseconds.
-  __device__ __forceinline__ void start(int warp) const {
-    __syncthreads();
-    const int end = min(pieces(), layout_.slots);
+  [[nodiscard]] __device__ __forceinline__ int fill(int number, int limit) const {
+    const int end = min(min(pieces(), layout_.slots), limit);
 #pragma unroll 1
-    for (int number = warp; number < end; number += kWarps) {
+    for (; number < end; number += kWarps) {
       if (number >= layout_.window) Slot::first_use(layout_, number - layout_.window).give_way();
       request_piece(Slot::first_use(layout_, number), number);
     }
     __syncwarp();
+    return number;
   }
 
   [[nodiscard]] __device__ __forceinline__ static int pieces() {

@@ -1,6 +1,8 @@
 // The kernel of every decode product. A stage says which rows its block owns, and those start to stream into shared
 // memory at once, usually while the previous kernel is still running. The block then waits for its input, loads it,
 // multiplies, and has the stage make its output from the sums.
+#include <bit>
+
 #include "cuda/decode/experts.cuh"
 #include "cuda/decode/mix.cuh"
 #include "cuda/decode/project.cuh"
@@ -33,11 +35,12 @@ __device__ __forceinline__ void note_runs(const Product& product, Choice choice)
   product.note(run);
 }
 
-/// Finds the block's weights and asks for them.
-__device__ __forceinline__ void start(const Product& product) {
+/// Finds the block's weights.
+__device__ __forceinline__ void find_runs(const Product& product) {
   const Job& job = product.job;
   const Routing& routing = job.routing;
-  const bool is_ranker = routing.logits != nullptr && product.warp < product.rows();
+  const bool is_ranker =
+      (starts_late(job) || std::holds_alternative<DownStage>(job.stage)) && product.warp < product.rows();
   const float* const logits = is_ranker ? logits_for(product) : nullptr;
   const int early_rank = starts_late(job) ? await_router(std::get<GateUpStage>(job.stage), product) : -1;
 
@@ -51,7 +54,7 @@ __device__ __forceinline__ void start(const Product& product) {
   }
   if (job.copiers_left != nullptr && product.warp == 0) await_copiers(*job.copiers_left);
   if (is_ranker) Slot::allow_copies();
-  Feed(product.layout).start(product.warp);
+  __syncthreads();
 }
 
 __global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ Job job) {
@@ -60,11 +63,15 @@ __global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ J
   Product product(job);
   if (starts_late(job)) load_early(std::get<GateUpStage>(job.stage), product);
 
-  // A rehearsal is of use only if it runs the same instructions, hence the loop.
+  // A rehearsal is of use only if it runs the same instructions, hence the loop. It takes place while the first
+  // window of weights is on its way, or before the router ends.
   const int rehearsals = job.rehearsal.cuts != 0 ? 1 : 0;
+  int slot = product.warp;
 #pragma unroll 1
   for (int left = rehearsals; left >= 0; --left) {
-    if (left == (starts_late(job) ? 0 : rehearsals)) start(product);
+    if (left == (starts_late(job) ? 0 : rehearsals)) find_runs(product);
+    if (left == 0 || !starts_late(job))
+      slot = Feed(product.layout).fill(slot, left > 0 ? product.layout.window : kMaxSlots);
     if (left == 0) {
       if (job.input.values != nullptr) product.wait_and_load();
       with_stage(job, [&](const auto& stage) { get_ready(stage, product); });
@@ -76,22 +83,23 @@ __global__ void __launch_bounds__(kThreads, 2) run_job(const __grid_constant__ J
 }
 
 /// The code for the plainest formats is short, and a model that has only those keeps it in the cache.
-Rehearsal plan_rehearsal(std::span<const Cut> cuts, bool starts_late) {
+Rehearsal plan_rehearsal(std::span<const Cut> cuts) {
   using enum quant::Format;
-  Rehearsal rehearsal{.first_warp = starts_late ? kWarps - 2 : 1};  // warps with the least else to do
+  Rehearsal rehearsal;
   for (size_t index = 0; index < cuts.size(); ++index) {
     const quant::Format format = cuts[index].format;
     const bool is_plain =
         quant::is_float(format) || format == q8_0 || format == q4_0 || format == q4_1 || format == q4_k;
     if (!is_plain && &*std::ranges::find(cuts, format, &Cut::format) == &cuts[index]) rehearsal.cuts |= 1U << index;
   }
+  rehearsal.first_warp = kWarps - std::bit_width(rehearsal.cuts);  // the last warps have the least else to do
   return rehearsal;
 }
 
 }  // namespace
 
 void queue_job(Launcher& launcher, int blocks, Needs needs, Job job) {
-  if (launcher.card.dependent_launch) job.rehearsal = plan_rehearsal(job.cuts, needs.starts_late);
+  if (launcher.card.dependent_launch) job.rehearsal = plan_rehearsal(job.cuts);
   needs.blocks = blocks;
   needs.is_before_mixer = launcher.next<ops::Mix>() != nullptr;
   needs.wake = launcher.wake();

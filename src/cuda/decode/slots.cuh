@@ -86,36 +86,34 @@ class Slot {
 
   /// Waits for the copy, and for its description.
   __device__ __forceinline__ void wait() const {
-    while (!has_arrived()) {
+#if __CUDA_ARCH__ >= 900
+    for (unsigned done = 0; done == 0;) {
+      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                   : "=r"(done)
+                   : "r"(barrier()), "r"(ticket_ & 1)
+                   : "memory");
     }
+#else
+    while (!has_arrived()) __nanosleep(32);
+#endif
     __syncwarp();
   }
 
-  /// Waits for another warp's copy, unless the block is due.
+  /// Waits for another warp's copy, unless the block is due. It polls, since a warp that sleeps on the barrier does so
+  /// for microseconds, whatever limit it is given.
   __device__ __forceinline__ void give_way() const {
 #if __CUDA_ARCH__ >= 900
-    while (!has_arrived() && static_cast<volatile int&>(notes().is_due) == 0) {
-    }
+    while (!has_arrived() && static_cast<volatile int&>(notes().is_due) == 0) __nanosleep(64);
 #endif
   }
 
  private:
-  /// May wait a little.
   [[nodiscard]] __device__ __forceinline__ bool has_arrived() const {
     unsigned done = 0;
-#if __CUDA_ARCH__ >= 900
-    constexpr unsigned kNanoseconds = 300;
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2, %3; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(done)
-                 : "r"(barrier()), "r"(ticket_ & 1), "n"(kNanoseconds)
-                 : "memory");
-#else
     asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                  : "=r"(done)
                  : "r"(barrier()), "r"(ticket_ & 1)
                  : "memory");
-    if (done == 0) __nanosleep(32);
-#endif
     return done != 0;
   }
 

@@ -144,6 +144,12 @@ struct LoadExperts {
   }
   /// Or -1.
   [[nodiscard]] HEADWAY_PORTABLE int slot_of(int expert) const { return books.homes[layer * count + expert] - 1; }
+  /// Whether a slot's owner is an expert of this layer that is marked in `wanted`.
+  template <class Marks>
+  [[nodiscard]] HEADWAY_PORTABLE bool is_among(const Marks& wanted, int owner) const {
+    const int expert = owner - 1 - layer * count;
+    return expert >= 0 && expert < count && wanted[expert];
+  }
 
   [[nodiscard]] HEADWAY_PORTABLE const std::byte* source(int matrix, int expert) const {
     return sources[matrix].first.data + expert * sources[matrix].stride;

@@ -69,8 +69,7 @@ class Load {
     misses_.shared = host_rows.misses();
     const auto slots = std::views::iota(op_.pool.first_slot, op_.pool.first_slot + op_.pool.slots);
     const auto standing = [&](int slot) {
-      const int expert = op_.books.owners[slot] - 1 - op_.layer * op_.count;
-      const bool is_wanted = expert >= 0 && expert < op_.count && wanted_[expert];
+      const bool is_wanted = op_.is_among(wanted_, op_.books.owners[slot]);
       return is_wanted || op_.books.tickets[slot] > filled_ ? UINT64_MAX : op_.books.standings[slot];
     };
     for (int index = 0; index < misses_.count; ++index) {

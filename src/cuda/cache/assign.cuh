@@ -117,9 +117,8 @@ __device__ __forceinline__ void post_inputs(const ops::LoadExperts& op, int rows
   }
 }
 
-/// One thread closes the books once the misses are listed.
-__device__ __forceinline__ void conclude(const ops::LoadExperts& op, const Census& census, int shared,
-                                         ops::Step* step) {
+/// One thread closes the books once the misses are listed, and returns how many are to be copied.
+__device__ __forceinline__ int conclude(const ops::LoadExperts& op, const Census& census, int shared, ops::Step* step) {
   ops::ExpertLedger& ledger = *op.ledger;
   const int misses = ledger.misses.count = census.broken != 0 ? 0 : census.listed;
   ledger.misses.shared = shared;
@@ -130,6 +129,7 @@ __device__ __forceinline__ void conclude(const ops::LoadExperts& op, const Censu
   atomicAdd(&step->usage.experts, census.wanted);
   atomicAdd(&step->usage.expert_misses, census.absent);
   if (census.broken != 0) step->poisoned = 1;
+  return misses;
 }
 
 /// For decode. The first block keeps the books, and reads all that does not depend on the routing before the wait. A
@@ -201,8 +201,7 @@ __global__ void __launch_bounds__(kThreads)
   const int misses = census.listed;
   const ops::HostRows host_rows = op.host_rows_of(misses, tickets - census.filled);
   for (int index = 0; index < misses; ++index) {
-    const auto is_hit = [&](unsigned expert) { return expert < op.count && is_wanted[expert]; };
-    while (is_hit(weakest.owner() - 1 - first_home)) weakest.pop();
+    while (op.is_among(is_wanted, weakest.owner())) weakest.pop();
     if (block_min(weakest.key()) != weakest.key()) continue;
     victims[index] = slot_of(weakest.key());
     books.release(victims[index], weakest.owner());
@@ -214,10 +213,9 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x != kThreads - 1) return;
   census.absent = misses;
   const int shared = host_rows.misses();
-  conclude(op, census, shared, batch.step);
+  if (conclude(op, census, shared, batch.step) > 0) ledger.arrival = {copiers, copiers};
   ledger.clock = now;
   ledger.tickets = tickets + shared;
-  if (misses > 0 && census.broken == 0) ledger.arrival = {copiers, copiers};
 }
 
 /// Begins a load in prefill.

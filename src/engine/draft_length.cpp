@@ -10,8 +10,8 @@ namespace {
 /// Of each step, what probes may lose.
 constexpr double kProbeShare = 0.005;
 
-/// Of that, what is left if no draft is right and the head is without its slots, since its other memory slows every
-/// step.
+/// Of that, what is left where a probe is least likely to change the choice: while most drafts are right, or while none
+/// is and the head is without its slots.
 constexpr double kLeastHope = 0.3;
 constexpr std::uint64_t kLeastProbeGap = 6;
 
@@ -122,7 +122,8 @@ void DraftLength::commit(const Choice& choice) {
 
 void DraftLength::note_cost(const StepCosts::Step& step) {
   costs_.note(step, steps_);
-  const double hope = step.is_cramped ? std::min(1.0, kLeastHope + first_drafts_kept_) : 1;
+  double hope = step.drafts > 0 ? std::max(kLeastHope, 1 - first_drafts_kept_) : 1;
+  if (step.is_cramped) hope = std::min(1.0, kLeastHope + first_drafts_kept_);
   debt_ = std::max(0.0, debt_ - hope * kProbeShare);
 }
 

@@ -15,7 +15,7 @@ Drafting feasible_drafting(const Options& options, bool has_expert_cache = false
 using Acceptance = std::array<FadingMean, kMaxDrafts>;
 
 /// Chooses the number of drafts that gives the most tokens for a step's time. Now and then it probes another, since
-/// acceptance changes with the text and cost with the expert cache's misses. Probes take a fixed, small share of the
+/// acceptance changes with the text and cost with the expert cache's misses. Probes take a small share of the
 /// time, so the worse they do, the rarer they are.
 class DraftLength {
  public:

@@ -87,6 +87,8 @@ TEST(DraftLength, ComesNearTheBestFixedLength) {
   }
 }
 
+TEST(DraftLength, ProbesCostLittleWhereDraftsClearlyPay) { EXPECT_LT(mean_loss({.most = 3}, {0.85, 0.2}, 10), 0.006); }
+
 /// A machine whose steps take longer for each expert that the cache lacks. That begins cold, and follows the text.
 struct CachedWorld {
   double acceptance = 0;
@@ -168,7 +170,7 @@ class SharingServer {
 
   /// Seconds for a token.
   double reply(double acceptance, int tokens = 512) {
-    constexpr double kSwitch = 2;  // with the experts that are lost
+    constexpr double kSwitch = 3;  // with the experts that are lost, and the sketch's copy
     Acceptance own = length_.prior();
     double time = 0;
     int done = 0;

@@ -70,7 +70,11 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   lasting_ = device_->allocate(sized.lasting_bytes);
   temporary_ = device_->allocate(sized.temporary_bytes);
   carried_ = device_->allocate(sized.carried_bytes + plan.step_carried_bytes);
-  if (plan.expert_cache) expert_cache_ = std::make_unique<experts::Cache>(*device_, *plan.expert_cache);
+  if (plan.expert_cache) {
+    expert_cache_ = std::make_unique<experts::Cache>(*device_, *plan.expert_cache);
+  } else if (sized.sketch_bytes() > 0) {
+    sketch_ = device_->allocate(sized.sketch_bytes());
+  }
 
   weights_ = std::make_unique<models::Weights>(files, plan.survey.tensors, plan.placement);
   if (sized.ple) {
@@ -83,9 +87,13 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   guard_ = std::make_unique<os::MappingGuard>(mapped_ranges(files, plan, *weights_, ple_table_.get()));
 
   const auto build = [&](size_t carried_offset, int rows, const experts::Cache* cache) {
-    return models::build_model(keys, *weights_, limits_,
-                               {lasting_.get(), temporary_.get(), carried_.get() + carried_offset, rows, cache},
-                               files.head());
+    const models::Bases bases{.lasting = lasting_.get(),
+                              .temporary = temporary_.get(),
+                              .carried = carried_.get() + carried_offset,
+                              .rows = rows,
+                              .sketch = cache != nullptr ? cache->head_memory() : sketch_.get(),
+                              .expert_cache = cache};
+    return models::build_model(keys, *weights_, limits_, bases, files.head());
   };
   if (expert_cache_) {
     expert_cache_->open(routed_layers(build(0, limits_.rows, nullptr)),
@@ -98,6 +106,7 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   if (model_.draft && model_.draft->sketch) {
     const models::Sketch& sketch = *model_.draft->sketch;
     models::draw_sketch(*files.find(sketch.tensor), sketch, *device_, thread_count(options));
+    if (expert_cache_) expert_cache_->save_head_memory();
   }
 }
 

@@ -18,6 +18,8 @@ constexpr int kContextUnit = ops::kPagePositions;
 constexpr int kShortestContext = 2;
 /// Rather than shrink below this, the context sends the experts to RAM.
 constexpr int kUsefulContext = 8192;
+/// Layers share their slots, so a cache can use what is too little for one more expert in each.
+constexpr int kExpertParts = 32;
 
 /// The largest n from 1 to `most` that `fits`, or 0. Whatever is less than a number that fits fits too.
 template <class Fits>
@@ -107,13 +109,13 @@ MemoryPlan plan_with_cache(const Budget& budget, const CacheOffer& cache, std::o
   context = fit_context(budget, dense + cache.bytes(1), context);
 
   const size_t besides = needed(budget, dense, context);
-  const int most =
-      largest(cache.experts, [&](int per_layer) { return besides + cache.bytes(per_layer) <= budget.free_bytes; });
+  const auto fits = [&](int parts) { return besides + cache.bytes(parts / double{kExpertParts}) <= budget.free_bytes; };
+  const double most = largest(cache.experts * kExpertParts, fits) / double{kExpertParts};
   if (wanted > most) {
     fail("a cache of {} experts a layer does not fit beside a context of {}; --moe-expert-cache-size {} does", *wanted,
-         context, most);
+         context, static_cast<int>(most));
   }
-  return {context, wanted.value_or(most), exceed_ram};
+  return {context, wanted ? *wanted : most, exceed_ram};
 }
 
 }  // namespace

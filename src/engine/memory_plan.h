@@ -29,7 +29,7 @@ struct CacheOffer {
   bool can_map = false;  // whether experts may stay in their file
   std::optional<size_t> pinned_limit;
   // For a number of experts a layer: the memory of the cache in all, and that of its slots alone.
-  std::function<size_t(int)> bytes;
+  std::function<size_t(double)> bytes;
   std::function<size_t(int)> slot_bytes;
   std::optional<int> wanted_per_layer;
   std::optional<size_t> wanted_bytes;
@@ -52,7 +52,7 @@ struct Budget {
 
 struct MemoryPlan {
   int context = 0;
-  std::optional<int> cached_per_layer;  // none if the experts lie with the other weights
+  std::optional<double> cached_per_layer;  // none if the experts lie with the other weights
   bool experts_exceed_ram = false;
 };
 

@@ -59,7 +59,7 @@ class Planner {
               .experts_exceed_ram = chosen.experts_exceed_ram};
     made.survey = models::survey(files_, made.limits);
     if (chosen.cached_per_layer) made.expert_cache = layout(*chosen.cached_per_layer);
-    list_items(made, chosen.cached_per_layer.value_or(0));
+    list_items(made, static_cast<int>(chosen.cached_per_layer.value_or(0)));
     return made;
   }
 
@@ -73,9 +73,9 @@ class Planner {
     return models::Weights(files_, smallest_.tensors, placement).sizes();
   }
 
-  [[nodiscard]] experts::Layout layout(int per_layer) const {
+  [[nodiscard]] experts::Layout layout(double per_layer) const {
     const int draft_rows = files_.head() ? std::min(options_.sequences, models::kMaxDraftRows) : 0;
-    return {layers_, per_layer, draft_rows};
+    return {layers_, per_layer, {draft_rows, smallest_.model.sketch_bytes()}};
   }
 
   [[nodiscard]] size_t pass_bytes(const models::Model& model, int rows) const {
@@ -91,7 +91,8 @@ class Planner {
     Budget made{.free_bytes = machine_.free_bytes - margin + machine_.overhead_bytes,
                 .overhead_bytes = machine_.overhead_bytes,
                 .free_ram_bytes = machine_.free_ram_bytes,
-                .weight_bytes = all.on_device + (options_.load_mode == models::LoadMode::mlock ? all.mapped : 0),
+                .weight_bytes = all.on_device + smallest_.model.sketch_bytes() +
+                                (options_.load_mode == models::LoadMode::mlock ? all.mapped : 0),
                 .table_bytes = table_ ? table_->held_bytes() : 0,
                 .on_host = machine_.on_host,
                 .has_draft_head = files_.head().has_value(),
@@ -113,7 +114,7 @@ class Planner {
                       },
                   .can_map = options_.load_mode == models::LoadMode::mmap,
                   .pinned_limit = options_.pinned_expert_bytes,
-                  .bytes = [this](int per_layer) { return layout(per_layer).bytes(); },
+                  .bytes = [this](double per_layer) { return layout(per_layer).bytes(); },
                   .slot_bytes = [this](int per_layer) { return layout(per_layer).cached_bytes(); },
                   .wanted_per_layer = options_.expert_cache_per_layer,
                   .wanted_bytes = options_.expert_cache_bytes};
@@ -129,19 +130,20 @@ class Planner {
     const models::WeightSizes weights = sizes(plan.placement);
     const models::Model& model = plan.survey.model;
     add(device, plan.expert_cache ? "weights other than experts" : "weights", weights.on_device);
-    const size_t sketch_bytes = model.draft && model.draft->sketch ? model.draft->sketch->bytes : 0;
-    add(device, "2-bit copy of the output matrix, for drafts", sketch_bytes);
-    add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes - sketch_bytes);
+    const std::string sketch = "2-bit copy of the output matrix, for drafts";
+    add(device, sketch, model.sketch_bytes());
+    add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes);
     add(device, fmt::format("working memory for {} tokens at once", plan.limits.rows),
         pass_bytes(model, plan.limits.rows));
     if (plan.expert_cache) {
       add(device, fmt::format("expert cache, {} of each layer's {}", cached_per_layer, layers_.front().count),
-          plan.expert_cache->bytes());
+          plan.expert_cache->bytes() - model.sketch_bytes());
       const size_t loose =
           weights.experts - weights.pinned - std::min(weights.mapped, weights.experts - weights.pinned);
       add(ram, "experts, pinned", weights.pinned);
       add(ram, "experts, not pinned", loose);
       add(ram, "token embeddings, pinned", weights.in_ram - weights.pinned - loose);
+      add(ram, sketch + ", pinned", plan.expert_cache->lent_bytes());
     }
     if (!machine_.on_host)
       add(vram, "CUDA context and graphs", machine_.overhead_bytes + kHeadroomBytes + page_table_bytes(weights));

@@ -29,7 +29,7 @@ void append_draft_head(ops::Program& program, const ops::Batch& batch, const mod
 }
 
 void append_body(ops::Program& program, const Pass& pass, int first, int end) {
-  const auto& [model, slot, batch, staged] = pass;
+  const auto& [model, slot, batch, staged, lacks_sketch] = pass;
   const size_t end_op = end == model.layers ? model.body.size() : model.layer_starts[end];
   for (size_t index = first == 0 ? 0 : model.layer_starts[first]; index < end_op; ++index) {
     if (model.ple && index == model.ple->needed_by) {
@@ -49,7 +49,7 @@ void append_body(ops::Program& program, const Pass& pass, int first, int end) {
 }
 
 ops::Sample sample_of(const Pass& pass) {
-  const auto& [model, slot, batch, staged] = pass;
+  const auto& [model, slot, batch, staged, lacks_sketch] = pass;
   return {model.logits, model.vocabulary, model.texts, model.samplers, slot.mailbox, {slot.masks, slot.masks_ready}};
 }
 
@@ -89,7 +89,7 @@ void Pass::append_draft(ops::Program& program, int index) const {
     join.last_norm = head.last_norm;
     join.history = {};
   }
-  append_draft_head(program, draft_batch(batch, index), head, join, head.layer);
+  append_draft_head(program, draft_batch(batch, index), head, join, lacks_sketch ? head.unsketched : head.layer);
 }
 
 ops::Program Pass::whole() const {
@@ -125,7 +125,8 @@ ops::Program largest_program(const models::Model& model, int rows) {
   Pass{model, {}, {nullptr, rows, ops::Phase::prefill}}.append_layers(program, 0, model.layers);
   if (const auto& head = model.draft) {
     constexpr int kRows = models::kMaxDraftRows;
-    append_draft_head(program, {nullptr, kRows, ops::Phase::decode, kRows}, *head, head->join, head->layer);
+    for (const auto* layer : {&head->layer, &head->unsketched})
+      append_draft_head(program, {nullptr, kRows, ops::Phase::decode, kRows}, *head, head->join, *layer);
   }
   return program;
 }

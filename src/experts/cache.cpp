@@ -25,7 +25,10 @@ bool host_can_multiply(const ops::Experts& op) {
 }  // namespace
 
 Cache::Cache(ops::Device& device, Layout layout)
-    : device_(device), layout_(std::move(layout)), arena_(device.allocate(layout_.bytes())) {}
+    : device_(device),
+      layout_(std::move(layout)),
+      arena_(device.allocate(layout_.bytes())),
+      saved_head_memory_(layout_.lent_bytes() > 0 ? device.allocate_shared(layout_.lent_bytes()) : nullptr) {}
 
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
@@ -160,8 +163,14 @@ void Cache::drain() {
 void Cache::let_to(Tenant tenant) {
   if (!layout_.has_overlap()) return;
   drain();  // a late fill would land in the new tenant's experts
+  if (tenant == Tenant::head && has_lent_head_memory())
+    device_.upload(head_memory(), {saved_head_memory_.get(), layout_.lent_bytes()});
   tenant_ = tenant;
   book_overlap();
+}
+
+void Cache::save_head_memory() {
+  if (saved_head_memory_) device_.download({saved_head_memory_.get(), layout_.lent_bytes()}, head_memory());
 }
 
 void Cache::clear() {

@@ -47,8 +47,14 @@ class Cache {
   void drain();
   /// The head at first, and for good if the layout has no overlap.
   [[nodiscard]] Tenant tenant() const { return tenant_; }
-  /// With the device idle, closes the other side's overlapping slots, whose experts are lost, and opens this one's.
+  /// With the device idle, closes the other side's overlapping slots, whose experts are lost, and opens this one's. The
+  /// head's memory comes back as it was saved.
   void let_to(Tenant tenant);
+  [[nodiscard]] std::byte* head_memory() const { return at<std::byte>(layout_.offsets().head_memory); }
+  /// Must follow the writing of that memory.
+  void save_head_memory();
+  /// Whether experts have taken its place.
+  [[nodiscard]] bool has_lent_head_memory() const { return tenant_ == Tenant::model && saved_head_memory_; }
   /// With the device idle, forgets all that it holds, as it must after a poisoned step.
   void clear();
 
@@ -68,6 +74,7 @@ class Cache {
   ops::Device& device_;
   Layout layout_;
   ops::Buffer arena_;
+  ops::Buffer saved_head_memory_;  // pinned; null if that is never lent
   Tenant tenant_ = Tenant::head;
   HostOptions options_;
   std::vector<ops::Buffer> desk_memory_;

@@ -12,6 +12,8 @@ std::int32_t slot_places(const ops::Experts& op) {
   return places(op.gate.first.bytes() + op.up.first.bytes() + op.down.first.bytes());
 }
 
+size_t pool_bytes(const ops::ExpertPool& pool) { return ops::kPlaceBytes * pool.slot_places * pool.slots; }
+
 }  // namespace
 
 std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body) {
@@ -22,7 +24,7 @@ std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body) {
   return layers;
 }
 
-Layout::Layout(std::span<const ops::Experts> layers, int per_layer, int draft_rows) {
+Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head) {
   for (const ops::Experts& layer : layers) {
     if (pool_of(layer) == pools_.size()) pools_.push_back({{.slot_places = slot_places(layer)}});
     ++pools_[pool_of(layer)].layers;
@@ -31,48 +33,62 @@ Layout::Layout(std::span<const ops::Experts> layers, int per_layer, int draft_ro
         std::max(host_sum_bytes_, sizeof(float) * ops::kMaxStepRows * layer.used * 2 * layer.gate.first.rows);
   }
   const int count = layers.front().count;
-  const std::span in_prefill = layers.first(layers.size() - (draft_rows > 0 ? 1 : 0));
+  const int used = layers.front().used;
+  const std::span in_prefill = layers.first(layers.size() - (head.rows > 0 ? 1 : 0));
   for (const ops::Experts& layer : in_prefill) {
     room_bytes_ = std::max(room_bytes_, ops::kPlaceBytes * slot_places(layer) * count);
   }
-  const auto only_drafts = [&](const Pool& pool) {
-    return std::ranges::count(in_prefill, pool.slots.slot_places, slot_places) == 0;
-  };
-  const bool head_is_apart = pools_.size() > 1 && only_drafts(pools_.back());
-  if (head_is_apart) std::ranges::stable_sort(pools_.begin(), pools_.end() - 1, {}, &Pool::layers);
+  const bool head_is_apart =
+      pools_.size() > 1 && std::ranges::count(in_prefill, pools_.back().slots.slot_places, slot_places) == 0;
+  Pool* const heads_pool = head_is_apart ? &pools_.back() : nullptr;
+  const std::span models_pools = std::span(pools_).first(pools_.size() - (head_is_apart ? 1 : 0));
+  if (head.rows > 0) std::ranges::stable_sort(models_pools, {}, &Pool::layers);
+  for (Pool& pool : pools_) {
+    const int in_one_step = std::min(count, (&pool == heads_pool ? head.rows : ops::kMaxStepRows) * used);
+    pool.slots.slots = std::max(static_cast<int>(pool.layers * std::min<double>(per_layer, count)), in_one_step + used);
+    pool.slack = pool.slots.slots - in_one_step;
+    cached_bytes_ += pool_bytes(pool.slots);
+  }
+
+  for (Pool& pool : models_pools) pool.slots.first_place = places(take(pool_bytes(pool.slots)));
+  // A prompt's rooms begin where the first pool does, and must not reach the head's memory.
+  const bool rooms_end_here = bytes_ >= (has_two_rooms() ? 2 : 1) * room_bytes_;
+  if (rooms_end_here) {
+    offsets_.head_memory = take(head.bytes);
+    bytes_between_ = bytes_ - offsets_.head_memory;
+  }
+  if (head_is_apart) heads_pool->slots.first_place = places(take(pool_bytes(heads_pool->slots)));
+  bytes_ = std::max(bytes_, room_bytes_);
+  if (!rooms_end_here) offsets_.head_memory = take(head.bytes);
+
   int slots = 0;
   for (Pool& pool : pools_) {
-    const int in_one_step = std::min(count, (only_drafts(pool) ? draft_rows : ops::kMaxStepRows) * layers.front().used);
-    pool.slots.slots = std::max(pool.layers * std::min(per_layer, count), in_one_step + layers.front().used);
-    pool.slack = pool.slots.slots - in_one_step;
-    pool.slots.first_slot = std::exchange(slots, slots + pool.slots.slots);
-    pool.slots.first_place = places(take(ops::kPlaceBytes * pool.slots.slot_places * pool.slots.slots));
+    pool.slots.first_slot = slots;
+    if (&pool == &models_pools.back()) overlap_head(pool, heads_pool, count, used);
+    slots += pool.slots.slots;
   }
-  if (head_is_apart) overlap_last_pools(count, layers.front().used);
-  slots += models_overlap_.end - models_overlap_.first;
-  cached_bytes_ = bytes_;
-  bytes_ = std::max(bytes_, room_bytes_);
-  offsets_ = {.ledger = take(sizeof(ops::ExpertLedger)),
-              .homes = take(sizeof(std::int32_t) * layers.size() * count),
-              .owners = take(sizeof(std::int32_t) * slots),
-              .standings = take(sizeof(std::uint64_t) * slots),
-              .tickets = take(sizeof(std::uint64_t) * slots),
-              .leans = take(sizeof(std::int32_t) * pools_.size() * ops::HostShare::kLeans),
-              .host_sums = take(host_sum_bytes_)};
+  offsets_.ledger = take(sizeof(ops::ExpertLedger));
+  offsets_.homes = take(sizeof(std::int32_t) * layers.size() * count);
+  offsets_.owners = take(sizeof(std::int32_t) * slots);
+  offsets_.standings = take(sizeof(std::uint64_t) * slots);
+  offsets_.tickets = take(sizeof(std::uint64_t) * slots);
+  offsets_.leans = take(sizeof(std::int32_t) * pools_.size() * ops::HostShare::kLeans);
+  offsets_.host_sums = take(host_sum_bytes_);
 }
 
-void Layout::overlap_last_pools(int count, int used) {
-  Pool& head = pools_.back();
-  Pool& model = pools_[pools_.size() - 2];
-  const int spare_places = (head.slack - used) * head.slots.slot_places;
+/// `head` is null unless the head has a pool of its own.
+void Layout::overlap_head(Pool& model, Pool* head, int count, int used) {
+  const int between = places(bytes_between_);
+  const int spare_places = between + (head != nullptr ? (head->slack - used) * head->slots.slot_places : 0);
   const int gained = std::min(spare_places / model.slots.slot_places, model.layers * count - model.slots.slots);
   if (gained <= 0) return;
-  const int lost = ceil_div(gained * model.slots.slot_places, head.slots.slot_places);
   model.slots.slots += gained;
-  head.slots.first_slot += gained;
-  head.slack -= lost;
-  models_overlap_ = {head.slots.first_slot - gained, head.slots.first_slot};
-  heads_overlap_ = {head.slots.first_slot, head.slots.first_slot + lost};
+  const int end = model.slots.first_slot + model.slots.slots;
+  models_overlap_ = {end - gained, end};
+  if (head == nullptr) return;
+  const int lost = ceil_div(std::max(0, gained * model.slots.slot_places - between), head->slots.slot_places);
+  head->slack -= lost;
+  heads_overlap_ = {end, end + lost};
 }
 
 size_t Layout::pool_of(const ops::Experts& layer) const {

@@ -12,14 +12,20 @@ namespace headway::experts {
 /// The Experts ops of a model's body, in order.
 std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body);
 
-/// Who has the use of the memory that a draft head's pool shares with one of the model's.
+/// Who has the use of the memory that a draft head shares with one of the model's pools.
 enum class Tenant : std::uint8_t { head, model };
+
+/// What the last layer needs if it is a draft head's.
+struct HeadNeeds {
+  int rows = 0;      // the most that it gets, never in prefill; 0 if there is no head
+  size_t bytes = 0;  // of memory that the head can draft without, and that passes only read
+};
 
 /// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
 /// wasted on a smaller expert; a pool's share follows its number of layers.
 ///
-/// A pool that only drafts use comes last, after the model's pool with the most layers. That one has further slots,
-/// which overlap the first of the head's, as far as the head can do without them.
+/// After the model's pool with the most layers come a draft head's memory, and any pool that only drafts use. The
+/// model's pool has further slots, which overlap those as far as the head can do without them.
 class Layout {
  public:
   struct Pool {
@@ -35,6 +41,7 @@ class Layout {
 
   /// Offsets in bytes. All from `ledger` on is bookkeeping.
   struct Offsets {
+    size_t head_memory = 0;
     size_t ledger = 0;
     size_t homes = 0;
     size_t owners = 0;
@@ -45,8 +52,8 @@ class Layout {
   };
 
   /// A pool gets more than `per_layer` experts for each of its layers if one step, and a row of unfilled slots, may
-  /// need more. With `draft_rows`, the last layer is a draft head's, which gets no more rows than that and no prefill.
-  Layout(std::span<const ops::Experts> layers, int per_layer, int draft_rows = 0);
+  /// need more.
+  Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head = {});
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
   [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
@@ -55,6 +62,8 @@ class Layout {
   [[nodiscard]] SlotRange overlap(Tenant tenant) const {
     return tenant == Tenant::head ? heads_overlap_ : models_overlap_;
   }
+  /// Of the head's memory, if the model's slots overlap it, and otherwise 0.
+  [[nodiscard]] size_t lent_bytes() const { return has_overlap() ? bytes_between_ : 0; }
   /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
   [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
   /// Whether one layer's experts can be streamed while another's are in use.
@@ -69,7 +78,7 @@ class Layout {
 
  private:
   size_t take(size_t bytes);
-  void overlap_last_pools(int count, int used);
+  void overlap_head(Pool& model, Pool* head, int count, int used);
 
   std::vector<Pool> pools_;
   SlotRange models_overlap_;
@@ -79,6 +88,7 @@ class Layout {
   size_t host_sum_bytes_ = 0;
   size_t room_bytes_ = 0;
   size_t cached_bytes_ = 0;
+  size_t bytes_between_ = 0;  // the head's memory, if it follows the model's pools
   size_t bytes_ = 0;
 };
 

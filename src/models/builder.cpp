@@ -193,7 +193,7 @@ void Builder::project_output(const ops::Input& input, bool usually_tied) {
 }
 
 ops::Residual Builder::begin_draft_head() {
-  if (width > ops::kMaxNormedWidth) keys.refuse("embedding_length", fmt::format("at most {}", ops::kMaxNormedWidth));
+  require_normed_width();
   DraftHead& head = model_.draft.emplace();
   prefix_ = fmt::format("blk.{}.", layers);
   stages_ = &head.layer;
@@ -231,12 +231,15 @@ void Builder::end_draft_head(const ops::Input& input) {
     output_ = matrix(kOwn, width, model_.vocabulary);
     output_name_ = weight_name(kOwn);
   }
+  const size_t product = head.layer.size();
+  add(ops::Project{input, {{output_, head.logits}}});
   std::optional<ops::Matrix> rough = sketch_for(output_);
-  if (!rough) return add(ops::Project{input, {{output_, head.logits}}});
-  head.sketch = {output_name_, take_lasting(rough->bytes()), rough->bytes()};
-  rough->data = head.sketch->place;
-  add(ops::Project{input, {{*rough, head.logits}}});
+  if (!rough) return;
   add(ops::Rescore{input, output_, head.logits});
+  head.unsketched = head.layer;
+  head.sketch = {output_name_, bases_.sketch, rough->bytes()};
+  rough->data = bases_.sketch;
+  head.layer[product] = ops::Project{input, {{*rough, head.logits}}};
 }
 
 TensorSource::Stored Builder::get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use) {

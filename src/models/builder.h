@@ -38,6 +38,7 @@ struct Bases {
   std::byte* temporary = nullptr;
   std::byte* carried = nullptr;
   int rows = 0;  // that the temporary and the carried memory are for
+  std::byte* sketch = nullptr;
   const experts::Cache* expert_cache = nullptr;
 };
 

@@ -59,7 +59,7 @@ inline constexpr int kMaxDraftRows = ops::kMaxStepRows / 2;
 /// Where the rough copy of an output matrix goes; see models/sketch.h.
 struct Sketch {
   std::string tensor;
-  std::byte* place = nullptr;  // in the lasting memory
+  std::byte* place = nullptr;
   size_t bytes = 0;
 };
 
@@ -73,7 +73,8 @@ struct DraftHead {
   std::vector<ops::Op> layer;  // from `residual` to `logits`, for at most kMaxDraftRows rows
   ops::Norm last_norm;         // that its residual takes before it stands in for the model's
   float* logits = nullptr;
-  std::optional<Sketch> sketch;  // with one, most logits are −∞
+  std::optional<Sketch> sketch;     // with one, most logits are −∞
+  std::vector<ops::Op> unsketched;  // then the same stages as `layer`, with the output matrix in the sketch's place
 };
 
 /// A forward pass, as ops that are bound to their weights and memory. The same ops serve any number of rows, prefill
@@ -104,6 +105,8 @@ struct Model {
   int vocabulary = 0;
   bool recurrent = false;                        // whether it has state that cannot be cut back to an earlier position
   int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position kept
+
+  [[nodiscard]] size_t sketch_bytes() const { return draft && draft->sketch ? draft->sketch->bytes : 0; }
 
   size_t lasting_bytes = 0;    // caches and state
   size_t carried_bytes = 0;    // the residual, and whatever else goes from layer to layer

@@ -47,7 +47,7 @@ Budget large_model(size_t free_mib) {
           .cache = CacheOffer{.experts = 512,
                               .expert_bytes = 51'200 * kMiB,
                               .dense_bytes = [](bool) { return 4000 * kMiB; },
-                              .bytes = [](int count) { return (1000 + 100 * count) * kMiB; },
+                              .bytes = [](double count) { return static_cast<size_t>((1000 + 100 * count) * kMiB); },
                               .slot_bytes = [](int count) { return 100 * kMiB * count; }}};
 }
 
@@ -62,10 +62,10 @@ TEST(MemoryPlans, ExpertsThatFitNeedNoCache) {
 TEST(MemoryPlans, TheCacheTakesWhatIsLeft) {
   Budget budget = large_model(16'000);
   EXPECT_EQ(plan_memory(budget).context, 11 * 8192);
-  EXPECT_EQ(plan_memory(budget).cached_per_layer, (16'000 - 5000 - 128 - 11 * 256) / 100);
+  EXPECT_NEAR(plan_memory(budget).cached_per_layer.value_or(0), (16'000 - 5000 - 128 - 11 * 256) / 100.0, 1.0 / 32);
   budget.context_is_fixed = true;
   EXPECT_EQ(plan_memory(budget).context, 262'144);
-  EXPECT_EQ(plan_memory(budget).cached_per_layer, (16'000 - 5000 - 128 - 8192) / 100);
+  EXPECT_EQ(plan_memory(budget).cached_per_layer, 26 + 25.0 / 32) << "of 2,680 MiB";
   budget.free_bytes = 8000 * kMiB;
   EXPECT_FAILS_WITH(plan_memory(budget), "--ctx-size 88576 fits");
 }

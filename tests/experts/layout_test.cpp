@@ -28,22 +28,38 @@ std::pair<int, int> overlapping_slots(const Layout& layout) {
 
 TEST(ExpertLayout, TheHeadSharesAllButItsLeastWithThePoolOfMostLayers) {
   const std::vector layers = layers_in({q4_0, q4_0, q4_0, q5_0, q8_0});
-  const Layout layout(layers, 200, /*draft_rows=*/1);
+  const Layout layout(layers, 200, {.rows = 1});
   EXPECT_EQ(overlapping_slots(layout), std::pair(180 * 34 / 18, 180));
   EXPECT_EQ(layout.pools()[layout.pool_of(layers.front())].slots.slots, 3 * 200 + 180 * 34 / 18);
   EXPECT_EQ(layout.pools().back().slack, kUsed);
   EXPECT_EQ(layout.cached_bytes(), Layout(layers, 200).cached_bytes());
 }
 
+TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
+  constexpr size_t kTenExperts = 10 * 3 * 256 * 256 * 18 / 32;
+  const std::vector layers = layers_in({q4_0, q4_0, q4_0, q4_0});
+  const Layout layout(layers, 300, {1, kTenExperts});
+  EXPECT_EQ(overlapping_slots(layout), std::pair(10, 0));
+  EXPECT_EQ(layout.lent_bytes(), kTenExperts);
+  EXPECT_EQ(Layout(layers, 100, {1, kTenExperts}).lent_bytes(), 0);
+  EXPECT_EQ(Layout(layers, kExperts, {1, kTenExperts}).lent_bytes(), 0);
+}
+
+TEST(ExpertLayout, LayersThatShareAPoolMayHavePartOfAnExpert) {
+  EXPECT_EQ(Layout(layers_in({q4_0, q4_0, q4_0, q4_0}), 100.8).pools().front().slots.slots, 403);
+}
+
 TEST(ExpertLayout, NothingOverlapsWithoutAGain) {
   const std::vector layers = layers_in({q4_0, q4_0, q8_0});
   EXPECT_FALSE(Layout(layers, 200).has_overlap()) << "there is no head";
-  EXPECT_FALSE(Layout(layers, 2 * kUsed, 1).has_overlap()) << "the head has its least";
-  EXPECT_FALSE(Layout(layers, kExperts, 1).has_overlap()) << "every expert has a slot";
-  EXPECT_FALSE(Layout(layers_in({q4_0, q8_0, q8_0}), 200, 1).has_overlap()) << "the head is in a pool of the model's";
+  EXPECT_FALSE(Layout(layers, 2 * kUsed, {1}).has_overlap()) << "the head has its least";
+  EXPECT_FALSE(Layout(layers, kExperts, {1}).has_overlap()) << "every expert has a slot";
+  EXPECT_FALSE(Layout(layers_in({q4_0, q8_0, q8_0}), 200, {1}).has_overlap()) << "the head is in a pool of the model's";
 }
 
-void expect_sound(const Layout& layout, Tenant absent, int draft_rows) {
+void expect_sound(const Layout& layout, Tenant absent, const HeadNeeds& head) {
+  const size_t head_start = layout.offsets().head_memory;
+  const size_t head_end = head_start + (absent == Tenant::model || layout.lent_bytes() == 0 ? head.bytes : 0);
   const auto [first_closed, end_closed] = layout.overlap(absent);
   const int room_places = layout.spare(1, /*streams=*/true).first_place;  // 0 with one room
   int slot = 0;
@@ -57,14 +73,18 @@ void expect_sound(const Layout& layout, Tenant absent, int draft_rows) {
       const int place = pool.first_place + index * pool.slot_places;
       ASSERT_GE(place, end_place) << "slot " << slot;
       end_place = place + pool.slot_places;
+      ASSERT_TRUE(head_start == head_end || end_place * ops::kPlaceBytes <= head_start ||
+                  place * ops::kPlaceBytes >= head_end)
+          << "slot " << slot;
       ASSERT_TRUE(place >= room_places || slot < layout.spare(0, false).lent_slots) << "slot " << slot;
       ASSERT_TRUE(place >= 2 * room_places || slot < layout.spare(0, true).lent_slots) << "slot " << slot;
     }
-    const int rows = &pool == &layout.pools().back().slots ? draft_rows : ops::kMaxStepRows;
+    const int rows = &pool == &layout.pools().back().slots ? head.rows : ops::kMaxStepRows;
     EXPECT_GE(open, rows * kUsed + slack);
     EXPECT_GE(slack, kUsed);
   }
-  EXPECT_LE(end_place * ops::kPlaceBytes, layout.cached_bytes());
+  EXPECT_LE(std::max(end_place * ops::kPlaceBytes, head_start + head.bytes), layout.offsets().ledger);
+  EXPECT_GE(head_start, head.bytes > 0 ? 2 * ops::kPlaceBytes * room_places : 0);
   EXPECT_GE(layout.offsets().leans - layout.offsets().tickets, slot * sizeof(std::uint64_t));
 }
 
@@ -76,10 +96,12 @@ TEST(ExpertLayout, OpenSlotsLieApartHoldAStepAndAreLentIfAPromptCoversThem) {
     std::vector<quant::Format> formats(1 + random() % 8);
     for (quant::Format& format : formats) format = std::array{q4_0, q4_0, q5_0, q6_k}[random() % 4];
     formats.push_back(random() % 4 == 0 ? q2_k : q8_0);
-    const auto draft_rows = static_cast<int>(1 + random() % 8);
-    const Layout layout(layers_in(formats), static_cast<int>(1 + random() % kExperts), draft_rows);
+    const HeadNeeds head{static_cast<int>(1 + random() % 8), random() % 3 * 1'000'003};
+    const double per_layer = 1 + static_cast<double>(random() % (4 * kExperts)) / 4;
+    const Layout layout(layers_in(formats), per_layer, head);
+    EXPECT_LE(layout.bytes(), Layout(layers_in(formats), per_layer + 0.25, head).bytes());
     overlaps += layout.has_overlap() ? 1 : 0;
-    for (const Tenant absent : {Tenant::head, Tenant::model}) expect_sound(layout, absent, draft_rows);
+    for (const Tenant absent : {Tenant::head, Tenant::model}) expect_sound(layout, absent, head);
   }
   EXPECT_GT(overlaps, 100);
 }

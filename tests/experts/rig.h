@@ -52,7 +52,7 @@ class Rig {
 
   /// The first `pinned` layers are within the device's reach.
   std::unique_ptr<Cache> cache(int per_layer, size_t pinned, std::optional<double> share) {
-    auto made = std::make_unique<Cache>(device_, Layout(on_host, per_layer, geometry_.draft_rows));
+    auto made = std::make_unique<Cache>(device_, Layout(on_host, per_layer, {geometry_.draft_rows}));
     const auto reach = [&](const std::byte* address) -> const std::byte* {
       const size_t index =
           std::ranges::find(memory_, address, [](const auto& each) { return each.bytes().data(); }) - memory_.begin();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/floor.h"
 #include "engine/plan.h"
 #include "models/edited_model.h"
 #include "quant/random.h"
@@ -106,23 +107,28 @@ TEST(DraftHead, LargerExpertsTakeNoRoomThatOnlyPromptsAndWideStepsNeed) {
   std::vector layers(4, ops::Experts{.count = 512, .used = 10, .gate = small, .up = small, .down = small});
   const experts::Layout plain(layers, 8);
   layers.push_back({.count = 512, .used = 10, .gate = large, .up = large, .down = large});
-  const experts::Layout drafting(layers, 8, /*draft_rows=*/1);
+  const experts::Layout drafting(layers, 8, {.rows = 1});
   EXPECT_EQ(drafting.pools().back().slots.slots, 20);
   EXPECT_EQ(drafting.offsets().ledger, plain.offsets().ledger) << "one room, which is larger than the pools";
 }
 
-TEST_P(DraftLogits, OfALargeVocabularyAreExactForTheLikelyTokens) {
-  constexpr int kVocabulary = 40'001;
-  EditedModel model("tiny-qwen35");
-  move_head_in(model, sidecar_of("tiny-qwen35"));
+constexpr int kVocabulary = 40'001;  // enough for a sketch
+
+void widen_vocabulary(EditedModel& model) {
   model.metadata.erase("tokenizer.ggml.tokens");
-  model.metadata.set("qwen35.vocab_size", kVocabulary);
+  model.metadata.set(Keys(model.metadata).architecture() + ".vocab_size", kVocabulary);
   for (const char* name : {"token_embd.weight", "output.weight"}) {
     auto& [header, bytes] = model.tensors.at(name);
     header = {name, {header.shape[0], kVocabulary}, quant::Format::q8_0};
     bytes.resize(header.bytes());
     quant::fill_random(header.format, bytes, 0.1F, header.name.size());
   }
+}
+
+TEST_P(DraftLogits, OfALargeVocabularyAreExactForTheLikelyTokens) {
+  EditedModel model("tiny-qwen35");
+  move_head_in(model, sidecar_of("tiny-qwen35"));
+  widen_vocabulary(model);
   const gguf::ModelFile file(model.write());
   const engine::LoadedModel loaded(file, with_head({}, backend()));
   const DraftHead& head = *loaded.model().draft;
@@ -144,6 +150,88 @@ TEST_P(DraftLogits, OfALargeVocabularyAreExactForTheLikelyTokens) {
       }
     }
   }
+}
+
+/// Deep enough for layers to share a pool, which then has a use for more slots.
+class DeepModelWithSketch {
+ public:
+  explicit DeepModelWithSketch(const std::string& preset)
+      : options_{.preset = preset, .folder = folder_ / preset, .layers = 16, .random = true, .acceptance = 0},
+        model_(gguf::ModelFile(synth::write_model(options_))) {
+    move_head_in(model_, EditedModel(gguf::ModelFile(synth::head_path(options_))));
+    widen_vocabulary(model_);
+  }
+  std::filesystem::path write() { return model_.write(); }
+
+ private:
+  support::TempFolder folder_;
+  synth::Options options_;
+  EditedModel model_;
+};
+
+engine::Options with_cache(engine::Options options) {
+  options.caches_experts_on_cpu = true;
+  options.expert_cache_per_layer = 8;
+  return options;
+}
+
+TEST_P(DraftLogits, KeepTheirLikelyTokensWhileExpertsHaveTheSketchsMemory) {
+  for (const std::string preset : {"tiny", "tiny-qwen35moe"}) {
+    SCOPED_TRACE(preset);
+    DeepModelWithSketch model(preset);
+    const gguf::ModelFile file(model.write());
+    const engine::LoadedModel resident(file, with_head({}, backend()));
+    const engine::LoadedModel cached(file, with_cache(with_head({}, backend())));
+    const std::vector<Token> text = engine::random_tokens(80, 1);
+    std::array evaluators{support::Evaluator(resident, text), support::Evaluator(cached, text)};
+    const auto next_drafts = [&](int rows, ops::Phase phase) {
+      EXPECT_TRUE(evaluators[0].next(rows, phase) == evaluators[1].next(rows, phase));
+      return std::pair(evaluators[0].draft(1), evaluators[1].draft(1));
+    };
+    const auto sketch_of = [](const engine::LoadedModel& loaded) {
+      std::vector<std::byte> bytes(loaded.model().sketch_bytes());
+      loaded.device().download(bytes, loaded.model().draft.value().sketch.value().place);
+      return bytes;
+    };
+    const auto [after_prompt, after_cached_prompt] = next_drafts(20, ops::Phase::prefill);
+    EXPECT_TRUE(after_prompt == after_cached_prompt);
+
+    cached.expert_cache()->let_to(experts::Tenant::model);
+    for (int step = 0; step < 3; ++step) {
+      const auto [sketched, exact] = next_drafts(ops::kMaxStepRows, ops::Phase::decode);
+      const auto best = std::ranges::max_element(sketched);
+      EXPECT_EQ(std::ranges::max_element(exact) - exact.begin(), best - sketched.begin());
+      EXPECT_EQ(std::ranges::max(exact), *best);
+    }
+    EXPECT_FALSE(sketch_of(cached) == sketch_of(resident)) << "experts have taken its place";
+
+    cached.expert_cache()->let_to(experts::Tenant::head);
+    const auto [expected, restored] = next_drafts(8, ops::Phase::decode);
+    EXPECT_TRUE(expected == restored);
+    EXPECT_TRUE(sketch_of(cached) == sketch_of(resident));
+  }
+}
+
+TEST_P(DraftLogits, ComeFromGraphsThatFollowTheSketch) {
+  DeepModelWithSketch model("tiny-qwen35moe");
+  const gguf::ModelFile file(model.write());
+  engine::Options options = with_cache(with_head({}, backend()));
+  options.decode_overlap = options.boundary_overlap = true;
+  options.drafting.most = 1;
+  options.drafting.adapts = false;
+  engine::Engine engine(file, options);
+  const engine::Request drafted{engine::random_tokens(9, 1), 30, {.temperature = 30, .seed = 1}, false};
+  engine::Request undrafted{engine::random_tokens(9, 2), 45, engine::kSeeded, false};
+  undrafted.host_chain = engine::kTypical;
+
+  const engine::Answer first = engine::ask(engine, drafted);
+  engine::ask(engine, undrafted);
+  EXPECT_EQ(engine.activity().steps.graph_updates, 0);
+  EXPECT_EQ(engine::ask(engine, drafted).tokens, first.tokens);
+  EXPECT_EQ(engine.activity().steps.graph_updates, 4) << "each lane's, without the sketch and then with it";
+  EXPECT_EQ(engine::ask(engine, drafted).outcome.accepted_tokens, first.outcome.accepted_tokens);
+  EXPECT_GT(first.outcome.accepted_tokens, 0);
+  EXPECT_EQ(engine.activity().steps.boundary_waits.failed_update, 0);
 }
 
 }  // namespace

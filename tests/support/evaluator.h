@@ -57,7 +57,10 @@ class Evaluator {
     engine::Sequence ahead = sequence_;
     lane_.begin();
     lane_.add_part(ahead, count, ops::Phase::decode);
-    const engine::Pass pass{model, lane_.slot(), {reinterpret_cast<ops::Step*>(step_.get()), count}};
+    const engine::Pass pass{.model = model,
+                            .slot = lane_.slot(),
+                            .batch = {reinterpret_cast<ops::Step*>(step_.get()), count},
+                            .lacks_sketch = loaded_.lacks_sketch()};
     ops::Program program = lane_.posts();
     program.push_back({pass.batch, ops::Begin{.from = lane_.slot().step, .drafts = count}});
 

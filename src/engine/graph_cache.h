@@ -27,8 +27,6 @@ class GraphCache {
 
   /// None of these graphs may be in the queue. With boundary overlap, only a failed update waits for what else is.
   ops::Graph& get(int shape);
-  /// The programs have changed, so each graph is updated before its next use.
-  void outdate();
 
  private:
   struct Entry {

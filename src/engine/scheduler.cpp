@@ -48,11 +48,11 @@ void Scheduler::turn() {
 }
 
 void Scheduler::let_slots() {
-  const experts::Cache* cache = loaded_.expert_cache();
+  experts::Cache* cache = loaded_.expert_cache();
   const experts::Tenant tenant = draft_length_.wants_slots() ? experts::Tenant::head : experts::Tenant::model;
   if (cache == nullptr || !cache->layout().has_overlap() || cache->tenant() == tenant) return;
   settle(&BoundaryWaits::shared_storage);
-  stepper_.let_cache_to(tenant);
+  cache->let_to(tenant);
   stepped_last_ = false;  // the pause is no part of the next step's cost
 }
 

@@ -9,8 +9,7 @@ namespace headway::engine {
 
 Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally)
     : device_(loaded.device()),
-      cache_(loaded.expert_cache()),
-      drafting_(feasible_drafting(options, cache_ != nullptr)),
+      drafting_(feasible_drafting(options, loaded.expert_cache() != nullptr)),
       rows_(std::min(options.ubatch, ops::kMaxStepRows)),
       width_(std::min(options.sequences, rows_)),
       overlap_(options.decode_overlap),
@@ -22,13 +21,9 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
   for (auto& graphs : graphs_) {
     const Slot& slot = lanes_.emplace_back(device_, model, drafting_.is_on ? rows_ : width_).slot();
     for (int drafts = 0; drafts <= drafting_.most; drafts = std::max(drafts + 1, drafting_.least)) {
-      const auto make_program = [this, &loaded, &model, &slot, drafts](int parts) {
+      const auto make_program = [this, &model, &slot, drafts](int parts) {
         auto* step = reinterpret_cast<ops::Step*>(device_steps_.get());
-        const Pass pass{model,
-                        slot,
-                        {step, parts * (drafts + 1), ops::Phase::decode, parts},
-                        stages_inputs(),
-                        loaded.lacks_sketch()};
+        const Pass pass{model, slot, {step, parts * (drafts + 1), ops::Phase::decode, parts}, stages_inputs()};
         return drafts > 0 ? pass.with_drafts(drafting_) : pass.whole();
       };
       graphs.try_emplace(drafts, device_, make_program, std::min(width_, rows_ / (drafts + 1)), boundary_overlap_,
@@ -38,7 +33,6 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
 }
 
 bool Stepper::graphs_change() const {
-  if (cache_ != nullptr && cache_->layout().lent_bytes() > 0) return true;
   return std::ranges::any_of(graphs_.front(), [](const auto& entry) { return !entry.second.holds_all(); });
 }
 
@@ -71,16 +65,6 @@ Stager::Order Stepper::order_inputs(std::span<const Rider> riders, int drafts) c
     part.awaited = static_cast<int>(std::ranges::find(previous_, sequence) - previous_.begin());
   }
   return order;
-}
-
-void Stepper::let_cache_to(experts::Tenant tenant) {
-  cache_->let_to(tenant);
-  if (cache_->layout().lent_bytes() == 0) return;
-  for (auto& graphs : graphs_) {
-    for (auto& [drafts, of_length] : graphs) {
-      if (drafts > 0) of_length.outdate();
-    }
-  }
 }
 
 std::string Stepper::why_aborted() {

@@ -28,7 +28,7 @@ class Stepper {
   [[nodiscard]] const Drafting& drafting() const { return drafting_; }
   /// The most drafts that fit in a step for each of so many sequences.
   [[nodiscard]] int draft_room(size_t sequences) const { return rows_ / static_cast<int>(sequences) - 1; }
-  /// Whether steps come in more shapes than have graphs, or drafts with and without the head's sketch.
+  /// Whether steps come in more shapes than have graphs.
   [[nodiscard]] bool graphs_change() const;
   /// Whether the next step would find its graph ready.
   [[nodiscard]] bool has_graph(size_t sequences, int drafts) const {
@@ -45,9 +45,6 @@ class Stepper {
   /// been in the step before; all earlier steps must have ended.
   const Lane& queue(std::span<const Rider> riders, int drafts);
 
-  /// With the device idle, gives the expert cache's shared memory to `tenant`.
-  void let_cache_to(experts::Tenant tenant);
-
   /// Why a step did not get its staged inputs.
   [[nodiscard]] std::string why_aborted();
   /// Ends the queued steps' waits for those.
@@ -61,7 +58,6 @@ class Stepper {
   [[nodiscard]] Stager::Order order_inputs(std::span<const Rider> riders, int drafts) const;
 
   ops::Device& device_;
-  experts::Cache* cache_;  // may be null
   Drafting drafting_;
   int rows_;  // the most in one step
   int width_;

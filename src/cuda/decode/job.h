@@ -20,9 +20,9 @@ struct ProjectAddStage {
 /// The mixer has two stages. In the first a block takes one stream's columns of some rows of `down` and `inject`, so
 /// that it reads a quarter of the residual and not all of it. The second adds up the streams' terms.
 struct MixStage {
+  ops::Mix op;
   float* terms;  // [rows][streams][term_width]: down's rows, inject's rows, and last the norm's scale
   int term_width;
-  ops::Mix op;
 };
 struct MixDownStage : MixStage {};
 struct MixUpStage : MixStage {};
@@ -44,7 +44,7 @@ inline constexpr int kColumnLanes = ops::kMaxStreams;
 
 /// Every block ranks the router's logits for itself, which costs less than a kernel of its own.
 struct Routing {
-  const float* logits = nullptr;
+  const float* logits = nullptr;  // null if the stage has no experts
   int count = 0;
   int used = 0;
   ops::Batch batch;
@@ -52,23 +52,21 @@ struct Routing {
 
 /// The cuts whose code is fetched before the wait, as bits. Cut i falls to warp `first_warp` + i.
 struct Rehearsal {
-  std::uint8_t cuts = 0;
-  std::uint8_t first_warp = 0;
+  unsigned cuts = 0;
+  int first_warp = 0;
 };
 
-/// Each 64 bytes of this that a block reads cost it a miss in the constant cache. So what all stages need lies
-/// together: before `stage`, and from its index, which is its last byte, to the first layout.
 struct Job {
-  const RoundedGroup* rounded = nullptr;       // `input`, if the stage before has handed it over
-  const std::int32_t* copiers_left = nullptr;  // if there is one, the weights are in place only once this is 0
-  std::variant<ProjectStage, ProjectAddStage, MixDownStage, MixUpStage, GateUpStage, DownStage> stage;
-  bool is_transparent = false;  // see let_next_start
-  Rehearsal rehearsal;
-  int slices = 1;        // block b takes slice b mod this of each input row, and the slice's part of the norm
-  ops::Input input;      // what the stage before makes; without values, the stage loads its input in its own way
-  int float_blocks = 0;  // if not 0, these multiply the float matrices and no others
   Layout layouts[2];     // the second for the first `float_blocks`; both have the same tile
-  Routing routing;       // for the stages of experts
+  int float_blocks = 0;  // if not 0, these multiply the float matrices and no others
+  Routing routing;
+  ops::Input input;  // what the stage before makes; without values, the stage loads its input in its own way
+  const RoundedGroup* rounded = nullptr;       // the same, if that stage has handed it over
+  const std::int32_t* copiers_left = nullptr;  // if there is one, the weights are in place only once this is 0
+  bool is_transparent = false;                 // see let_next_start
+  Rehearsal rehearsal;
+  int slices = 1;  // block b takes slice b mod this of each input row, and the slice's part of the norm
+  std::variant<ProjectStage, ProjectAddStage, MixDownStage, MixUpStage, GateUpStage, DownStage> stage;
   Cut cuts[ops::kMaxProjections];
 };
 

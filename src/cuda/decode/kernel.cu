@@ -39,8 +39,7 @@ __device__ __forceinline__ void note_runs(const Product& product, Choice choice)
 __device__ __forceinline__ void find_runs(const Product& product) {
   const Job& job = product.job;
   const Routing& routing = job.routing;
-  const bool is_ranker =
-      (starts_late(job) || std::holds_alternative<DownStage>(job.stage)) && product.warp < product.rows();
+  const bool is_ranker = routing.logits != nullptr && product.warp < product.rows();
   const float* const logits = is_ranker ? logits_for(product) : nullptr;
   const int early_rank = starts_late(job) ? await_router(std::get<GateUpStage>(job.stage), product) : -1;
 

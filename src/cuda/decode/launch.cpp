@@ -14,9 +14,9 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Project& op)
   Needs needs{.rows = batch.rows, .width = op.input.width, .norm = op.input.norm};
   const int blocks = blocks_for(launcher.card, matrices, needs);
 
-  Job job{.is_transparent = launcher.is_before_product(),
+  Job job{.float_blocks = float_blocks_for(launcher.card, matrices, needs, blocks),
           .input = op.input,
-          .float_blocks = float_blocks_for(launcher.card, matrices, needs, blocks)};
+          .is_transparent = launcher.is_before_product()};
   ProjectStage stage{static_cast<int>(matrices.size())};
   std::vector<Portion> portions;
   for (int i = 0; i < stage.count; ++i) {
@@ -36,10 +36,10 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::ProjectAdd& 
   const Portion portion{cut(op.weights, op.input.width), ceil_div(op.weights.rows, blocks)};
   needs.portions = {&portion, 1};
   queue_job(launcher, blocks, needs,
-            {.rounded = launcher.wake().rounded,
-             .stage = ProjectAddStage{op.residual},
+            {.input = op.input,
+             .rounded = launcher.wake().rounded,
              .is_transparent = launcher.is_before_product(),
-             .input = op.input,
+             .stage = ProjectAddStage{op.residual},
              .cuts = {portion.cut}});
 }
 
@@ -47,8 +47,8 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
   constexpr int kTermExtras = 8;
   const Card& card = launcher.card;
   const int term_width = op.down.rows + kTermExtras;
-  const MixStage stage{launcher.scratch<float>(static_cast<size_t>(batch.rows) * op.streams * term_width), term_width,
-                       op};
+  const MixStage stage{op, launcher.scratch<float>(static_cast<size_t>(batch.rows) * op.streams * term_width),
+                       term_width};
 
   const bool injects = op.inject.data != nullptr;
   const Cut down = cut(op.down, op.width);
@@ -60,10 +60,10 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
                              {inject, 2, down.format == inject.format ? 0 : ceil_div(inject.rows, 2)}};
   queue_job(launcher, stream_blocks * op.streams,
             {.rows = batch.rows, .width = op.width, .portions = readers, .norm = op.norm},
-            {.stage = MixDownStage{stage},
+            {.input = {op.residual, op.width, op.norm},
              .is_transparent = true,
              .slices = op.streams,
-             .input = {op.residual, op.width, op.norm},
+             .stage = MixDownStage{stage},
              .cuts = {down, inject}});
 
   // A thread for each stream of each output.
@@ -78,7 +78,7 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Mix& op) {
              .width = op.up.cols,
              .portions = {&up, 1},
              .kept = up.rows * kColumnLanes},
-            {.stage = MixUpStage{stage}, .is_transparent = launcher.is_before_product(), .cuts = {up.cut}});
+            {.is_transparent = launcher.is_before_product(), .stage = MixUpStage{stage}, .cuts = {up.cut}});
 }
 
 void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op) {
@@ -110,9 +110,9 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
              .norm = op.input.norm,
              .routes = true,
              .starts_late = true},
-            {.copiers_left = op.arrival != nullptr ? &op.arrival->gate_and_up : nullptr,
+            {.routing = routing,
+             .copiers_left = op.arrival != nullptr ? &op.arrival->gate_and_up : nullptr,
              .stage = GateUpStage{stage},
-             .routing = routing,
              .cuts = {widening[0].cut, widening[1].cut}});
 
   const ops::Matrix& shared = has_shared ? op.shared_down : down;
@@ -124,11 +124,11 @@ void launch(Launcher& launcher, const ops::Batch& batch, const ops::Experts& op)
                                {cut(shared, shared.cols), share, has_shared ? 1 : 0}};
   queue_job(launcher, blocks,
             {.rows = batch.rows, .max_tile = 1, .width = stage.hidden_width, .portions = narrowing, .routes = true},
-            {.copiers_left = op.arrival != nullptr ? &op.arrival->down : nullptr,
-             .stage = DownStage{stage},
-             .is_transparent = launcher.is_before_product(),
+            {.routing = routing,
              .input = {stage.hidden, stage.hidden_width},
-             .routing = routing,
+             .copiers_left = op.arrival != nullptr ? &op.arrival->down : nullptr,
+             .is_transparent = launcher.is_before_product(),
+             .stage = DownStage{stage},
              .cuts = {narrowing[0].cut, narrowing[1].cut}});
 }
 

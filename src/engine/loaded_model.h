@@ -34,6 +34,10 @@ class LoadedModel {
   [[nodiscard]] const tables::Table* table() const { return ple_table_ ? &ple_table_->table() : nullptr; }
   /// Null if the experts lie with the other weights.
   [[nodiscard]] experts::Cache* expert_cache() const { return expert_cache_.get(); }
+  /// Whether that cache has taken the draft head's memory for now.
+  [[nodiscard]] bool is_head_cramped() const {
+    return expert_cache_ && expert_cache_->tenant() == experts::Tenant::model;
+  }
   /// What we hold of a card's memory, its context included; 0 on the CPU. This asks the device.
   [[nodiscard]] size_t card_bytes_taken() const;
   /// Why passes that have ended cannot be trusted, once a mapped file has changed or failed. Safe on any thread.
@@ -51,6 +55,7 @@ class LoadedModel {
   ops::Buffer lasting_;
   ops::Buffer temporary_;
   ops::Buffer carried_;  // for a prompt's pass, and then for a step
+  ops::Buffer sketch_;   // unless the expert cache holds it
   std::unique_ptr<experts::Cache> expert_cache_;
   models::Model model_;
   models::Model step_model_;

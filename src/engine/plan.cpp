@@ -24,11 +24,12 @@ size_t allowance_for(const models::Model& model) { return 2 * model.temporary_by
 /// An allowance for the card's tables of pinned pages: 8 bytes for each 4 KiB.
 size_t page_table_bytes(const models::WeightSizes& weights) { return weights.pinned / 512; }
 
-/// An allowance for the graphs of steps with drafts, of which each lane has a few for each length.
+/// An allowance for the graphs of steps with drafts, of which each lane has a few for each length, and for a cramped
+/// head.
 size_t draft_graph_bytes(const Options& options) {
-  constexpr size_t kGraphBytes = size_t{4} << 20;
+  constexpr size_t kGraphBytes = size_t{3} << 20;  // Flash Next's take about 2.3 MiB
   const Drafting drafting = feasible_drafting(options);
-  const int lengths = drafting.most - drafting.least + 1;
+  const int lengths = drafting.is_on ? drafting.most - drafting.least + 2 : 0;
   return 2 * kGraphBytes * lengths * std::min(options.sequences, GraphCache::kCapacityWithDrafts);
 }
 

@@ -16,7 +16,8 @@ const ops::LoadExperts* first_load(std::span<const ops::Op> stages) {
 void append_draft_head(ops::Program& program, const ops::Batch& batch, const models::DraftHead& head,
                        const ops::Join& join, std::span<const ops::Op> rest) {
   program.push_back({batch, join});
-  // Each stream is a row of the merge. A prompt's go in pieces, so that they need no more working memory than a layer.
+  // Each stream is a row of the merge. A prompt's go in order and in pieces, which then need no more memory than a
+  // layer.
   const int rows = batch.rows * join.streams;
   const int piece = batch.phase == ops::Phase::prefill ? batch.rows : rows;
   for (size_t first = 0; std::cmp_less(first, rows); first += piece) {
@@ -29,7 +30,7 @@ void append_draft_head(ops::Program& program, const ops::Batch& batch, const mod
 }
 
 void append_body(ops::Program& program, const Pass& pass, int first, int end) {
-  const auto& [model, slot, batch, staged, lacks_sketch] = pass;
+  const auto& [model, slot, batch, staged, is_cramped] = pass;
   const size_t end_op = end == model.layers ? model.body.size() : model.layer_starts[end];
   for (size_t index = first == 0 ? 0 : model.layer_starts[first]; index < end_op; ++index) {
     if (model.ple && index == model.ple->needed_by) {
@@ -49,7 +50,7 @@ void append_body(ops::Program& program, const Pass& pass, int first, int end) {
 }
 
 ops::Sample sample_of(const Pass& pass) {
-  const auto& [model, slot, batch, staged, lacks_sketch] = pass;
+  const auto& [model, slot, batch, staged, is_cramped] = pass;
   return {model.logits, model.vocabulary, model.texts, model.samplers, slot.mailbox, {slot.masks, slot.masks_ready}};
 }
 
@@ -89,7 +90,7 @@ void Pass::append_draft(ops::Program& program, int index) const {
     join.last_norm = head.last_norm;
     join.history = {};
   }
-  append_draft_head(program, draft_batch(batch, index), head, join, lacks_sketch ? head.unsketched : head.layer);
+  append_draft_head(program, draft_batch(batch, index), head, join, is_cramped ? head.cramped : head.layer);
 }
 
 ops::Program Pass::whole() const {
@@ -125,7 +126,7 @@ ops::Program largest_program(const models::Model& model, int rows) {
   Pass{model, {}, {nullptr, rows, ops::Phase::prefill}}.append_layers(program, 0, model.layers);
   if (const auto& head = model.draft) {
     constexpr int kRows = models::kMaxDraftRows;
-    for (const auto* layer : {&head->layer, &head->unsketched})
+    for (const auto* layer : {&head->layer, &head->cramped})
       append_draft_head(program, {nullptr, kRows, ops::Phase::decode, kRows}, *head, head->join, *layer);
   }
   return program;

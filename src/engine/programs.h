@@ -13,8 +13,8 @@ struct Pass {
   const models::Model& model;
   Slot slot;
   ops::Batch batch;
-  bool staged = false;        // whether the PLE rows come while the pass runs, or are in the slot before it does
-  bool lacks_sketch = false;  // the draft head's, while the expert cache has its memory
+  bool staged = false;      // whether the PLE rows come while the pass runs, or are in the slot before it does
+  bool is_cramped = false;  // whether the expert cache has the draft head's memory
 
   /// Appends the layers from `first` up to `end`. What comes before the first layer goes with it, and a draft head's
   /// fill with the last.

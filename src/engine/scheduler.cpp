@@ -227,8 +227,12 @@ void Scheduler::note_usage(const Flight& flight) {
                        mailbox.usage.expert_misses};
   for (int part = 0; part < std::ssize(flight.riders); ++part)
     cost.rejected += flight.drafts - Run(mailbox, part, flight.drafts).verified.accepted;
-  const experts::Cache* cache = loaded_.expert_cache();
-  cost.is_cramped = cache != nullptr && cache->tenant() == experts::Tenant::model;
+  if (loaded_.is_head_cramped()) {
+    const experts::Cache& cache = *loaded_.expert_cache();
+    cost.is_cramped = true;
+    cost.read_in_place = static_cast<double>(cost.parts) * cost.drafts * cache.experts_read_in_place();
+    cost.borrowed = cache.layout().overlap_share();
+  }
   draft_length_.note_cost(cost);
   tally_.update([&](StepCounts& counts) {
     counts.experts += mailbox.usage.experts;

@@ -35,6 +35,7 @@ double StepCosts::Influence::change_at(double own_share) const {
 void StepCosts::note(const Step& step, std::uint64_t now) {
   Measure& measure = measures_[step.parts - 1][step.drafts];
   double seconds = step.time.count();
+  seconds -= std::min(step.read_in_place * seconds_for_a_miss(measure), seconds / 2);
   const double more_misses = step.misses - measure.misses.value;
   // Nothing makes a step twice as fast, so those before it were held up.
   if (2 * seconds < measure.seconds.value + more_misses * seconds_for_a_miss(measure)) measure = {};
@@ -59,13 +60,15 @@ void StepCosts::note(const Step& step, std::uint64_t now) {
   }
   row_misses_.add(row_misses, now);
   rejected_before_ = step.rejected;
+  borrowed_ = step.borrowed;
 }
 
 StepCosts::Time StepCosts::expected(size_t parts, int drafts, double tokens) const {
   const double rows = rows_of(parts, drafts);
   const double lost = 1 - tokens / rows;
-  const double misses =
-      rows * row_misses_.value * std::max(0.0, 1 + rejected_.change_at(lost) + replacing_.change_at(lost));
+  // Drafts would take back what the model has borrowed, and its misses would rise by about that share.
+  const double misses = rows * row_misses_.value * (drafts > 0 ? 1 + borrowed_ : 1) *
+                        std::max(0.0, 1 + rejected_.change_at(lost) + replacing_.change_at(lost));
   for (int distance = 0; distance <= kMaxDrafts; ++distance) {
     for (const int other : {drafts - distance, drafts + distance}) {
       if (other < 0 || other > kMaxDrafts || !measured_at(parts, other)) continue;

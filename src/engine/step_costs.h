@@ -24,8 +24,10 @@ class StepCosts {
     int drafts = 0;
     Time time{};
     unsigned misses = 0;
-    int rejected = 0;         // drafts
-    bool is_cramped = false;  // the head lacked slots that it would have if drafts were chosen
+    int rejected = 0;          // drafts
+    bool is_cramped = false;   // the head lacked slots that it would have if drafts were chosen
+    double read_in_place = 0;  // what it read from the host for that, in misses
+    double borrowed = 0;       // what the model's part of the cache had grown by for that, as a share
   };
 
   void note(const Step& step, std::uint64_t now);
@@ -70,6 +72,7 @@ class StepCosts {
   Influence rejected_;
   Influence replacing_;
   int rejected_before_ = 0;
+  double borrowed_ = 0;
 };
 
 }  // namespace headway::engine

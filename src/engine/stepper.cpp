@@ -8,7 +8,8 @@
 namespace headway::engine {
 
 Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally)
-    : device_(loaded.device()),
+    : loaded_(loaded),
+      device_(loaded.device()),
       drafting_(feasible_drafting(options, loaded.expert_cache() != nullptr)),
       rows_(std::min(options.ubatch, ops::kMaxStepRows)),
       width_(std::min(options.sequences, rows_)),
@@ -18,18 +19,30 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
       device_steps_(device_.allocate((1 + drafting_.most) * sizeof(ops::Step))),
       stager_(std::make_unique<Stager>(device_, ple_)) {
   const models::Model& model = loaded.step_model();
+  std::vector<Kind> kinds;
+  for (int drafts = 0; drafts <= drafting_.most; drafts = std::max(drafts + 1, drafting_.least))
+    kinds.push_back({drafts});
+  if (const auto* cache = loaded.expert_cache(); cache != nullptr && cache->layout().has_overlap())
+    kinds.push_back({drafting_.least, true});
   for (auto& graphs : graphs_) {
     const Slot& slot = lanes_.emplace_back(device_, model, drafting_.is_on ? rows_ : width_).slot();
-    for (int drafts = 0; drafts <= drafting_.most; drafts = std::max(drafts + 1, drafting_.least)) {
-      const auto make_program = [this, &model, &slot, drafts](int parts) {
+    for (const Kind kind : kinds) {
+      const int drafts = kind.drafts;
+      const auto make_program = [this, &model, &slot, drafts, kind](int parts) {
         auto* step = reinterpret_cast<ops::Step*>(device_steps_.get());
-        const Pass pass{model, slot, {step, parts * (drafts + 1), ops::Phase::decode, parts}, stages_inputs()};
+        const Pass pass{
+            model, slot, {step, parts * (drafts + 1), ops::Phase::decode, parts}, stages_inputs(), kind.is_cramped};
         return drafts > 0 ? pass.with_drafts(drafting_) : pass.whole();
       };
-      graphs.try_emplace(drafts, device_, make_program, std::min(width_, rows_ / (drafts + 1)), boundary_overlap_,
-                         tally, drafts > 0 ? GraphCache::kCapacityWithDrafts : GraphCache::kCapacity);
+      graphs.try_emplace(kind, device_, make_program, std::min(width_, rows_ / (drafts + 1)), boundary_overlap_, tally,
+                         drafts > 0 ? GraphCache::kCapacityWithDrafts : GraphCache::kCapacity);
     }
   }
+}
+
+int Stepper::draft_room(size_t sequences) const {
+  const int room = rows_ / static_cast<int>(sequences) - 1;
+  return loaded_.is_head_cramped() ? std::min(room, drafting_.least) : room;
 }
 
 bool Stepper::graphs_change() const {
@@ -37,7 +50,7 @@ bool Stepper::graphs_change() const {
 }
 
 const Lane& Stepper::queue(std::span<const Rider> riders, int drafts) {
-  ops::Graph& graph = graphs_[next_].at(drafts).get(static_cast<int>(riders.size()));
+  ops::Graph& graph = graphs_[next_].at(kind_for(drafts)).get(static_cast<int>(riders.size()));
   Lane& lane = lanes_[next_];
   lane.begin();
   if (ple_ || std::ranges::any_of(riders, [](const Rider& rider) { return rider.guidance != nullptr; })) {

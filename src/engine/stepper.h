@@ -26,13 +26,13 @@ class Stepper {
   [[nodiscard]] bool overlaps_boundaries() const { return boundary_overlap_; }
   [[nodiscard]] bool stages_inputs() const { return ple_ && uses_worker(); }
   [[nodiscard]] const Drafting& drafting() const { return drafting_; }
-  /// The most drafts that fit in a step for each of so many sequences.
-  [[nodiscard]] int draft_room(size_t sequences) const { return rows_ / static_cast<int>(sequences) - 1; }
+  /// The most drafts that a step may have for each of so many sequences.
+  [[nodiscard]] int draft_room(size_t sequences) const;
   /// Whether steps come in more shapes than have graphs.
   [[nodiscard]] bool graphs_change() const;
   /// Whether the next step would find its graph ready.
   [[nodiscard]] bool has_graph(size_t sequences, int drafts) const {
-    return graphs_[next_].at(drafts).has(static_cast<int>(sequences));
+    return graphs_[next_].at(kind_for(drafts)).has(static_cast<int>(sequences));
   }
 
   struct Rider {
@@ -53,10 +53,19 @@ class Stepper {
   void recover();
 
  private:
+  struct Kind {
+    int drafts = 0;
+    bool is_cramped = false;  // the head, which then makes only the fewest drafts
+
+    auto operator<=>(const Kind&) const = default;
+  };
+
+  [[nodiscard]] Kind kind_for(int drafts) const { return {drafts, drafts > 0 && loaded_.is_head_cramped()}; }
   /// Drafts are known only once their step runs, whatever the overlap.
   [[nodiscard]] bool uses_worker() const { return overlap_ || drafting_.is_on; }
   [[nodiscard]] Stager::Order order_inputs(std::span<const Rider> riders, int drafts) const;
 
+  const LoadedModel& loaded_;
   ops::Device& device_;
   Drafting drafting_;
   int rows_;  // the most in one step
@@ -66,7 +75,7 @@ class Stepper {
   std::optional<PleReader> ple_;
   ops::Buffer device_steps_;
   std::deque<Lane> lanes_;
-  std::array<std::map<int, GraphCache>, 2> graphs_;  // for each lane, by the number of drafts
+  std::array<std::map<Kind, GraphCache>, 2> graphs_;  // for each lane
   std::unique_ptr<Stager> stager_;
 
   size_t next_ = 0;                  // lane

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 namespace headway::experts {
@@ -25,13 +26,15 @@ bool host_can_multiply(const ops::Experts& op) {
 }  // namespace
 
 Cache::Cache(ops::Device& device, Layout layout)
-    : device_(device),
-      layout_(std::move(layout)),
-      arena_(device.allocate(layout_.bytes())),
-      saved_head_memory_(layout_.lent_bytes() > 0 ? device.allocate_shared(layout_.lent_bytes()) : nullptr) {}
+    : device_(device), layout_(std::move(layout)), arena_(device.allocate(layout_.bytes())) {}
 
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
+  const auto is_pinned = [&](const ops::ExpertMatrices& matrices) { return reach(matrices.first.data) != nullptr; };
+  const ops::Experts& last = layers.back();
+  if (!std::ranges::all_of(std::array{last.gate, last.up, last.down}, is_pinned))
+    layout_ = layout_.with_staged_head(layers);
+  if (layout_.lent_bytes() > 0) saved_head_memory_ = device_.allocate_shared(layout_.lent_bytes());
   book_overlap();
   for (const ops::Experts& op : layers) {
     ops::LoadExperts& load = loads_.emplace_back(load_for(static_cast<int>(loads_.size()), op));
@@ -139,6 +142,22 @@ std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op
   return {load, op};
 }
 
+std::vector<ops::Op> Cache::bind_cramped(int layer, ops::Experts op) const {
+  if (!layout_.lends_heads_pool() || layer + 1 < std::ssize(loads_)) {
+    const auto [load, cached] = bind(layer, op);
+    return {load, cached};
+  }
+  const auto& [gate, up, down] = loads_.back().sources;
+  std::tie(op.gate, op.up, op.down) = std::tie(gate, up, down);
+  return {op};
+}
+
+double Cache::experts_read_in_place() const {
+  if (!layout_.lends_heads_pool()) return 0;
+  const std::span last = layout_.pools().last(2);  // the model's largest, and the head's
+  return static_cast<double>(loads_.back().used) * last[1].slots.slot_places / last[0].slots.slot_places;
+}
+
 int Cache::staged_layers() const {
   return static_cast<int>(std::ranges::count_if(loads_, &ops::LoadExperts::is_staged));
 }
@@ -163,7 +182,7 @@ void Cache::drain() {
 void Cache::let_to(Tenant tenant) {
   if (!layout_.has_overlap()) return;
   drain();  // a late fill would land in the new tenant's experts
-  if (tenant == Tenant::head && has_lent_head_memory())
+  if (tenant == Tenant::head && saved_head_memory_)
     device_.upload(head_memory(), {saved_head_memory_.get(), layout_.lent_bytes()});
   tenant_ = tenant;
   book_overlap();

@@ -33,6 +33,10 @@ class Cache {
 
   /// The two ops that do what `op` would, which is layer number `layer` of those, in any memory of its own.
   [[nodiscard]] std::pair<ops::LoadExperts, ops::Experts> bind(int layer, ops::Experts op) const;
+  /// The ops for that while the model is the tenant. A head without slots reads its experts where they lie.
+  [[nodiscard]] std::vector<ops::Op> bind_cramped(int layer, ops::Experts op) const;
+  /// What that reads for each row, as a number of the model's experts.
+  [[nodiscard]] double experts_read_in_place() const;
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] int staged_layers() const;
@@ -53,8 +57,6 @@ class Cache {
   [[nodiscard]] std::byte* head_memory() const { return at<std::byte>(layout_.offsets().head_memory); }
   /// Must follow the writing of that memory.
   void save_head_memory();
-  /// Whether experts have taken its place.
-  [[nodiscard]] bool has_lent_head_memory() const { return tenant_ == Tenant::model && saved_head_memory_; }
   /// With the device idle, forgets all that it holds, as it must after a poisoned step.
   void clear();
 

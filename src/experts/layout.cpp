@@ -24,7 +24,8 @@ std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body) {
   return layers;
 }
 
-Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head) {
+Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head)
+    : per_layer_(per_layer), head_(head) {
   for (const ops::Experts& layer : layers) {
     if (pool_of(layer) == pools_.size()) pools_.push_back({{.slot_places = slot_places(layer)}});
     ++pools_[pool_of(layer)].layers;
@@ -79,15 +80,19 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
 /// `head` is null unless the head has a pool of its own.
 void Layout::overlap_head(Pool& model, Pool* head, int count, int used) {
   const int between = places(bytes_between_);
-  const int spare_places = between + (head != nullptr ? (head->slack - used) * head->slots.slot_places : 0);
+  int spare_places = between;
+  if (head != nullptr)
+    spare_places += (head_.is_staged ? head->slack - used : head->slots.slots) * head->slots.slot_places;
   const int gained = std::min(spare_places / model.slots.slot_places, model.layers * count - model.slots.slots);
   if (gained <= 0) return;
+  overlap_share_ = 1.0 * gained * model.slots.slot_places / (model.slots.first_place + places(pool_bytes(model.slots)));
   model.slots.slots += gained;
   const int end = model.slots.first_slot + model.slots.slots;
   models_overlap_ = {end - gained, end};
   if (head == nullptr) return;
   const int lost = ceil_div(std::max(0, gained * model.slots.slot_places - between), head->slots.slot_places);
-  head->slack -= lost;
+  lends_heads_pool_ = lost > head->slack - used;
+  if (!lends_heads_pool_) head->slack -= lost;
   heads_overlap_ = {end, end + lost};
 }
 

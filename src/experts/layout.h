@@ -17,8 +17,9 @@ enum class Tenant : std::uint8_t { head, model };
 
 /// What the last layer needs if it is a draft head's.
 struct HeadNeeds {
-  int rows = 0;      // the most that it gets, never in prefill; 0 if there is no head
-  size_t bytes = 0;  // of memory that the head can draft without, and that passes only read
+  int rows = 0;            // the most that it gets, never in prefill; 0 if there is no head
+  size_t bytes = 0;        // of memory that the head can draft without, and that passes only read
+  bool is_staged = false;  // the device cannot read its experts on the host, so it always needs slots for one pass
 };
 
 /// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
@@ -31,7 +32,7 @@ class Layout {
   struct Pool {
     ops::ExpertPool slots;
     int layers = 0;
-    int slack = 0;  // slots beyond what one step may need, without those that overlap
+    int slack = 0;  // slots beyond what one step may need, whenever the pool is in use
   };
 
   struct SlotRange {
@@ -54,6 +55,10 @@ class Layout {
   /// A pool gets more than `per_layer` experts for each of its layers if one step, and a row of unfilled slots, may
   /// need more.
   Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head = {});
+  /// For the same layers, in no more memory.
+  [[nodiscard]] Layout with_staged_head(std::span<const ops::Experts> layers) const {
+    return {layers, per_layer_, {head_.rows, head_.bytes, true}};
+  }
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
   [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
@@ -62,8 +67,12 @@ class Layout {
   [[nodiscard]] SlotRange overlap(Tenant tenant) const {
     return tenant == Tenant::head ? heads_overlap_ : models_overlap_;
   }
+  /// What the model's slots grow by while it is the tenant, as a share of their bytes.
+  [[nodiscard]] double overlap_share() const { return overlap_share_; }
   /// Of the head's memory, if the model's slots overlap it, and otherwise 0.
   [[nodiscard]] size_t lent_bytes() const { return has_overlap() ? bytes_between_ : 0; }
+  /// Whether the overlap leaves the head's pool too few slots for a pass.
+  [[nodiscard]] bool lends_heads_pool() const { return lends_heads_pool_; }
   /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
   [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
   /// Whether one layer's experts can be streamed while another's are in use.
@@ -80,9 +89,13 @@ class Layout {
   size_t take(size_t bytes);
   void overlap_head(Pool& model, Pool* head, int count, int used);
 
+  double per_layer_;
+  HeadNeeds head_;
   std::vector<Pool> pools_;
   SlotRange models_overlap_;
   SlotRange heads_overlap_;
+  double overlap_share_ = 0;
+  bool lends_heads_pool_ = false;
   Offsets offsets_;
   size_t largest_slot_bytes_ = 0;
   size_t host_sum_bytes_ = 0;

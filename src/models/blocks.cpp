@@ -40,7 +40,7 @@ ops::SelectBlocks select_blocks(Builder& builder, Projections& project, const op
   if (budget % ops::kIndexerBlock != 0) keys.refuse("attention.indexer.top_k", "a multiple of 4");
   const int keep = budget / ops::kIndexerBlock;
   const ops::Pages pages = builder.pages();
-  return {.queries = project("indexer.q_proj", heads * ops::kIndexerHead),
+  return {.queries = project.queries("indexer.q_proj", heads * ops::kIndexerHead),
           .keys = project("indexer.k_proj", ops::kIndexerHead),
           .heads = heads,
           .query_norm = builder.head_norm("indexer.q_norm", ops::kIndexerHead),
@@ -51,7 +51,7 @@ ops::SelectBlocks select_blocks(Builder& builder, Projections& project, const op
           .pages = pages,
           .context = builder.context,
           .keep = keep,
-          .blocks = builder.temporary<std::int32_t>(keep)};
+          .blocks = builder.temporary_for_queries<std::int32_t>(keep)};
 }
 
 /// Files hold the experts' gate and up matrices apart, or as one with the gate's rows first.
@@ -73,8 +73,13 @@ Ends pre_norm(Builder& builder, std::string_view norm_name, const ops::Residual&
   return {{residual.values, builder.width, builder.norm(norm_name, builder.width, builder.width)}, residual};
 }
 
-float* Projections::operator()(std::string_view name, int rows) {
-  float* out = builder_.temporary(rows);
+float* Projections::operator()(std::string_view name, int rows) { return into(builder_.temporary(rows), name, rows); }
+
+float* Projections::queries(std::string_view name, int rows) {
+  return into(builder_.temporary_for_queries(rows), name, rows);
+}
+
+float* Projections::into(float* out, std::string_view name, int rows) {
   op_.projections.push_back({builder_.matrix(name, op_.input.width, rows), out});
   return out;
 }
@@ -132,7 +137,7 @@ void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
   const int size = head_size(builder);
   ops::Attention attend = cached_attention(builder, size);
   Projections project(builder, ends.input);
-  attend.queries = project("attn_q", attend.heads * size * (kind.gated ? 2 : 1));
+  attend.queries = project.queries("attn_q", attend.heads * size * (kind.gated ? 2 : 1));
   attend.keys = project("attn_k", attend.kv_heads * size);
   attend.values = project("attn_v", attend.kv_heads * size);
   attend.gated = kind.gated;
@@ -142,7 +147,7 @@ void attention(Builder& builder, const Ends& ends, const AttentionKind& kind) {
   }
   attend.rope = kind.rope;
   attend.scale = 1 / std::sqrt(static_cast<float>(size));
-  attend.out = builder.temporary(attend.heads * size);
+  attend.out = builder.temporary_for_queries(attend.heads * size);
   const auto select = kind.sparse ? std::optional(select_blocks(builder, project, kind.rope)) : std::nullopt;
   project.add();
   if (select) {

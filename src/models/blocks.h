@@ -22,9 +22,13 @@ class Projections {
 
   /// Where the product will be. It is temporary.
   float* operator()(std::string_view name, int rows);
+  /// The same for attention's queries.
+  float* queries(std::string_view name, int rows);
   void add() { builder_.add(std::move(op_)); }
 
  private:
+  float* into(float* out, std::string_view name, int rows);
+
   Builder& builder_;
   ops::Project op_;
 };

@@ -1,6 +1,7 @@
 #include "models/builder.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/error.h"
 #include "experts/cache.h"
@@ -69,8 +70,14 @@ void Builder::begin_head() {
 }
 
 void Builder::add(ops::Op op) {
-  if (const auto* routed = std::get_if<ops::Experts>(&op); routed != nullptr && bases_.expert_cache != nullptr) {
-    const auto [load, cached] = bases_.expert_cache->bind(cached_layers_++, *routed);
+  const experts::Cache* cache = bases_.expert_cache;
+  const auto* routed = cache != nullptr ? std::get_if<ops::Experts>(&op) : nullptr;
+  if (model_.draft) {
+    std::ranges::copy(routed != nullptr ? cache->bind_cramped(cached_layers_, *routed) : std::vector{op},
+                      std::back_inserter(model_.draft->cramped));
+  }
+  if (routed != nullptr) {
+    const auto [load, cached] = cache->bind(cached_layers_++, *routed);
     stages_->emplace_back(load);
     op = cached;
   }
@@ -203,8 +210,12 @@ ops::Residual Builder::begin_draft_head() {
 
   const int streams = model_.residual.streams;
   const int all = streams * width;
+  const size_t start = temporary_used_;
   head.residual = {temporary(all), streams, width};
   temporary_kept_ = temporary_used_;
+  // The merge writes at most this many of its rows at once, and later ones over the input that it has read.
+  const size_t merged_rows = std::max(rows_, ops::kMaxStepRows * streams);
+  temporary_used_ = start + round_up(merged_rows * width * sizeof(float), kAlignment);
   float* joined = temporary(2 * all);
   head.merge = {{joined, 2 * width}, {{matrix("nextn.eh_proj", 2 * width, width), head.residual.values}}};
   head.join = {
@@ -231,15 +242,13 @@ void Builder::end_draft_head(const ops::Input& input) {
     output_ = matrix(kOwn, width, model_.vocabulary);
     output_name_ = weight_name(kOwn);
   }
-  const size_t product = head.layer.size();
   add(ops::Project{input, {{output_, head.logits}}});
   std::optional<ops::Matrix> rough = sketch_for(output_);
   if (!rough) return;
-  add(ops::Rescore{input, output_, head.logits});
-  head.unsketched = head.layer;
   head.sketch = {output_name_, bases_.sketch, rough->bytes()};
   rough->data = bases_.sketch;
-  head.layer[product] = ops::Project{input, {{*rough, head.logits}}};
+  head.layer.back() = ops::Project{input, {{*rough, head.logits}}};
+  head.layer.emplace_back(ops::Rescore{input, output_, head.logits});
 }
 
 TensorSource::Stored Builder::get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use) {

@@ -88,6 +88,12 @@ class Builder {
   T* temporary(int values) {
     return reinterpret_cast<T*>(take_temporary(static_cast<size_t>(values) * rows_ * sizeof(T)));
   }
+  /// The same for what only attention's queries need, which a draft head's fill does without.
+  template <class T = float>
+  T* temporary_for_queries(int values) {
+    return reinterpret_cast<T*>(
+        take_temporary(static_cast<size_t>(values) * (model_.draft ? kMaxDraftRows : rows_) * sizeof(T)));
+  }
   /// `values` for each row of a pass, until its end.
   float* carried(int values);
   /// `values` that sum up each sequence.

@@ -69,12 +69,12 @@ struct DraftHead {
   ops::Join join;      // over the rows of the model's residual
   ops::Project merge;  // from the join to `residual`, with a row for each stream
   ops::Residual residual;
-  std::vector<ops::Op> fill;   // as much of the layer as leaves its state
-  std::vector<ops::Op> layer;  // from `residual` to `logits`, for at most kMaxDraftRows rows
-  ops::Norm last_norm;         // that its residual takes before it stands in for the model's
+  std::vector<ops::Op> fill;     // as much of the layer as leaves its state
+  std::vector<ops::Op> layer;    // from `residual` to `logits`, for at most kMaxDraftRows rows
+  std::vector<ops::Op> cramped;  // the same, without the memory that an expert cache may take
+  ops::Norm last_norm;           // that its residual takes before it stands in for the model's
   float* logits = nullptr;
-  std::optional<Sketch> sketch;     // with one, most logits are −∞
-  std::vector<ops::Op> unsketched;  // then the same stages as `layer`, with the output matrix in the sketch's place
+  std::optional<Sketch> sketch;  // with one, most of `layer`'s logits are −∞
 };
 
 /// A forward pass, as ops that are bound to their weights and memory. The same ops serve any number of rows, prefill

@@ -162,8 +162,9 @@ TEST(DraftLength, IsNotMisledByTheMissesOfAnExpertCache) {
   }
 }
 
-/// Such a server, whose head has larger experts in a pool of its own. It misses most of them without the slots that it
-/// shares, and until those have filled again. The model misses 4% more while the head has them.
+/// Such a server, whose head has larger experts in a pool of its own. Without that it reads them over the bus, and
+/// makes one draft at most. It misses most of them until the pool has filled again. The model misses 6% more while the
+/// head has it.
 class SharingServer {
  public:
   SharingServer(const Drafting& drafting, unsigned seed) : length_(drafting), random_(seed) {}
@@ -181,7 +182,8 @@ class SharingServer {
         ++switches;
         time += kSwitch;
       }
-      const DraftLength::Choice choice = length_.choose(std::array{&std::as_const(own)}, kMaxDrafts);
+      const DraftLength::Choice choice =
+          length_.choose(std::array{&std::as_const(own)}, head_has_slots_ ? kMaxDrafts : 1);
       length_.commit(choice);
       int accepted = 0;
       while (accepted < choice.drafts && uniform() < acceptance) ++accepted;
@@ -203,19 +205,26 @@ class SharingServer {
   StepCosts::Step take_step(int drafts, int accepted, int position) {
     constexpr double kMiss = 0.015;     // in plain steps without any
     constexpr double kHeadsMiss = 2.7;  // in the model's
+    constexpr double kWithoutCrew = 1.6;
+    constexpr double kBorrowed = 0.06;
     const double drift = 1 + 0.25 * std::sin(position / 30.0) + 4 * std::exp(-position / 8.0);
     double misses = 10.0 * (drafts - accepted);
-    for (int row = 0; row <= accepted; ++row) misses += (head_has_slots_ ? 78 : 75) * drift * (0.5 + uniform());
+    for (int row = 0; row <= accepted; ++row)
+      misses += 75 * (head_has_slots_ ? 1 + kBorrowed : 1) * drift * (0.5 + uniform());
     double heads_misses = 0;
-    for (int draft = 0; draft < drafts; ++draft)
-      heads_misses += head_has_slots_ ? 2 + 8 * std::exp(-++warm_passes_ / 10.0) : 6.5;
-    const double cost = (1 + 0.3 * drafts + kMiss * (misses + kHeadsMiss * heads_misses)) * (0.97 + 0.06 * uniform());
+    for (int draft = 0; draft < drafts && head_has_slots_; ++draft)
+      heads_misses += 2 + 8 * std::exp(-++warm_passes_ / 10.0);
+    const double in_place = head_has_slots_ ? 0 : 10 * kHeadsMiss * drafts;
+    const double all_misses = misses + kHeadsMiss * heads_misses + kWithoutCrew * in_place;
+    const double cost = (1 + 0.3 * drafts + kMiss * all_misses) * (0.97 + 0.06 * uniform());
     return {1,
             drafts,
             StepCosts::Time(cost + (stall > 0 && uniform() < 1.0 / 3 ? stall : 0)),
             static_cast<unsigned>(misses + heads_misses),
             drafts - accepted,
-            !head_has_slots_};
+            !head_has_slots_,
+            in_place,
+            head_has_slots_ ? 0 : kBorrowed};
   }
 
   DraftLength length_;
@@ -231,7 +240,7 @@ struct LastReply {
 
 /// The mean over many servers, each of which gives replies with these acceptances.
 LastReply last_reply(const Drafting& drafting, const std::vector<double>& acceptances) {
-  constexpr int kServers = 30;
+  constexpr int kServers = 100;
   LastReply sum;
   for (unsigned seed = 0; seed < kServers; ++seed) {
     SharingServer server(drafting, seed);
@@ -246,7 +255,7 @@ LastReply last_reply(const Drafting& drafting, const std::vector<double>& accept
 }
 
 TEST(DraftLength, TheHeadsSlotsSeldomChangeHandsAndComeBackWhenDraftsPay) {
-  for (const double acceptance : {0.0, 0.45, 0.55, 0.7, 0.9}) {  // drafts pay from about 0.53 on
+  for (const double acceptance : {0.0, 0.45, 0.55, 0.7, 0.9}) {  // drafts pay from about 0.57 on
     for (const std::vector<double>& replies : {std::vector{acceptance}, {0, acceptance, acceptance}}) {
       SCOPED_TRACE(testing::Message() << acceptance << ", reply " << replies.size());
       std::vector<double> fixed;
@@ -263,7 +272,7 @@ TEST(DraftLength, TheHeadsSlotsSeldomChangeHandsAndComeBackWhenDraftsPay) {
 
 TEST(DraftLength, DraftsAgainSoonAfterStepsWereHeldUp) {
   constexpr int kServers = 100;
-  constexpr double kAcceptance = 0.7;
+  constexpr double kAcceptance = 0.75;  // where drafts gain about 5%
   const double plain = last_reply({.most = 0, .adapts = false}, {kAcceptance}).time;
   for (const double stall : {0.0, 3.0, 30.0, 300.0}) {
     for (const int stalled_tokens : {16, 200}) {
@@ -338,6 +347,13 @@ TEST(StepCosts, AHeadWithoutItsSlotsMakesDraftsLookCheaperButNeverDearer) {
   EXPECT_DOUBLE_EQ(after(3, true), 2);
   EXPECT_LT(after(1, true), 1.9);
   EXPECT_GT(after(3.3, false), 2);
+}
+
+TEST(StepCosts, WhatACrampedHeadReadsInPlaceIsNoPartOfADraftsCost) {
+  StepCosts costs;
+  for (const unsigned misses : {0, 10, 0, 10}) costs.note({1, 0, StepCosts::Time(1 + 0.01 * misses), misses}, 0);
+  costs.note({.drafts = 1, .time = StepCosts::Time(1.5), .is_cramped = true, .read_in_place = 30}, 0);
+  EXPECT_NEAR(costs.expected(1, 1, 2).count(), 1.2 + 2 * 0.04, 0.01);
 }
 
 TEST(StepCosts, AStepThatWasHeldUpIsForgottenAtTheNext) {

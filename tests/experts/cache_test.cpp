@@ -161,10 +161,11 @@ TEST_P(ExpertCache, ChangesNoBitWhoeverHasTheSlotsThatOverlap) {
   constexpr int kLong = ops::kStreamedRows;
   Rig rig(device(), {.formats = {q4_0, q4_0, q4_0, q8_0}, .draft_rows = 2}, kLong);
   for (const int per_layer : {12, 24}) {  // a prompt's rooms end within the overlap
-    for (const auto& [pinned, share] : {std::pair{4, 0.0}, {4, 0.5}, {0, 0.5}}) {
+    for (const auto& [pinned, share] : {std::pair{4, 0.0}, {4, 0.5}, {3, 0.5}, {0, 0.5}}) {
       SCOPED_TRACE(testing::Message() << per_layer << " a layer, " << pinned << " pinned, share " << share);
       const auto cache = rig.cache(per_layer, pinned, share);
       ASSERT_TRUE(cache->layout().has_overlap());
+      EXPECT_EQ(cache->layout().lends_heads_pool(), pinned == 4);
       const auto run_passes = [&](int prompt) {
         for (const int rows : {16, 2, 16, 2, 16, 2, 2, prompt, 2, 16, 2, 2}) expect_same_bits(rig, *cache, rows, 40);
       };
@@ -195,8 +196,8 @@ TEST_P(ExpertCache, OnlyTheTenantHasTheSlotsThatOverlap) {
   for (const Tenant tenant : {Tenant::model, Tenant::head}) {
     cache->let_to(tenant);
     EXPECT_EQ(keeps_all(ops::kMaxStepRows, 40), tenant == Tenant::model) << "all the model's experts";
-    EXPECT_EQ(keeps_all(2, 32), tenant == Tenant::head) << "32 of the head's too";
   }
+  EXPECT_TRUE(keeps_all(2, 32)) << "32 of the head's too";
 }
 
 TEST_P(ExpertCache, ASilentHostPoisonsStepsUntilTheCacheIsCleared) {

@@ -26,9 +26,16 @@ std::pair<int, int> overlapping_slots(const Layout& layout) {
   return {size(Tenant::model), size(Tenant::head)};
 }
 
-TEST(ExpertLayout, TheHeadSharesAllButItsLeastWithThePoolOfMostLayers) {
+TEST(ExpertLayout, TheHeadSharesItsPoolWithThatOfMostLayers) {
+  const Layout layout(layers_in({q4_0, q4_0, q4_0, q5_0, q8_0}), 198, {.rows = 4});
+  EXPECT_EQ(overlapping_slots(layout), std::pair(198 * 34 / 18, 198));
+  EXPECT_TRUE(layout.lends_heads_pool());
+}
+
+TEST(ExpertLayout, AStagedHeadKeepsItsLeast) {
   const std::vector layers = layers_in({q4_0, q4_0, q4_0, q5_0, q8_0});
-  const Layout layout(layers, 200, {.rows = 1});
+  const Layout layout = Layout(layers, 200, {.rows = 1}).with_staged_head(layers);
+  EXPECT_FALSE(layout.lends_heads_pool());
   EXPECT_EQ(overlapping_slots(layout), std::pair(180 * 34 / 18, 180));
   EXPECT_EQ(layout.pools()[layout.pool_of(layers.front())].slots.slots, 3 * 200 + 180 * 34 / 18);
   EXPECT_EQ(layout.pools().back().slack, kUsed);
@@ -52,7 +59,7 @@ TEST(ExpertLayout, LayersThatShareAPoolMayHavePartOfAnExpert) {
 TEST(ExpertLayout, NothingOverlapsWithoutAGain) {
   const std::vector layers = layers_in({q4_0, q4_0, q8_0});
   EXPECT_FALSE(Layout(layers, 200).has_overlap()) << "there is no head";
-  EXPECT_FALSE(Layout(layers, 2 * kUsed, {1}).has_overlap()) << "the head has its least";
+  EXPECT_FALSE(Layout(layers, 2 * kUsed, {1, 0, true}).has_overlap()) << "the head has its least";
   EXPECT_FALSE(Layout(layers, kExperts, {1}).has_overlap()) << "every expert has a slot";
   EXPECT_FALSE(Layout(layers_in({q4_0, q8_0, q8_0}), 200, {1}).has_overlap()) << "the head is in a pool of the model's";
 }
@@ -79,8 +86,9 @@ void expect_sound(const Layout& layout, Tenant absent, const HeadNeeds& head) {
       ASSERT_TRUE(place >= room_places || slot < layout.spare(0, false).lent_slots) << "slot " << slot;
       ASSERT_TRUE(place >= 2 * room_places || slot < layout.spare(0, true).lent_slots) << "slot " << slot;
     }
-    const int rows = &pool == &layout.pools().back().slots ? head.rows : ops::kMaxStepRows;
-    EXPECT_GE(open, rows * kUsed + slack);
+    const bool is_heads = &pool == &layout.pools().back().slots;
+    if (is_heads && absent == Tenant::head && layout.lends_heads_pool()) continue;
+    EXPECT_GE(open, (is_heads ? head.rows : ops::kMaxStepRows) * kUsed + slack);
     EXPECT_GE(slack, kUsed);
   }
   EXPECT_LE(std::max(end_place * ops::kPlaceBytes, head_start + head.bytes), layout.offsets().ledger);
@@ -96,10 +104,12 @@ TEST(ExpertLayout, OpenSlotsLieApartHoldAStepAndAreLentIfAPromptCoversThem) {
     std::vector<quant::Format> formats(1 + random() % 8);
     for (quant::Format& format : formats) format = std::array{q4_0, q4_0, q5_0, q6_k}[random() % 4];
     formats.push_back(random() % 4 == 0 ? q2_k : q8_0);
-    const HeadNeeds head{static_cast<int>(1 + random() % 8), random() % 3 * 1'000'003};
+    const HeadNeeds head{static_cast<int>(1 + random() % 8), random() % 3 * 1'000'003, random() % 2 == 0};
     const double per_layer = 1 + static_cast<double>(random() % (4 * kExperts)) / 4;
     const Layout layout(layers_in(formats), per_layer, head);
     EXPECT_LE(layout.bytes(), Layout(layers_in(formats), per_layer + 0.25, head).bytes());
+    EXPECT_LE(layout.with_staged_head(layers_in(formats)).bytes(), layout.bytes());
+    EXPECT_FALSE(head.is_staged && layout.lends_heads_pool());
     overlaps += layout.has_overlap() ? 1 : 0;
     for (const Tenant absent : {Tenant::head, Tenant::model}) expect_sound(layout, absent, head);
   }

@@ -90,6 +90,10 @@ class Rig {
   [[nodiscard]] std::vector<ops::Op> through(const Cache& cache, int rows) const {
     std::vector<ops::Op> stages;
     for (int layer = 0; layer < layers_for(rows); ++layer) {
+      if (cache.tenant() == Tenant::model && layer + 1 == std::ssize(on_host)) {
+        std::ranges::copy(cache.bind_cramped(layer, on_host[layer]), std::back_inserter(stages));
+        continue;
+      }
       const auto [load, op] = cache.bind(layer, on_host[layer]);
       stages.emplace_back(load);
       if (layer + 1 < layers_for(rows)) {

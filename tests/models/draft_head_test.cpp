@@ -114,15 +114,27 @@ TEST(DraftHead, LargerExpertsTakeNoRoomThatOnlyPromptsAndWideStepsNeed) {
 
 constexpr int kVocabulary = 40'001;  // enough for a sketch
 
+void refill(EditedModel::Tensor& tensor, const gguf::NewTensor& header) {
+  tensor = {header, std::vector<std::byte>(header.bytes())};
+  quant::fill_random(header.format, tensor.bytes, 0.1F, header.name.size());
+}
+
 void widen_vocabulary(EditedModel& model) {
   model.metadata.erase("tokenizer.ggml.tokens");
   model.metadata.set(Keys(model.metadata).architecture() + ".vocab_size", kVocabulary);
   for (const char* name : {"token_embd.weight", "output.weight"}) {
-    auto& [header, bytes] = model.tensors.at(name);
-    header = {name, {header.shape[0], kVocabulary}, quant::Format::q8_0};
-    bytes.resize(header.bytes());
-    quant::fill_random(header.format, bytes, 0.1F, header.name.size());
+    EditedModel::Tensor& tensor = model.tensors.at(name);
+    refill(tensor, {name, {tensor.header.shape[0], kVocabulary}, quant::Format::q8_0});
   }
+}
+
+TEST(DraftHead, TakesNoMoreWorkingMemoryForEachRowOfAPromptThanTheModel) {
+  const gguf::ModelFile& file = random_model("tiny-qwen35");
+  const auto bytes = [&](engine::Options options) {
+    options.context = options.ubatch = 4096;
+    return plan_for(file, options).survey.model.temporary_bytes;
+  };
+  EXPECT_EQ(bytes(with_head(random_head("tiny-qwen35"))), bytes(engine::options_for(Backend::cpu)));
 }
 
 TEST_P(DraftLogits, OfALargeVocabularyAreExactForTheLikelyTokens) {
@@ -152,12 +164,15 @@ TEST_P(DraftLogits, OfALargeVocabularyAreExactForTheLikelyTokens) {
   }
 }
 
-/// Deep enough for layers to share a pool, which then has a use for more slots.
+/// Its layers share a pool of an expert cache, which has a use for all of the head's memory.
 class DeepModelWithSketch {
  public:
   explicit DeepModelWithSketch(const std::string& preset)
       : options_{.preset = preset, .folder = folder_ / preset, .layers = 16, .random = true, .acceptance = 0},
         model_(gguf::ModelFile(synth::write_model(options_))) {
+    for (auto& [name, tensor] : model_.tensors) {
+      if (name.ends_with("_exps.weight")) refill(tensor, {name, tensor.header.shape, quant::Format::q5_1});
+    }
     move_head_in(model_, EditedModel(gguf::ModelFile(synth::head_path(options_))));
     widen_vocabulary(model_);
   }
@@ -171,11 +186,11 @@ class DeepModelWithSketch {
 
 engine::Options with_cache(engine::Options options) {
   options.caches_experts_on_cpu = true;
-  options.expert_cache_per_layer = 8;
+  options.expert_cache_per_layer = 4;
   return options;
 }
 
-TEST_P(DraftLogits, KeepTheirLikelyTokensWhileExpertsHaveTheSketchsMemory) {
+TEST_P(DraftLogits, AreTheSameWhileExpertsHaveTheHeadsMemory) {
   for (const std::string preset : {"tiny", "tiny-qwen35moe"}) {
     SCOPED_TRACE(preset);
     DeepModelWithSketch model(preset);
@@ -196,12 +211,13 @@ TEST_P(DraftLogits, KeepTheirLikelyTokensWhileExpertsHaveTheSketchsMemory) {
     const auto [after_prompt, after_cached_prompt] = next_drafts(20, ops::Phase::prefill);
     EXPECT_TRUE(after_prompt == after_cached_prompt);
 
+    EXPECT_TRUE(cached.expert_cache()->layout().lends_heads_pool());
     cached.expert_cache()->let_to(experts::Tenant::model);
     for (int step = 0; step < 3; ++step) {
-      const auto [sketched, exact] = next_drafts(ops::kMaxStepRows, ops::Phase::decode);
-      const auto best = std::ranges::max_element(sketched);
-      EXPECT_EQ(std::ranges::max_element(exact) - exact.begin(), best - sketched.begin());
-      EXPECT_EQ(std::ranges::max(exact), *best);
+      const auto [few, all] = next_drafts(ops::kMaxStepRows, ops::Phase::decode);
+      const float best = std::ranges::max(few);
+      for (Token token = 0; token < kVocabulary; ++token)
+        ASSERT_TRUE(!std::isfinite(few[token]) || std::abs(few[token] - all[token]) < 0.01F * best) << token;
     }
     EXPECT_FALSE(sketch_of(cached) == sketch_of(resident)) << "experts have taken its place";
 
@@ -212,26 +228,27 @@ TEST_P(DraftLogits, KeepTheirLikelyTokensWhileExpertsHaveTheSketchsMemory) {
   }
 }
 
-TEST_P(DraftLogits, ComeFromGraphsThatFollowTheSketch) {
+TEST_P(DraftLogits, OfACrampedHeadAreFewerAndNeedNoNewGraph) {
   DeepModelWithSketch model("tiny-qwen35moe");
   const gguf::ModelFile file(model.write());
   engine::Options options = with_cache(with_head({}, backend()));
   options.decode_overlap = options.boundary_overlap = true;
-  options.drafting.most = 1;
+  options.drafting.most = 2;
   options.drafting.adapts = false;
   engine::Engine engine(file, options);
-  const engine::Request drafted{engine::random_tokens(9, 1), 30, {.temperature = 30, .seed = 1}, false};
+  const engine::Request drafted{engine::random_tokens(9, 1), 60, {.temperature = 30, .seed = 1}, false};
   engine::Request undrafted{engine::random_tokens(9, 2), 45, engine::kSeeded, false};
   undrafted.host_chain = engine::kTypical;
 
   const engine::Answer first = engine::ask(engine, drafted);
   engine::ask(engine, undrafted);
-  EXPECT_EQ(engine.activity().steps.graph_updates, 0);
+  const engine::Outcome cramped = engine::ask(engine, drafted, 4).outcome;
+  EXPECT_EQ(cramped.drafted_tokens, 2);
+  EXPECT_EQ(cramped.accepted_tokens, 2) << "the sketch would offer only a fifth of the tokens";
   EXPECT_EQ(engine::ask(engine, drafted).tokens, first.tokens);
-  EXPECT_EQ(engine.activity().steps.graph_updates, 4) << "each lane's, without the sketch and then with it";
   EXPECT_EQ(engine::ask(engine, drafted).outcome.accepted_tokens, first.outcome.accepted_tokens);
   EXPECT_GT(first.outcome.accepted_tokens, 0);
-  EXPECT_EQ(engine.activity().steps.boundary_waits.failed_update, 0);
+  EXPECT_EQ(engine.activity().steps.graph_updates + engine.activity().steps.boundary_waits.failed_update, 0);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class Evaluator {
     const engine::Pass pass{.model = model,
                             .slot = lane_.slot(),
                             .batch = {reinterpret_cast<ops::Step*>(step_.get()), count},
-                            .lacks_sketch = loaded_.lacks_sketch()};
+                            .is_cramped = loaded_.is_head_cramped()};
     ops::Program program = lane_.posts();
     program.push_back({pass.batch, ops::Begin{.from = lane_.slot().step, .drafts = count}});
 

@@ -30,6 +30,9 @@ struct Drafting {
   std::optional<float> least_probability;     // drafts end before the first that the head rates lower
   bool norms_streams_apart = false;           // whether Flash Next's head norms each stream of its input on its own
   bool adapts = true;                         // whether the length follows acceptance and cost, or is always `most`
+
+  /// While an expert cache has the head's memory.
+  [[nodiscard]] int most_when_cramped() const { return adapts ? least : most; }
 };
 
 struct Options {

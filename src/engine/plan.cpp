@@ -29,7 +29,8 @@ size_t page_table_bytes(const models::WeightSizes& weights) { return weights.pin
 size_t draft_graph_bytes(const Options& options) {
   constexpr size_t kGraphBytes = size_t{3} << 20;  // Flash Next's take about 2.3 MiB
   const Drafting drafting = feasible_drafting(options);
-  const int lengths = drafting.is_on ? drafting.most - drafting.least + 2 : 0;
+  if (!drafting.is_on) return 0;
+  const int lengths = drafting.most + drafting.most_when_cramped() - 2 * (drafting.least - 1);
   return 2 * kGraphBytes * lengths * std::min(options.sequences, GraphCache::kCapacityWithDrafts);
 }
 

@@ -19,11 +19,12 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
       device_steps_(device_.allocate((1 + drafting_.most) * sizeof(ops::Step))),
       stager_(std::make_unique<Stager>(device_, ple_)) {
   const models::Model& model = loaded.step_model();
-  std::vector<Kind> kinds;
-  for (int drafts = 0; drafts <= drafting_.most; drafts = std::max(drafts + 1, drafting_.least))
+  const bool may_be_cramped = loaded.expert_cache() != nullptr && loaded.expert_cache()->layout().has_overlap();
+  std::vector<Kind> kinds{{}};
+  for (int drafts = drafting_.least; drafts <= drafting_.most; ++drafts) {
     kinds.push_back({drafts});
-  if (const auto* cache = loaded.expert_cache(); cache != nullptr && cache->layout().has_overlap())
-    kinds.push_back({drafting_.least, true});
+    if (may_be_cramped && drafts <= drafting_.most_when_cramped()) kinds.push_back({drafts, true});
+  }
   for (auto& graphs : graphs_) {
     const Slot& slot = lanes_.emplace_back(device_, model, drafting_.is_on ? rows_ : width_).slot();
     for (const Kind kind : kinds) {
@@ -42,7 +43,7 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
 
 int Stepper::draft_room(size_t sequences) const {
   const int room = rows_ / static_cast<int>(sequences) - 1;
-  return loaded_.is_head_cramped() ? std::min(room, drafting_.least) : room;
+  return loaded_.is_head_cramped() ? std::min(room, drafting_.most_when_cramped()) : room;
 }
 
 bool Stepper::graphs_change() const {

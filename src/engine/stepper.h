@@ -55,7 +55,7 @@ class Stepper {
  private:
   struct Kind {
     int drafts = 0;
-    bool is_cramped = false;  // the head, which then makes only the fewest drafts
+    bool is_cramped = false;  // the head
 
     auto operator<=>(const Kind&) const = default;
   };

@@ -4,6 +4,7 @@
 
 #include "engine/floor.h"
 #include "engine/plan.h"
+#include "engine/stepper.h"
 #include "models/edited_model.h"
 #include "quant/random.h"
 #include "support/fails_with.h"
@@ -228,7 +229,24 @@ TEST_P(DraftLogits, AreTheSameWhileExpertsHaveTheHeadsMemory) {
   }
 }
 
-TEST_P(DraftLogits, OfACrampedHeadAreFewerAndNeedNoNewGraph) {
+TEST(DraftHead, MakesTheFewestDraftsWhileCrampedUnlessTheLengthIsFixed) {
+  DeepModelWithSketch model("tiny-qwen35moe");
+  const gguf::ModelFile file(model.write());
+  engine::Options options = with_cache(with_head({}));
+  options.drafting.least = 2;
+  options.drafting.most = 4;
+  const engine::LoadedModel loaded(file, options);
+  loaded.expert_cache()->let_to(experts::Tenant::model);
+  for (const auto& [adapts, room] : {std::pair{true, 2}, {false, 4}}) {
+    options.drafting.adapts = adapts;
+    engine::Tally tally;
+    const engine::Stepper stepper(loaded, options, tally);
+    EXPECT_EQ(stepper.draft_room(1), room);
+    for (int drafts = 2; drafts <= room; ++drafts) EXPECT_TRUE(stepper.has_graph(1, drafts));
+  }
+}
+
+TEST_P(DraftLogits, OfACrampedHeadNeedNoNewGraph) {
   DeepModelWithSketch model("tiny-qwen35moe");
   const gguf::ModelFile file(model.write());
   engine::Options options = with_cache(with_head({}, backend()));

@@ -23,6 +23,11 @@ bool host_can_multiply(const ops::Experts& op) {
          !quant::is_float(op.up.first.format);
 }
 
+bool is_staged(const ops::Experts& op, const Reach& reach) {
+  return std::ranges::any_of(std::array{op.gate, op.up, op.down},
+                             [&](const ops::ExpertMatrices& each) { return reach(each.first.data) == nullptr; });
+}
+
 }  // namespace
 
 Cache::Cache(ops::Device& device, Layout layout)
@@ -30,18 +35,13 @@ Cache::Cache(ops::Device& device, Layout layout)
 
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
-  const auto is_pinned = [&](const ops::ExpertMatrices& matrices) { return reach(matrices.first.data) != nullptr; };
-  const ops::Experts& last = layers.back();
-  if (!std::ranges::all_of(std::array{last.gate, last.up, last.down}, is_pinned))
-    layout_ = layout_.with_staged_head(layers);
+  if (is_staged(layers.back(), reach)) layout_ = layout_.with_staged_head(layers);
   if (layout_.lent_bytes() > 0) saved_head_memory_ = device_.allocate_shared(layout_.lent_bytes());
   book_overlap();
   for (const ops::Experts& op : layers) {
     ops::LoadExperts& load = loads_.emplace_back(load_for(static_cast<int>(loads_.size()), op));
-    for (ops::ExpertMatrices& source : load.sources) {
-      source.first.data = reach(source.first.data);
-      load.is_staged |= source.first.data == nullptr;
-    }
+    for (ops::ExpertMatrices& source : load.sources) source.first.data = reach(source.first.data);
+    load.is_staged = is_staged(op, reach);
     load.share = share_for(op, load.is_staged);
     load.half_life = kHalfLifeSteps * static_cast<int>(layers.size());
   }
@@ -142,9 +142,9 @@ std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op
   return {load, op};
 }
 
-std::vector<ops::Op> Cache::bind_cramped(int layer, ops::Experts op) const {
-  if (!layout_.lends_heads_pool() || layer + 1 < std::ssize(loads_)) {
-    const auto [load, cached] = bind(layer, op);
+std::vector<ops::Op> Cache::bind_cramped(ops::Experts op) const {
+  if (!layout_.lends_heads_pool()) {
+    const auto [load, cached] = bind(static_cast<int>(loads_.size()) - 1, op);
     return {load, cached};
   }
   const auto& [gate, up, down] = loads_.back().sources;

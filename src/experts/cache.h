@@ -33,8 +33,8 @@ class Cache {
 
   /// The two ops that do what `op` would, which is layer number `layer` of those, in any memory of its own.
   [[nodiscard]] std::pair<ops::LoadExperts, ops::Experts> bind(int layer, ops::Experts op) const;
-  /// The ops for that while the model is the tenant. A head without slots reads its experts where they lie.
-  [[nodiscard]] std::vector<ops::Op> bind_cramped(int layer, ops::Experts op) const;
+  /// The same for the head's layer while the model is the tenant. Without slots it reads its experts where they lie.
+  [[nodiscard]] std::vector<ops::Op> bind_cramped(ops::Experts op) const;
   /// What that reads for each row, as a number of the model's experts.
   [[nodiscard]] double experts_read_in_place() const;
 

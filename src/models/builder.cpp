@@ -73,7 +73,7 @@ void Builder::add(ops::Op op) {
   const experts::Cache* cache = bases_.expert_cache;
   const auto* routed = cache != nullptr ? std::get_if<ops::Experts>(&op) : nullptr;
   if (model_.draft) {
-    std::ranges::copy(routed != nullptr ? cache->bind_cramped(cached_layers_, *routed) : std::vector{op},
+    std::ranges::copy(routed != nullptr ? cache->bind_cramped(*routed) : std::vector{op},
                       std::back_inserter(model_.draft->cramped));
   }
   if (routed != nullptr) {

@@ -91,7 +91,7 @@ class Rig {
     std::vector<ops::Op> stages;
     for (int layer = 0; layer < layers_for(rows); ++layer) {
       if (cache.tenant() == Tenant::model && layer + 1 == std::ssize(on_host)) {
-        std::ranges::copy(cache.bind_cramped(layer, on_host[layer]), std::back_inserter(stages));
+        std::ranges::copy(cache.bind_cramped(on_host[layer]), std::back_inserter(stages));
         continue;
       }
       const auto [load, op] = cache.bind(layer, on_host[layer]);

@@ -62,7 +62,7 @@ TEST(MemoryPlans, ExpertsThatFitNeedNoCache) {
 TEST(MemoryPlans, TheCacheTakesWhatIsLeft) {
   Budget budget = large_model(16'000);
   EXPECT_EQ(plan_memory(budget).context, 11 * 8192);
-  EXPECT_NEAR(plan_memory(budget).cached_per_layer.value_or(0), (16'000 - 5000 - 128 - 11 * 256) / 100.0, 1.0 / 32);
+  EXPECT_EQ(plan_memory(budget).cached_per_layer, 80 + 17.0 / 32) << "of 8,056 MiB";
   budget.context_is_fixed = true;
   EXPECT_EQ(plan_memory(budget).context, 262'144);
   EXPECT_EQ(plan_memory(budget).cached_per_layer, 26 + 25.0 / 32) << "of 2,680 MiB";

@@ -183,21 +183,24 @@ TEST_P(ExpertCache, ChangesNoBitWhoeverHasTheSlotsThatOverlap) {
 
 TEST_P(ExpertCache, OnlyTheTenantHasTheSlotsThatOverlap) {
   Rig rig(device(), {.width = 64, .formats = {q4_0, q4_0, q8_0}, .draft_rows = 2}, ops::kMaxStepRows);
-  const auto cache = rig.cache(32, 3, 0);
-  const auto keeps_all = [&](int rows, int reach) {
-    unsigned late_misses = 0;
-    for (int pass = 0; pass < 320 / rows; ++pass) {
-      rig.route(rows, reach);
-      const unsigned misses = rig.run(rig.through(*cache, rows), rows).step.usage.expert_misses;
-      late_misses += pass < 240 / rows ? 0 : misses;
+  for (const size_t pinned : {2, 3}) {
+    const auto cache = rig.cache(32, pinned, 0);
+    const auto keeps_all = [&](int rows, int reach) {
+      unsigned late_misses = 0;
+      for (int pass = 0; pass < 320 / rows; ++pass) {
+        rig.route(rows, reach);
+        const unsigned misses = rig.run(rig.through(*cache, rows), rows).step.usage.expert_misses;
+        late_misses += pass < 240 / rows ? 0 : misses;
+      }
+      return late_misses == 0;
+    };
+    for (const Tenant tenant : {Tenant::model, Tenant::head}) {
+      cache->let_to(tenant);
+      EXPECT_EQ(keeps_all(ops::kMaxStepRows, 40), tenant == Tenant::model) << "all the model's experts";
+      if (tenant == Tenant::model && pinned == 3) continue;  // the head then reads in place, which counts no misses
+      EXPECT_EQ(keeps_all(2, 32), tenant == Tenant::head) << "32 of the head's too";
     }
-    return late_misses == 0;
-  };
-  for (const Tenant tenant : {Tenant::model, Tenant::head}) {
-    cache->let_to(tenant);
-    EXPECT_EQ(keeps_all(ops::kMaxStepRows, 40), tenant == Tenant::model) << "all the model's experts";
   }
-  EXPECT_TRUE(keeps_all(2, 32)) << "32 of the head's too";
 }
 
 TEST_P(ExpertCache, ASilentHostPoisonsStepsUntilTheCacheIsCleared) {

@@ -91,7 +91,10 @@ void expect_sound(const Layout& layout, Tenant absent, const HeadNeeds& head) {
     EXPECT_GE(open, (is_heads ? head.rows : ops::kMaxStepRows) * kUsed + slack);
     EXPECT_GE(slack, kUsed);
   }
-  EXPECT_LE(std::max(end_place * ops::kPlaceBytes, head_start + head.bytes), layout.offsets().ledger);
+  const size_t between =
+      head_start < layout.cached_bytes() || layout.lent_bytes() > 0 ? round_up(head.bytes, ops::kPlaceBytes) : 0;
+  EXPECT_LE(end_place * ops::kPlaceBytes, layout.cached_bytes() + between);
+  EXPECT_LE(head_start + head.bytes, layout.offsets().ledger);
   EXPECT_GE(head_start, head.bytes > 0 ? 2 * ops::kPlaceBytes * room_places : 0);
   EXPECT_GE(layout.offsets().leans - layout.offsets().tickets, slot * sizeof(std::uint64_t));
 }

@@ -71,8 +71,7 @@ void Cache::book_overlap() {
   device_.download(copy, at<std::byte>(offsets.homes));
   const ops::ExpertBooks books = books_at(copy.data());
   for (const Tenant side : {Tenant::head, Tenant::model}) {
-    const auto [first, end] = layout_.overlap(side);
-    for (int slot = first; slot < end; ++slot) {
+    for (const int slot : layout_.overlap(side)) {
       books.release(slot);
       books.tickets[slot] = side == tenant_ ? 0 : kClosed;
     }
@@ -154,8 +153,10 @@ std::vector<ops::Op> Cache::bind_cramped(ops::Experts op) const {
 
 double Cache::experts_read_in_place() const {
   if (!layout_.lends_heads_pool()) return 0;
-  const std::span last = layout_.pools().last(2);  // the model's largest, and the head's
-  return static_cast<double>(loads_.back().used) * last[1].slots.slot_places / last[0].slots.slot_places;
+  const std::span models = std::span(loads_).first(loads_.size() - 1);
+  double mean_places = 0;
+  for (const ops::LoadExperts& load : models) mean_places += load.pool.slot_places / static_cast<double>(models.size());
+  return loads_.back().used * loads_.back().pool.slot_places / mean_places;
 }
 
 int Cache::staged_layers() const {

@@ -1,6 +1,8 @@
 #include "experts/layout.h"
 
 #include <algorithm>
+#include <iterator>
+#include <ranges>
 #include <utility>
 
 namespace headway::experts {
@@ -13,6 +15,20 @@ std::int32_t slot_places(const ops::Experts& op) {
 }
 
 size_t pool_bytes(const ops::ExpertPool& pool) { return ops::kPlaceBytes * pool.slot_places * pool.slots; }
+
+/// Each further slot goes to the pool with the fewest for a layer, where it saves the most misses.
+void share_out(std::span<Layout::Pool> pools, int spare_places, int count) {
+  const auto per_layer = [&](const Layout::Pool& pool) -> double {
+    return pool.slots.slot_places > spare_places ? count : 1.0 * pool.slots.slots / pool.layers;
+  };
+  while (true) {
+    Layout::Pool& poorest = *std::ranges::min_element(pools, {}, per_layer);
+    if (per_layer(poorest) >= count) return;
+    ++poorest.slots.slots;
+    ++poorest.slots.borrowed_slots;
+    spare_places -= poorest.slots.slot_places;
+  }
+}
 
 }  // namespace
 
@@ -43,7 +59,6 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
       pools_.size() > 1 && std::ranges::count(in_prefill, pools_.back().slots.slot_places, slot_places) == 0;
   Pool* const heads_pool = head_is_apart ? &pools_.back() : nullptr;
   const std::span models_pools = std::span(pools_).first(pools_.size() - (head_is_apart ? 1 : 0));
-  if (head.rows > 0) std::ranges::stable_sort(models_pools, {}, &Pool::layers);
   for (Pool& pool : pools_) {
     const int in_one_step = std::min(count, (&pool == heads_pool ? head.rows : ops::kMaxStepRows) * used);
     pool.slots.slots = std::max(static_cast<int>(pool.layers * std::min<double>(per_layer, count)), in_one_step + used);
@@ -61,13 +76,10 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
   if (head_is_apart) heads_pool->slots.first_place = places(take(pool_bytes(heads_pool->slots)));
   bytes_ = std::max(bytes_, room_bytes_);
   if (!rooms_end_here) offsets_.head_memory = take(head.bytes);
+  overlap_head(models_pools, heads_pool, count, used);
 
   int slots = 0;
-  for (Pool& pool : pools_) {
-    pool.slots.first_slot = slots;
-    if (&pool == &models_pools.back()) overlap_head(pool, heads_pool, count, used);
-    slots += pool.slots.slots;
-  }
+  for (Pool& pool : pools_) pool.slots.first_slot = std::exchange(slots, slots + pool.slots.slots);
   offsets_.ledger = take(sizeof(ops::ExpertLedger));
   offsets_.homes = take(sizeof(std::int32_t) * layers.size() * count);
   offsets_.owners = take(sizeof(std::int32_t) * slots);
@@ -78,22 +90,36 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
 }
 
 /// `head` is null unless the head has a pool of its own.
-void Layout::overlap_head(Pool& model, Pool* head, int count, int used) {
+void Layout::overlap_head(std::span<Pool> models, Pool* head, int count, int used) {
   const int between = places(bytes_between_);
   int spare_places = between;
   if (head != nullptr)
     spare_places += (head_.is_staged ? head->slack - used : head->slots.slots) * head->slots.slot_places;
-  const int gained = std::min(spare_places / model.slots.slot_places, model.layers * count - model.slots.slots);
-  if (gained <= 0) return;
-  overlap_share_ = 1.0 * gained * model.slots.slot_places / (model.slots.first_place + places(pool_bytes(model.slots)));
-  model.slots.slots += gained;
-  const int end = model.slots.first_slot + model.slots.slots;
-  models_overlap_ = {end - gained, end};
+  const int start = models.back().slots.first_place + places(pool_bytes(models.back().slots));
+  share_out(models, spare_places, count);
+  for (Pool& pool : models) {
+    pool.slots.first_borrowed_place = start + borrowed_places_;
+    borrowed_places_ += pool.slots.borrowed_slots * pool.slots.slot_places;
+  }
+  overlap_share_ = 1.0 * borrowed_places_ / start;
   if (head == nullptr) return;
-  const int lost = ceil_div(std::max(0, gained * model.slots.slot_places - between), head->slots.slot_places);
-  lends_heads_pool_ = lost > head->slack - used;
-  if (!lends_heads_pool_) head->slack -= lost;
-  heads_overlap_ = {end, end + lost};
+  heads_lent_slots_ = ceil_div(std::max(0, borrowed_places_ - between), head->slots.slot_places);
+  lends_heads_pool_ = heads_lent_slots_ > head->slack - used;
+  if (!lends_heads_pool_) head->slack -= heads_lent_slots_;
+}
+
+std::vector<int> Layout::overlap(Tenant tenant) const {
+  std::vector<int> slots;
+  const auto add = [&](int first, int count) {
+    std::ranges::copy(std::views::iota(first, first + count), std::back_inserter(slots));
+  };
+  if (tenant == Tenant::head) {
+    add(pools_.back().slots.first_slot, heads_lent_slots_);
+  } else {
+    for (const auto& [pool, layers, slack] : pools_)
+      add(pool.first_slot + pool.slots - pool.borrowed_slots, pool.borrowed_slots);
+  }
+  return slots;
 }
 
 size_t Layout::pool_of(const ops::Experts& layer) const {

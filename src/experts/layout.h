@@ -12,7 +12,7 @@ namespace headway::experts {
 /// The Experts ops of a model's body, in order.
 std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body);
 
-/// Who has the use of the memory that a draft head shares with one of the model's pools.
+/// Who has the use of the memory that a draft head shares with the model's pools.
 enum class Tenant : std::uint8_t { head, model };
 
 /// What the last layer needs if it is a draft head's.
@@ -25,19 +25,14 @@ struct HeadNeeds {
 /// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
 /// wasted on a smaller expert; a pool's share follows its number of layers.
 ///
-/// After the model's pool with the most layers come a draft head's memory, and any pool that only drafts use. The
-/// model's pool has further slots, which overlap those as far as the head can do without them.
+/// After the model's pools come a draft head's memory, and any pool that only drafts use. The model's pools borrow
+/// further slots there, as far as the head can do without them.
 class Layout {
  public:
   struct Pool {
     ops::ExpertPool slots;
     int layers = 0;
     int slack = 0;  // slots beyond what one step may need, whenever the pool is in use
-  };
-
-  struct SlotRange {
-    int first = 0;
-    int end = 0;
   };
 
   /// Offsets in bytes. All from `ledger` on is bookkeeping.
@@ -62,11 +57,9 @@ class Layout {
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
   [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
-  [[nodiscard]] bool has_overlap() const { return models_overlap_.first < models_overlap_.end; }
+  [[nodiscard]] bool has_overlap() const { return borrowed_places_ > 0; }
   /// The slots that are open only while the shared memory is this tenant's.
-  [[nodiscard]] SlotRange overlap(Tenant tenant) const {
-    return tenant == Tenant::head ? heads_overlap_ : models_overlap_;
-  }
+  [[nodiscard]] std::vector<int> overlap(Tenant tenant) const;
   /// What the model's slots grow by while it is the tenant, as a share of their bytes.
   [[nodiscard]] double overlap_share() const { return overlap_share_; }
   /// Of the head's memory, if the model's slots overlap it, and otherwise 0.
@@ -87,13 +80,13 @@ class Layout {
 
  private:
   size_t take(size_t bytes);
-  void overlap_head(Pool& model, Pool* head, int count, int used);
+  void overlap_head(std::span<Pool> models, Pool* head, int count, int used);
 
   double per_layer_;
   HeadNeeds head_;
   std::vector<Pool> pools_;
-  SlotRange models_overlap_;
-  SlotRange heads_overlap_;
+  int borrowed_places_ = 0;
+  int heads_lent_slots_ = 0;  // the first of its pool
   double overlap_share_ = 0;
   bool lends_heads_pool_ = false;
   Offsets offsets_;

@@ -31,12 +31,20 @@ struct ExpertBooks {
   }
 };
 
-/// The slots of all layers whose experts are of one size.
+/// The slots of all layers whose experts are of one size. The last may be borrowed, and lie apart from the others.
 struct ExpertPool {
   std::int32_t first_slot = 0;
   std::int32_t slots = 0;
   std::int32_t first_place = 0;
   std::int32_t slot_places = 0;  // the size of a slot
+  std::int32_t borrowed_slots = 0;
+  std::int32_t first_borrowed_place = 0;
+
+  [[nodiscard]] HEADWAY_PORTABLE std::int32_t place_of(int slot) const {
+    const int index = slot - first_slot;
+    const int own = slots - borrowed_slots;
+    return index < own ? first_place + index * slot_places : first_borrowed_place + (index - own) * slot_places;
+  }
 };
 
 /// Room for all of a layer's experts in prefill, which the first slots lend.
@@ -139,9 +147,6 @@ struct LoadExperts {
   [[nodiscard]] HEADWAY_PORTABLE std::int32_t place_of_spare(int expert, int rows) const {
     return spare(rows).first_place + expert * pool.slot_places;
   }
-  [[nodiscard]] HEADWAY_PORTABLE std::int32_t place_of_slot(int slot) const {
-    return pool.first_place + (slot - pool.first_slot) * pool.slot_places;
-  }
   /// Or -1.
   [[nodiscard]] HEADWAY_PORTABLE int slot_of(int expert) const { return books.homes[layer * count + expert] - 1; }
   /// Whether a slot's owner is an expert of this layer that is marked in `wanted`.
@@ -175,7 +180,7 @@ struct LoadExperts {
   }
 
   HEADWAY_PORTABLE void note_hit(int expert, int slot) const {
-    ledger->places[expert] = place_of_slot(slot);
+    ledger->places[expert] = pool.place_of(slot);
     ledger->host_rows[expert] = 0;
   }
 
@@ -203,7 +208,7 @@ struct LoadExperts {
     books.homes[layer * count + expert] = slot + 1;
     books.standings[slot] = now;
     books.tickets[slot] = host_rows > 0 ? tickets_before + index + 1 : 0;
-    list_miss(index, {expert, place_of_slot(slot), host_rows});
+    list_miss(index, {expert, pool.place_of(slot), host_rows});
   }
 
   HEADWAY_PORTABLE void list_miss(int index, ExpertMiss miss) const {

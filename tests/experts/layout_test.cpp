@@ -2,7 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <map>
 #include <random>
+#include <utility>
 
 namespace headway::experts {
 namespace {
@@ -22,24 +25,33 @@ std::vector<ops::Experts> layers_in(const std::vector<quant::Format>& formats) {
 }
 
 std::pair<int, int> overlapping_slots(const Layout& layout) {
-  const auto size = [&](Tenant tenant) { return layout.overlap(tenant).end - layout.overlap(tenant).first; };
+  const auto size = [&](Tenant tenant) { return static_cast<int>(layout.overlap(tenant).size()); };
   return {size(Tenant::model), size(Tenant::head)};
 }
 
-TEST(ExpertLayout, TheHeadSharesItsPoolWithThatOfMostLayers) {
-  const Layout layout(layers_in({q4_0, q4_0, q4_0, q5_0, q8_0}), 198, {.rows = 4});
-  EXPECT_EQ(overlapping_slots(layout), std::pair(198 * 34 / 18, 198));
+TEST(ExpertLayout, EveryLayerGainsAlikeFromTheHeadsPool) {
+  // A block has 18, 22 and 34 bytes in these formats, so 190 of the head's slots hold 85 for each other layer.
+  const Layout layout(layers_in({q4_0, q4_0, q4_0, q5_0, q8_0}), 190, {.rows = 4});
+  EXPECT_EQ(layout.pools()[0].slots.borrowed_slots, 3 * 85);
+  EXPECT_EQ(layout.pools()[1].slots.borrowed_slots, 85);
+  EXPECT_EQ(overlapping_slots(layout), std::pair(4 * 85, 190));
   EXPECT_TRUE(layout.lends_heads_pool());
+}
+
+TEST(ExpertLayout, APoolThatHasMoreThanItsShareBorrowsNothing) {
+  const Layout layout(layers_in({q4_0, q4_0, q4_0, q5_0, q8_0}), 90, {.rows = 1});
+  EXPECT_EQ(layout.pools()[0].slots.borrowed_slots, 90 * 34 / 18);
+  EXPECT_EQ(layout.pools()[1].slots.slots, (ops::kMaxStepRows + 1) * kUsed);
 }
 
 TEST(ExpertLayout, AStagedHeadKeepsItsLeast) {
   const std::vector layers = layers_in({q4_0, q4_0, q4_0, q5_0, q8_0});
-  const Layout layout = Layout(layers, 200, {.rows = 1}).with_staged_head(layers);
+  const Layout layout = Layout(layers, 210, {.rows = 1}).with_staged_head(layers);
   EXPECT_FALSE(layout.lends_heads_pool());
-  EXPECT_EQ(overlapping_slots(layout), std::pair(180 * 34 / 18, 180));
-  EXPECT_EQ(layout.pools()[layout.pool_of(layers.front())].slots.slots, 3 * 200 + 180 * 34 / 18);
+  EXPECT_EQ(overlapping_slots(layout), std::pair(4 * 85, 190));
+  EXPECT_EQ(layout.pools()[layout.pool_of(layers.front())].slots.slots, 3 * (210 + 85));
   EXPECT_EQ(layout.pools().back().slack, kUsed);
-  EXPECT_EQ(layout.cached_bytes(), Layout(layers, 200).cached_bytes());
+  EXPECT_EQ(layout.cached_bytes(), Layout(layers, 210).cached_bytes());
 }
 
 TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
@@ -67,19 +79,19 @@ TEST(ExpertLayout, NothingOverlapsWithoutAGain) {
 void expect_sound(const Layout& layout, Tenant absent, const HeadNeeds& head) {
   const size_t head_start = layout.offsets().head_memory;
   const size_t head_end = head_start + (absent == Tenant::model || layout.lent_bytes() == 0 ? head.bytes : 0);
-  const auto [first_closed, end_closed] = layout.overlap(absent);
+  const std::vector<int> closed = layout.overlap(absent);
   const int room_places = layout.spare(1, /*streams=*/true).first_place;  // 0 with one room
   int slot = 0;
-  int end_place = 0;
+  std::multimap<int, int> ends;  // of the open slots, by their places
   for (const auto& [pool, layers, slack] : layout.pools()) {
     ASSERT_EQ(pool.first_slot, slot);
     int open = 0;
     for (int index = 0; index < pool.slots; ++index, ++slot) {
-      if (slot >= first_closed && slot < end_closed) continue;
+      if (std::ranges::binary_search(closed, slot)) continue;
       ++open;
-      const int place = pool.first_place + index * pool.slot_places;
-      ASSERT_GE(place, end_place) << "slot " << slot;
-      end_place = place + pool.slot_places;
+      const int place = pool.place_of(slot);
+      const int end_place = place + pool.slot_places;
+      ends.emplace(place, end_place);
       ASSERT_TRUE(head_start == head_end || end_place * ops::kPlaceBytes <= head_start ||
                   place * ops::kPlaceBytes >= head_end)
           << "slot " << slot;
@@ -91,6 +103,8 @@ void expect_sound(const Layout& layout, Tenant absent, const HeadNeeds& head) {
     EXPECT_GE(open, (is_heads ? head.rows : ops::kMaxStepRows) * kUsed + slack);
     EXPECT_GE(slack, kUsed);
   }
+  int end_place = 0;
+  for (const auto& [place, end] : ends) ASSERT_GE(place, std::exchange(end_place, end));
   const size_t between =
       head_start < layout.cached_bytes() || layout.lent_bytes() > 0 ? round_up(head.bytes, ops::kPlaceBytes) : 0;
   EXPECT_LE(end_place * ops::kPlaceBytes, layout.cached_bytes() + between);

@@ -126,8 +126,8 @@ four_streams = Run(Server(QWEN, "-ub 1024", streams=4), prompt=256)
 qwen_small = Run(Server(QWEN, "-ub 1024 --vram-limit 8192"), sampled=True)
 cpu = Run(Server(QWEN, "-ub 512 -dev none -t 16"), prompt=512, output=256)
 gemma = Run(Server(GEMMA, "-ub 4096 -lzm on"), sampled=True)
-# With several chunks to a prompt, one's rows are read while another is computed.
-flash = Run(Server(FLASH, "-ub 1024"), table="both", sampled=True)
+# With several chunks to a prompt, one's rows are read while another is computed. These make five even ones.
+flash = Run(Server(FLASH, "-ub 832"), table="both", sampled=True)
 variants = Run(flash.server, prompt=256, output=256, variants=tuple(map(json.dumps, VARIANTS.values())))
 drafted = Run(Server(FLASH, "-ub 4096", drafts=True), sampled=True)
 # This prompt covers the whole ladder, so all greedy output after it finds its rows warm, with no request sent twice.

@@ -35,7 +35,10 @@ Blob saved_page(const Sequence& sequence, int page) {
 }  // namespace
 
 Copier::Copier(const LoadedModel& loaded)
-    : model_(loaded.model()), device_(loaded.device()), threads_(std::min(os::usable_cores(), kMostThreads)) {}
+    : loaded_(loaded),
+      model_(loaded.model()),
+      device_(loaded.device()),
+      threads_(std::min(os::usable_cores(), kMostThreads)) {}
 
 Checkpoint Copier::save_rings(const Sequence& sequence) const {
   const auto parts = ring_parts(sequence);
@@ -102,7 +105,7 @@ std::vector<std::span<std::byte>> Copier::page_parts(const Sequence& sequence, i
       model_.page_table != nullptr ? sequence.pages[page] : sequence.index() * model_.pages.per_sequence + page;
   std::vector<std::span<std::byte>> parts;
   parts.reserve(model_.paged.size());
-  for (const auto& [first, bytes] : model_.paged) parts.emplace_back(first + place * bytes, bytes);
+  for (const auto& [first, bytes] : model_.paged) parts.emplace_back(loaded_.locate(first) + place * bytes, bytes);
   return parts;
 }
 

@@ -36,6 +36,7 @@ class Copier {
   void save(std::span<const Piece> pieces) const;
   void restore(std::span<const Piece> pieces) const;
 
+  const LoadedModel& loaded_;
   const models::Model& model_;
   ops::Device& device_;
   int threads_;

@@ -22,7 +22,7 @@ constexpr float kWorthMisses = 0.1F;
 constexpr FadingMean kUsualAcceptance{.value = 0.7, .weight = 1};
 
 /// How many steps of its own a request needs to outweigh the earlier ones.
-constexpr double kPriorWeight = 3;
+constexpr double kPriorWeight = 10;
 
 /// A depth that has seldom been tried is taken to be like the one before, which counts for this many samples.
 constexpr double kLikenessWeight = 6;
@@ -31,8 +31,8 @@ constexpr double kLikenessWeight = 6;
 constexpr std::uint64_t kSlower = 2;
 
 /// The head loses its slots after this many steps without drafts. A step with drafts makes up for several of those.
-constexpr int kMostDisuse = 40;
-constexpr int kDraftingWeight = 4;
+constexpr int kMostDisuse = 60;
+constexpr int kDraftingWeight = 3;
 
 double expected_tokens(const Acceptance& acceptance, int drafts, std::uint64_t now) {
   double tokens = 1;

@@ -30,6 +30,10 @@ ops::Graph& GraphCache::get(int shape) {
   return *entries_.front().graph;
 }
 
+void GraphCache::outdate() {
+  for (Entry& entry : entries_) entry.shape = 0;
+}
+
 void GraphCache::rebuild(Entry& entry, int shape) {
   if (!boundary_overlap_) {
     device_.synchronize();

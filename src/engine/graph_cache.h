@@ -14,7 +14,7 @@ namespace headway::engine {
 class GraphCache {
  public:
   static constexpr int kCapacity = 4;
-  static constexpr int kCapacityWithDrafts = 2;  // for each number of them
+  static constexpr int kCapacityWithDrafts = 1;  // for each number of them
 
   using MakeProgram = std::function<ops::Program(int shape)>;
 
@@ -27,6 +27,8 @@ class GraphCache {
 
   /// None of these graphs may be in the queue. With boundary overlap, only a failed update waits for what else is.
   ops::Graph& get(int shape);
+  /// The programs have changed, so each graph is updated before its next use.
+  void outdate();
 
  private:
   struct Entry {

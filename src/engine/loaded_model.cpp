@@ -72,8 +72,8 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   carried_ = device_->allocate(sized.carried_bytes + plan.step_carried_bytes);
   if (plan.expert_cache) {
     expert_cache_ = std::make_unique<experts::Cache>(*device_, *plan.expert_cache);
-  } else if (sized.sketch_bytes() > 0) {
-    sketch_ = device_->allocate(sized.sketch_bytes());
+  } else if (sized.draft) {
+    draft_head_ = device_->allocate(sized.draft_head_bytes);
   }
 
   weights_ = std::make_unique<models::Weights>(files, plan.survey.tensors, plan.placement);
@@ -91,7 +91,7 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
                               .temporary = temporary_.get(),
                               .carried = carried_.get() + carried_offset,
                               .rows = rows,
-                              .sketch = cache != nullptr ? cache->head_memory() : sketch_.get(),
+                              .draft_head = expert_cache_ ? expert_cache_->head_memory() : draft_head_.get(),
                               .expert_cache = cache};
     return models::build_model(keys, *weights_, limits_, bases, files.head());
   };
@@ -106,7 +106,6 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   if (model_.draft && model_.draft->sketch) {
     const models::Sketch& sketch = *model_.draft->sketch;
     models::draw_sketch(*files.find(sketch.tensor), sketch, *device_, thread_count(options));
-    if (expert_cache_) expert_cache_->save_head_memory();
   }
 }
 

@@ -38,6 +38,10 @@ class LoadedModel {
   [[nodiscard]] bool is_head_cramped() const {
     return expert_cache_ && expert_cache_->tenant() == experts::Tenant::model;
   }
+  /// Where something of the model's lies for now.
+  [[nodiscard]] std::byte* locate(std::byte* place) const {
+    return is_head_cramped() ? expert_cache_->while_cramped(place) : place;
+  }
   /// What we hold of a card's memory, its context included; 0 on the CPU. This asks the device.
   [[nodiscard]] size_t card_bytes_taken() const;
   /// Why passes that have ended cannot be trusted, once a mapped file has changed or failed. Safe on any thread.
@@ -54,8 +58,8 @@ class LoadedModel {
   std::unique_ptr<os::MappingGuard> guard_;
   ops::Buffer lasting_;
   ops::Buffer temporary_;
-  ops::Buffer carried_;  // for a prompt's pass, and then for a step
-  ops::Buffer sketch_;   // unless the expert cache holds it
+  ops::Buffer carried_;     // for a prompt's pass, and then for a step
+  ops::Buffer draft_head_;  // unless the expert cache holds its memory
   std::unique_ptr<experts::Cache> expert_cache_;
   models::Model model_;
   models::Model step_model_;

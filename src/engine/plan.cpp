@@ -24,14 +24,13 @@ size_t allowance_for(const models::Model& model) { return 2 * model.temporary_by
 /// An allowance for the card's tables of pinned pages: 8 bytes for each 4 KiB.
 size_t page_table_bytes(const models::WeightSizes& weights) { return weights.pinned / 512; }
 
-/// An allowance for the graphs of steps with drafts, of which each lane has a few for each length, and for a cramped
-/// head.
+/// An allowance for the graphs of steps with drafts, which each lane has for each length, and for a cramped head.
 size_t draft_graph_bytes(const Options& options) {
   constexpr size_t kGraphBytes = size_t{3} << 20;  // Flash Next's take about 2.3 MiB
   const Drafting drafting = feasible_drafting(options);
   if (!drafting.is_on) return 0;
   const int lengths = drafting.most + drafting.most_when_cramped() - 2 * (drafting.least - 1);
-  return 2 * kGraphBytes * lengths * std::min(options.sequences, GraphCache::kCapacityWithDrafts);
+  return 2 * kGraphBytes * lengths * GraphCache::kCapacityWithDrafts;
 }
 
 std::string describe(const models::Limits& limits) {
@@ -60,7 +59,8 @@ class Planner {
               .placement = chosen.cached_per_layer ? split(chosen.experts_exceed_ram) : whole(),
               .experts_exceed_ram = chosen.experts_exceed_ram};
     made.survey = models::survey(files_, made.limits);
-    if (chosen.cached_per_layer) made.expert_cache = layout(*chosen.cached_per_layer);
+    if (chosen.cached_per_layer)
+      made.expert_cache = layout(*chosen.cached_per_layer, made.survey.model.draft_head_bytes);
     list_items(made, static_cast<int>(chosen.cached_per_layer.value_or(0)));
     return made;
   }
@@ -75,9 +75,9 @@ class Planner {
     return models::Weights(files_, smallest_.tensors, placement).sizes();
   }
 
-  [[nodiscard]] experts::Layout layout(double per_layer) const {
+  [[nodiscard]] experts::Layout layout(double per_layer, size_t head_bytes) const {
     const int draft_rows = files_.head() ? std::min(options_.sequences, models::kMaxDraftRows) : 0;
-    return {layers_, per_layer, {draft_rows, smallest_.model.sketch_bytes()}};
+    return {layers_, per_layer, {draft_rows, head_bytes}};
   }
 
   [[nodiscard]] size_t pass_bytes(const models::Model& model, int rows) const {
@@ -103,23 +103,24 @@ class Planner {
                 .model_bytes = [this](int context) {
                   const models::Limits limits = limits_for(options_, context);
                   const models::Model model = models::survey(files_, limits).model;
-                  return model.lasting_bytes + pass_bytes(model, limits.rows);
+                  return model.lasting_bytes + model.draft_cache_bytes() + pass_bytes(model, limits.rows);
                 }};
     if (options_.vram_limit && !machine_.on_host) made.free_bytes = std::min(made.free_bytes, *options_.vram_limit);
     if (layers_.empty() || (machine_.on_host && !options_.caches_experts_on_cpu)) return made;
-    made.cache = {.experts = layers_.front().count,
-                  .expert_bytes = all.experts,
-                  .dense_bytes =
-                      [this](bool exceed_ram) {
-                        const models::WeightSizes weights = sizes(split(exceed_ram));
-                        return weights.on_device + page_table_bytes(weights);
-                      },
-                  .can_map = options_.load_mode == models::LoadMode::mmap,
-                  .pinned_limit = options_.pinned_expert_bytes,
-                  .bytes = [this](double per_layer) { return layout(per_layer).bytes(); },
-                  .slot_bytes = [this](int per_layer) { return layout(per_layer).cached_bytes(); },
-                  .wanted_per_layer = options_.expert_cache_per_layer,
-                  .wanted_bytes = options_.expert_cache_bytes};
+    made.cache = {
+        .experts = layers_.front().count,
+        .expert_bytes = all.experts,
+        .dense_bytes =
+            [this](bool exceed_ram) {
+              const models::WeightSizes weights = sizes(split(exceed_ram));
+              return weights.on_device + page_table_bytes(weights);
+            },
+        .can_map = options_.load_mode == models::LoadMode::mmap,
+        .pinned_limit = options_.pinned_expert_bytes,
+        .bytes = [this](double per_layer) { return layout(per_layer, smallest_.model.sketch_bytes()).bytes(); },
+        .slot_bytes = [this](int per_layer) { return layout(per_layer, 0).cached_bytes(); },
+        .wanted_per_layer = options_.expert_cache_per_layer,
+        .wanted_bytes = options_.expert_cache_bytes};
     return made;
   }
 
@@ -132,20 +133,19 @@ class Planner {
     const models::WeightSizes weights = sizes(plan.placement);
     const models::Model& model = plan.survey.model;
     add(device, plan.expert_cache ? "weights other than experts" : "weights", weights.on_device);
-    const std::string sketch = "2-bit copy of the output matrix, for drafts";
-    add(device, sketch, model.sketch_bytes());
-    add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes);
+    add(device, "2-bit copy of the output matrix, for drafts", model.sketch_bytes());
+    add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes + model.draft_cache_bytes());
     add(device, fmt::format("working memory for {} tokens at once", plan.limits.rows),
         pass_bytes(model, plan.limits.rows));
     if (plan.expert_cache) {
       add(device, fmt::format("expert cache, {} of each layer's {}", cached_per_layer, layers_.front().count),
-          plan.expert_cache->bytes() - model.sketch_bytes());
+          plan.expert_cache->bytes() - model.draft_head_bytes);
       const size_t loose =
           weights.experts - weights.pinned - std::min(weights.mapped, weights.experts - weights.pinned);
       add(ram, "experts, pinned", weights.pinned);
       add(ram, "experts, not pinned", loose);
       add(ram, "token embeddings, pinned", weights.in_ram - weights.pinned - loose);
-      add(ram, sketch + ", pinned", plan.expert_cache->lent_bytes());
+      add(ram, "room for a resting draft head, pinned", plan.expert_cache->lent_bytes());
     }
     if (!machine_.on_host)
       add(vram, "CUDA context and graphs", machine_.overhead_bytes + kHeadroomBytes + page_table_bytes(weights));
@@ -204,7 +204,7 @@ models::Files files_for(const gguf::ModelFile& file, const Options& options) {
 
 std::vector<ops::Experts> routed_layers(const models::Model& model) {
   std::vector<ops::Experts> layers = experts::routed_layers(model.body);
-  if (model.draft) std::ranges::copy(experts::routed_layers(model.draft->layer), std::back_inserter(layers));
+  if (model.draft) std::ranges::copy(experts::routed_layers(model.draft->roomy.layer), std::back_inserter(layers));
   return layers;
 }
 

@@ -15,7 +15,8 @@ constexpr int kRowsBetweenSteps = 256;
 }  // namespace
 
 Prefiller::Prefiller(const LoadedModel& loaded, int ubatch)
-    : device_(loaded.device()),
+    : loaded_(loaded),
+      device_(loaded.device()),
       model_(loaded.model()),
       ubatch_(ubatch),
       copies_experts_(loaded.expert_cache() != nullptr),
@@ -96,7 +97,8 @@ void Prefiller::fill_lane(Chunk& chunk) const {
 std::optional<Prefiller::Queued> Prefiller::queue(bool yields) {
   if (!current_) return std::nullopt;
   Chunk& chunk = *current_;
-  const Pass pass{model_, chunk.lane->slot(), chunk.batch};
+  const Pass pass{
+      .model = model_, .slot = chunk.lane->slot(), .batch = chunk.batch, .is_cramped = loaded_.is_head_cramped()};
   const int first = chunk.queued_layers;
   const int layers = yields ? slice_layers(chunk.batch) : model_.layers;
   chunk.queued_layers = std::min(chunk.layers, first + layers);

@@ -69,6 +69,7 @@ class Prefiller {
   [[nodiscard]] int slice_layers(const ops::Batch& batch) const;
   void fill_lane(Chunk& chunk) const;
 
+  const LoadedModel& loaded_;
   ops::Device& device_;
   const models::Model& model_;
   int ubatch_;

@@ -45,7 +45,7 @@ void append_body(ops::Program& program, const Pass& pass, int first, int end) {
       program.push_back({batch, ops::StreamExperts{*next}});
   }
   if (model.draft && end == model.layers) {
-    append_draft_head(program, batch, *model.draft, model.draft->join, model.draft->fill);
+    append_draft_head(program, batch, *model.draft, model.draft->join, model.draft->stages(is_cramped).fill);
   }
 }
 
@@ -90,7 +90,7 @@ void Pass::append_draft(ops::Program& program, int index) const {
     join.last_norm = head.last_norm;
     join.history = {};
   }
-  append_draft_head(program, draft_batch(batch, index), head, join, is_cramped ? head.cramped : head.layer);
+  append_draft_head(program, draft_batch(batch, index), head, join, head.stages(is_cramped).layer);
 }
 
 ops::Program Pass::whole() const {
@@ -126,7 +126,7 @@ ops::Program largest_program(const models::Model& model, int rows) {
   Pass{model, {}, {nullptr, rows, ops::Phase::prefill}}.append_layers(program, 0, model.layers);
   if (const auto& head = model.draft) {
     constexpr int kRows = models::kMaxDraftRows;
-    for (const auto* layer : {&head->layer, &head->cramped})
+    for (const auto* layer : {&head->roomy.layer, &head->cramped.layer})
       append_draft_head(program, {nullptr, kRows, ops::Phase::decode, kRows}, *head, head->join, *layer);
   }
   return program;

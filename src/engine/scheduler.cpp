@@ -48,11 +48,11 @@ void Scheduler::turn() {
 }
 
 void Scheduler::let_slots() {
-  experts::Cache* cache = loaded_.expert_cache();
+  const experts::Cache* cache = loaded_.expert_cache();
   const experts::Tenant tenant = draft_length_.wants_slots() ? experts::Tenant::head : experts::Tenant::model;
   if (cache == nullptr || !cache->layout().has_overlap() || cache->tenant() == tenant) return;
   settle(&BoundaryWaits::shared_storage);
-  cache->let_to(tenant);
+  stepper_.let_to(tenant);
   stepped_last_ = false;  // the pause is no part of the next step's cost
 }
 
@@ -227,11 +227,11 @@ void Scheduler::note_usage(const Flight& flight) {
                        mailbox.usage.expert_misses};
   for (int part = 0; part < std::ssize(flight.riders); ++part)
     cost.rejected += flight.drafts - Run(mailbox, part, flight.drafts).verified.accepted;
-  if (loaded_.is_head_cramped()) {
-    const experts::Cache& cache = *loaded_.expert_cache();
-    cost.is_cramped = true;
-    cost.read_in_place = static_cast<double>(cost.parts) * cost.drafts * cache.experts_read_in_place();
-    cost.borrowed = cache.layout().overlap_share();
+  if (const experts::Cache* cache = loaded_.expert_cache()) {
+    cost.is_cramped = loaded_.is_head_cramped();
+    if (cost.is_cramped)
+      cost.read_in_place = static_cast<double>(cost.parts) * cost.drafts * cache->experts_read_in_place();
+    cost.lendable = cache->layout().overlap_share();
   }
   draft_length_.note_cost(cost);
   tally_.update([&](StepCounts& counts) {

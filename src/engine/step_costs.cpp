@@ -60,14 +60,16 @@ void StepCosts::note(const Step& step, std::uint64_t now) {
   }
   row_misses_.add(row_misses, now);
   rejected_before_ = step.rejected;
-  borrowed_ = step.borrowed;
+  // The model's misses change by about the share that its slots do. The head's leaving counts half, which damps
+  // changes.
+  plain_miss_factor_ = step.is_cramped ? 1 : 1 / (1 + step.lendable / 2);
+  drafted_miss_factor_ = step.is_cramped ? 1 + step.lendable : 1;
 }
 
 StepCosts::Time StepCosts::expected(size_t parts, int drafts, double tokens) const {
   const double rows = rows_of(parts, drafts);
   const double lost = 1 - tokens / rows;
-  // Drafts would take back what the model has borrowed, and its misses would rise by about that share.
-  const double misses = rows * row_misses_.value * (drafts > 0 ? 1 + borrowed_ : 1) *
+  const double misses = rows * row_misses_.value * (drafts > 0 ? drafted_miss_factor_ : plain_miss_factor_) *
                         std::max(0.0, 1 + rejected_.change_at(lost) + replacing_.change_at(lost));
   for (int distance = 0; distance <= kMaxDrafts; ++distance) {
     for (const int other : {drafts - distance, drafts + distance}) {

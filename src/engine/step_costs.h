@@ -27,7 +27,7 @@ class StepCosts {
     int rejected = 0;          // drafts
     bool is_cramped = false;   // the head lacked slots that it would have if drafts were chosen
     double read_in_place = 0;  // what it read from the host for that, in misses
-    double borrowed = 0;       // what the model's part of the cache had grown by for that, as a share
+    double lendable = 0;       // what the model's part of the cache grows by while the head is cramped, as a share
   };
 
   void note(const Step& step, std::uint64_t now);
@@ -72,7 +72,8 @@ class StepCosts {
   Influence rejected_;
   Influence replacing_;
   int rejected_before_ = 0;
-  double borrowed_ = 0;
+  double plain_miss_factor_ = 1;  // for the change of the head's memory that such steps would lead to
+  double drafted_miss_factor_ = 1;
 };
 
 }  // namespace headway::engine

@@ -31,8 +31,9 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
       const int drafts = kind.drafts;
       const auto make_program = [this, &model, &slot, drafts, kind](int parts) {
         auto* step = reinterpret_cast<ops::Step*>(device_steps_.get());
+        const bool is_cramped = drafts > 0 ? kind.is_cramped : loaded_.is_head_cramped();
         const Pass pass{
-            model, slot, {step, parts * (drafts + 1), ops::Phase::decode, parts}, stages_inputs(), kind.is_cramped};
+            model, slot, {step, parts * (drafts + 1), ops::Phase::decode, parts}, stages_inputs(), is_cramped};
         return drafts > 0 ? pass.with_drafts(drafting_) : pass.whole();
       };
       graphs.try_emplace(kind, device_, make_program, std::min(width_, rows_ / (drafts + 1)), boundary_overlap_, tally,
@@ -47,7 +48,13 @@ int Stepper::draft_room(size_t sequences) const {
 }
 
 bool Stepper::graphs_change() const {
-  return std::ranges::any_of(graphs_.front(), [](const auto& entry) { return !entry.second.holds_all(); });
+  const auto changes = [](const auto& entry) { return entry.first.is_cramped || !entry.second.holds_all(); };
+  return std::ranges::any_of(graphs_.front(), changes);
+}
+
+void Stepper::let_to(experts::Tenant tenant) {
+  for (auto& graphs : graphs_) graphs.at({}).outdate();
+  loaded_.expert_cache()->let_to(tenant);
 }
 
 const Lane& Stepper::queue(std::span<const Rider> riders, int drafts) {

@@ -28,7 +28,7 @@ class Stepper {
   [[nodiscard]] const Drafting& drafting() const { return drafting_; }
   /// The most drafts that a step may have for each of so many sequences.
   [[nodiscard]] int draft_room(size_t sequences) const;
-  /// Whether steps come in more shapes than have graphs.
+  /// Whether a step may find that its graph must be updated.
   [[nodiscard]] bool graphs_change() const;
   /// Whether the next step would find its graph ready.
   [[nodiscard]] bool has_graph(size_t sequences, int drafts) const {
@@ -45,6 +45,9 @@ class Stepper {
   /// been in the step before; all earlier steps must have ended.
   const Lane& queue(std::span<const Rider> riders, int drafts);
 
+  /// With the device idle, gives the draft head's memory to one side.
+  void let_to(experts::Tenant tenant);
+
   /// Why a step did not get its staged inputs.
   [[nodiscard]] std::string why_aborted();
   /// Ends the queued steps' waits for those.
@@ -55,7 +58,7 @@ class Stepper {
  private:
   struct Kind {
     int drafts = 0;
-    bool is_cramped = false;  // the head
+    bool is_cramped = false;  // the head, in a step with drafts; the others' graphs are updated to follow it
 
     auto operator<=>(const Kind&) const = default;
   };

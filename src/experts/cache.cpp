@@ -17,6 +17,10 @@ constexpr int kHalfLifeSteps = 16;
 /// A ticket that `filled` never reaches, so that the slot is never given to an expert.
 constexpr std::uint64_t kClosed = UINT64_MAX;
 
+/// The positions that a head with dense attention sees while its cache is on the host. Reading a long context across
+/// the bus would take longer than a step.
+constexpr int kCrampedWindow = 4096;
+
 bool host_can_multiply(const ops::Experts& op) {
   const bool is_normed_by_heads = op.input.norm.weight != nullptr && op.input.norm.group != op.input.width;
   return op.input.gate == nullptr && !is_normed_by_heads && !quant::is_float(op.gate.first.format) &&
@@ -36,7 +40,7 @@ Cache::Cache(ops::Device& device, Layout layout)
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
   if (is_staged(layers.back(), reach)) layout_ = layout_.with_staged_head(layers);
-  if (layout_.lent_bytes() > 0) saved_head_memory_ = device_.allocate_shared(layout_.lent_bytes());
+  if (layout_.lent_bytes() > 0) head_memory_on_host_ = device_.allocate_shared(layout_.lent_bytes());
   book_overlap();
   for (const ops::Experts& op : layers) {
     ops::LoadExperts& load = loads_.emplace_back(load_for(static_cast<int>(loads_.size()), op));
@@ -141,13 +145,21 @@ std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op
   return {load, op};
 }
 
-std::vector<ops::Op> Cache::bind_cramped(ops::Experts op) const {
+std::vector<ops::Op> Cache::bind_cramped(ops::Op op) const {
+  if (auto* select = std::get_if<ops::SelectBlocks>(&op)) select->block_keys = while_cramped(select->block_keys);
+  if (auto* attend = std::get_if<ops::Attention>(&op); attend != nullptr && head_memory_on_host_) {
+    for (ops::Cache* cache : {&attend->key_cache, &attend->value_cache})
+      *cache = {cache->format, while_cramped(cache->codes), while_cramped(cache->scales)};
+    if (attend->blocks == nullptr) attend->window = kCrampedWindow;
+  }
+  auto* routed = std::get_if<ops::Experts>(&op);
+  if (routed == nullptr) return {op};
   if (!layout_.lends_heads_pool()) {
-    const auto [load, cached] = bind(static_cast<int>(loads_.size()) - 1, op);
+    const auto [load, cached] = bind(static_cast<int>(loads_.size()) - 1, *routed);
     return {load, cached};
   }
   const auto& [gate, up, down] = loads_.back().sources;
-  std::tie(op.gate, op.up, op.down) = std::tie(gate, up, down);
+  std::tie(routed->gate, routed->up, routed->down) = std::tie(gate, up, down);
   return {op};
 }
 
@@ -181,16 +193,17 @@ void Cache::drain() {
 }
 
 void Cache::let_to(Tenant tenant) {
-  if (!layout_.has_overlap()) return;
-  drain();  // a late fill would land in the new tenant's experts
-  if (tenant == Tenant::head && saved_head_memory_)
-    device_.upload(head_memory(), {saved_head_memory_.get(), layout_.lent_bytes()});
+  if (!layout_.has_overlap() || tenant == tenant_) return;
+  drain();  // a late fill would land in the new tenant's memory
+  if (head_memory_on_host_) {
+    std::byte* from = head_memory();
+    std::byte* to = head_memory_on_host_.get();
+    if (tenant == Tenant::head) std::swap(from, to);
+    device_.run({{{}, ops::Fetch{to, from, layout_.lent_bytes()}}});
+    device_.synchronize();
+  }
   tenant_ = tenant;
   book_overlap();
-}
-
-void Cache::save_head_memory() {
-  if (saved_head_memory_) device_.download({saved_head_memory_.get(), layout_.lent_bytes()}, head_memory());
 }
 
 void Cache::clear() {

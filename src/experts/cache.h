@@ -33,9 +33,10 @@ class Cache {
 
   /// The two ops that do what `op` would, which is layer number `layer` of those, in any memory of its own.
   [[nodiscard]] std::pair<ops::LoadExperts, ops::Experts> bind(int layer, ops::Experts op) const;
-  /// The same for the head's layer while the model is the tenant. Without slots it reads its experts where they lie.
-  [[nodiscard]] std::vector<ops::Op> bind_cramped(ops::Experts op) const;
-  /// What that reads for each row, as a number of the model's experts.
+  /// What does the work of one of the head's ops while the model is the tenant. Without slots the head reads its
+  /// experts where they lie.
+  [[nodiscard]] std::vector<ops::Op> bind_cramped(ops::Op op) const;
+  /// What it reads of them for each row, as a number of the model's experts.
   [[nodiscard]] double experts_read_in_place() const;
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
@@ -52,11 +53,15 @@ class Cache {
   /// The head at first, and for good if the layout has no overlap.
   [[nodiscard]] Tenant tenant() const { return tenant_; }
   /// With the device idle, closes the other side's overlapping slots, whose experts are lost, and opens this one's. The
-  /// head's memory comes back as it was saved.
+  /// head's memory moves to the host, or back.
   void let_to(Tenant tenant);
   [[nodiscard]] std::byte* head_memory() const { return at<std::byte>(layout_.offsets().head_memory); }
-  /// Must follow the writing of that memory.
-  void save_head_memory();
+  /// Where something of the device's lies while the model is the tenant.
+  template <class T>
+  [[nodiscard]] T* while_cramped(T* place) const {
+    const auto offset = reinterpret_cast<std::uintptr_t>(place) - reinterpret_cast<std::uintptr_t>(head_memory());
+    return offset < layout_.lent_bytes() ? reinterpret_cast<T*>(head_memory_on_host_.get() + offset) : place;
+  }
   /// With the device idle, forgets all that it holds, as it must after a poisoned step.
   void clear();
 
@@ -76,7 +81,7 @@ class Cache {
   ops::Device& device_;
   Layout layout_;
   ops::Buffer arena_;
-  ops::Buffer saved_head_memory_;  // pinned; null if that is never lent
+  ops::Buffer head_memory_on_host_;  // pinned; null if that is never lent
   Tenant tenant_ = Tenant::head;
   HostOptions options_;
   std::vector<ops::Buffer> desk_memory_;

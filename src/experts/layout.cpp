@@ -67,8 +67,9 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
   }
 
   for (Pool& pool : models_pools) pool.slots.first_place = places(take(pool_bytes(pool.slots)));
+  models_bytes_ = bytes_;
   // A prompt's rooms begin where the first pool does, and must not reach the head's memory.
-  const bool rooms_end_here = bytes_ >= (has_two_rooms() ? 2 : 1) * room_bytes_;
+  const bool rooms_end_here = models_bytes_ >= room_bytes_;
   if (rooms_end_here) {
     offsets_.head_memory = take(head.bytes);
     bytes_between_ = bytes_ - offsets_.head_memory;
@@ -95,7 +96,7 @@ void Layout::overlap_head(std::span<Pool> models, Pool* head, int count, int use
   int spare_places = between;
   if (head != nullptr)
     spare_places += (head_.is_staged ? head->slack - used : head->slots.slots) * head->slots.slot_places;
-  const int start = models.back().slots.first_place + places(pool_bytes(models.back().slots));
+  const int start = places(models_bytes_);
   share_out(models, spare_places, count);
   for (Pool& pool : models) {
     pool.slots.first_borrowed_place = start + borrowed_places_;

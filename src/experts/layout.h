@@ -18,7 +18,7 @@ enum class Tenant : std::uint8_t { head, model };
 /// What the last layer needs if it is a draft head's.
 struct HeadNeeds {
   int rows = 0;            // the most that it gets, never in prefill; 0 if there is no head
-  size_t bytes = 0;        // of memory that the head can draft without, and that passes only read
+  size_t bytes = 0;        // of memory that can move to the host while nothing is drafted
   bool is_staged = false;  // the device cannot read its experts on the host, so it always needs slots for one pass
 };
 
@@ -69,7 +69,7 @@ class Layout {
   /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
   [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
   /// Whether one layer's experts can be streamed while another's are in use.
-  [[nodiscard]] bool has_two_rooms() const { return cached_bytes_ >= 2 * room_bytes_; }
+  [[nodiscard]] bool has_two_rooms() const { return models_bytes_ >= 2 * room_bytes_; }
   [[nodiscard]] const Offsets& offsets() const { return offsets_; }
 
   [[nodiscard]] size_t largest_slot_bytes() const { return largest_slot_bytes_; }
@@ -94,6 +94,7 @@ class Layout {
   size_t host_sum_bytes_ = 0;
   size_t room_bytes_ = 0;
   size_t cached_bytes_ = 0;
+  size_t models_bytes_ = 0;   // of those, in pools that the model uses
   size_t bytes_between_ = 0;  // the head's memory, if it follows the model's pools
   size_t bytes_ = 0;
 };

@@ -71,12 +71,11 @@ void Builder::begin_head() {
 
 void Builder::add(ops::Op op) {
   const experts::Cache* cache = bases_.expert_cache;
-  const auto* routed = cache != nullptr ? std::get_if<ops::Experts>(&op) : nullptr;
   if (model_.draft) {
-    std::ranges::copy(routed != nullptr ? cache->bind_cramped(*routed) : std::vector{op},
-                      std::back_inserter(model_.draft->cramped));
+    std::ranges::copy(cache != nullptr ? cache->bind_cramped(op) : std::vector{op},
+                      std::back_inserter(model_.draft->cramped.layer));
   }
-  if (routed != nullptr) {
+  if (const auto* routed = std::get_if<ops::Experts>(&op); routed != nullptr && cache != nullptr) {
     const auto [load, cached] = cache->bind(cached_layers_++, *routed);
     stages_->emplace_back(load);
     op = cached;
@@ -203,7 +202,7 @@ ops::Residual Builder::begin_draft_head() {
   require_normed_width();
   DraftHead& head = model_.draft.emplace();
   prefix_ = fmt::format("blk.{}.", layers);
-  stages_ = &head.layer;
+  stages_ = &head.roomy.layer;
   model_.cursors = state<std::int32_t>(1);
   rows_ = bases_.rows;
   end_block();
@@ -234,7 +233,7 @@ ops::Residual Builder::begin_draft_head() {
 
 void Builder::end_draft_head(const ops::Input& input) {
   DraftHead& head = *model_.draft;
-  head.fill = only_state(head.layer);
+  for (DraftHead::Stages* stages : {&head.roomy, &head.cramped}) stages->fill = only_state(stages->layer);
   head.last_norm = input.norm;
   rows_ = kMaxDraftRows;
   head.logits = temporary(model_.vocabulary);
@@ -245,10 +244,10 @@ void Builder::end_draft_head(const ops::Input& input) {
   add(ops::Project{input, {{output_, head.logits}}});
   std::optional<ops::Matrix> rough = sketch_for(output_);
   if (!rough) return;
-  head.sketch = {output_name_, bases_.sketch, rough->bytes()};
-  rough->data = bases_.sketch;
-  head.layer.back() = ops::Project{input, {{*rough, head.logits}}};
-  head.layer.emplace_back(ops::Rescore{input, output_, head.logits});
+  head.sketch = {output_name_, take_for_draft_head(rough->bytes()), rough->bytes()};
+  rough->data = head.sketch->place;
+  head.roomy.layer.back() = ops::Project{input, {{*rough, head.logits}}};
+  head.roomy.layer.emplace_back(ops::Rescore{input, output_, head.logits});
 }
 
 TensorSource::Stored Builder::get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use) {
@@ -274,8 +273,15 @@ std::byte* Builder::take_lasting(size_t bytes) {
   return place;
 }
 
+std::byte* Builder::take_for_draft_head(size_t bytes) {
+  std::byte* place = bases_.draft_head + model_.draft_head_bytes;
+  model_.draft_head_bytes += round_up(bytes, kAlignment);
+  return place;
+}
+
 std::byte* Builder::take_paged(const ops::Pages& pages, int heads, size_t page_bytes) {
-  std::byte* place = take_lasting(page_bytes * pages.count * heads);
+  const size_t bytes = page_bytes * pages.count * heads;
+  std::byte* place = model_.draft ? take_for_draft_head(bytes) : take_lasting(bytes);
   for (int head = 0; head < heads; ++head) {
     std::byte* first = place + page_bytes * pages.count * head;
     if (pages.count == model_.pages.count) {

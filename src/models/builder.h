@@ -37,8 +37,8 @@ struct Bases {
   std::byte* lasting = nullptr;
   std::byte* temporary = nullptr;
   std::byte* carried = nullptr;
-  int rows = 0;  // that the temporary and the carried memory are for
-  std::byte* sketch = nullptr;
+  int rows = 0;                     // that the temporary and the carried memory are for
+  std::byte* draft_head = nullptr;  // for its cache and its sketch
   const experts::Cache* expert_cache = nullptr;
 };
 
@@ -134,6 +134,7 @@ class Builder {
   float* ring(int values, int slots, std::optional<int> reach);
   std::byte* take_temporary(size_t bytes);
   std::byte* take_lasting(size_t bytes);
+  std::byte* take_for_draft_head(size_t bytes);
   std::byte* take_paged(const ops::Pages& pages, int heads, size_t page_bytes);
 
   TensorSource& source_;

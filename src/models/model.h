@@ -66,15 +66,21 @@ struct Sketch {
 /// A layer that guesses the token after the next. At each position it takes that position's token, and the model's last
 /// residual at the position before. All its activations are temporary.
 struct DraftHead {
+  struct Stages {
+    std::vector<ops::Op> layer;  // from `residual` to `logits`, for at most kMaxDraftRows rows
+    std::vector<ops::Op> fill;   // as much of the layer as leaves its state
+  };
+
   ops::Join join;      // over the rows of the model's residual
   ops::Project merge;  // from the join to `residual`, with a row for each stream
   ops::Residual residual;
-  std::vector<ops::Op> fill;     // as much of the layer as leaves its state
-  std::vector<ops::Op> layer;    // from `residual` to `logits`, for at most kMaxDraftRows rows
-  std::vector<ops::Op> cramped;  // the same, without the memory that an expert cache may take
-  ops::Norm last_norm;           // that its residual takes before it stands in for the model's
+  Stages roomy;
+  Stages cramped;       // while an expert cache has the head's memory
+  ops::Norm last_norm;  // that its residual takes before it stands in for the model's
   float* logits = nullptr;
-  std::optional<Sketch> sketch;  // with one, most of `layer`'s logits are −∞
+  std::optional<Sketch> sketch;  // with one, most of a roomy head's logits are −∞
+
+  [[nodiscard]] const Stages& stages(bool is_cramped) const { return is_cramped ? cramped : roomy; }
 };
 
 /// A forward pass, as ops that are bound to their weights and memory. The same ops serve any number of rows, prefill
@@ -107,10 +113,12 @@ struct Model {
   int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position kept
 
   [[nodiscard]] size_t sketch_bytes() const { return draft && draft->sketch ? draft->sketch->bytes : 0; }
+  [[nodiscard]] size_t draft_cache_bytes() const { return draft_head_bytes - sketch_bytes(); }
 
-  size_t lasting_bytes = 0;    // caches and state
-  size_t carried_bytes = 0;    // the residual, and whatever else goes from layer to layer
-  size_t temporary_bytes = 0;  // activations, which every block uses anew
+  size_t lasting_bytes = 0;     // caches and state
+  size_t draft_head_bytes = 0;  // besides that, its cache and its sketch
+  size_t carried_bytes = 0;     // the residual, and whatever else goes from layer to layer
+  size_t temporary_bytes = 0;   // activations, which every block uses anew
 };
 
 }  // namespace headway::models

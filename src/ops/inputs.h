@@ -27,7 +27,7 @@ struct Begin {
   }
 };
 
-/// Copies from shared or device memory to the device. With a flag, it first waits for the flag to reach step.serial,
+/// Copies from shared or device memory to either. With a flag, it first waits for the flag to reach step.serial,
 /// and adds the time to step.usage; if the flag is aborted or `patience` runs out, it copies nothing and poisons the
 /// step. Only one Fetch after each Begin may have a flag, since it uses up step.fetch_relay. `bytes` is a multiple
 /// of 4.

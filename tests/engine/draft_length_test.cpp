@@ -224,7 +224,7 @@ class SharingServer {
             drafts - accepted,
             !head_has_slots_,
             in_place,
-            head_has_slots_ ? 0 : kBorrowed};
+            kBorrowed};
   }
 
   DraftLength length_;
@@ -330,11 +330,24 @@ TEST(DraftLength, WantsTheHeadsSlotsByWhatItChoosesAndNotByProbes) {
     return steps;
   };
   EXPECT_TRUE(length.wants_slots());
-  EXPECT_EQ(steps_until_change(0), 40);
+  EXPECT_EQ(steps_until_change(0), 60);
   EXPECT_EQ(steps_until_change(0), 100);
-  EXPECT_EQ(steps_until_change(1), 10);
+  EXPECT_EQ(steps_until_change(1), 20);
   EXPECT_EQ(steps_until_change(1), 100);
-  EXPECT_EQ(steps_until_change(0), 40);
+  EXPECT_EQ(steps_until_change(0), 60);
+}
+
+TEST(StepCosts, TheHeadsMemoryCountsAgainstDraftsWhoeverHasIt) {
+  const auto expected = [](bool is_cramped, int drafts, double lendable) {
+    StepCosts costs;
+    for (const unsigned misses : {0, 100, 0, 100})
+      costs.note({1, 0, StepCosts::Time(1 + 0.01 * misses), misses, 0, is_cramped, 0, lendable}, 0);
+    return costs.expected(1, drafts, 1 + drafts).count();
+  };
+  EXPECT_DOUBLE_EQ(expected(true, 0, 0.1), expected(true, 0, 0));
+  EXPECT_NEAR(expected(true, 1, 0.1) - expected(true, 1, 0), 2 * 0.5 * 0.1, 1e-9);
+  EXPECT_NEAR(expected(false, 0, 0.1), 1 + 0.5 / 1.05, 1e-9);
+  EXPECT_DOUBLE_EQ(expected(false, 1, 0.1), expected(false, 1, 0));
 }
 
 TEST(StepCosts, AHeadWithoutItsSlotsMakesDraftsLookCheaperButNeverDearer) {

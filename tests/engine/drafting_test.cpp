@@ -279,8 +279,8 @@ TEST_P(Drafts, TheHeadsSlotsGoToTheModelAndComeBack) {
   deep.layers = 16;  // so that some share a pool, which has a use for more slots
   deep.acceptance = 0;
   const gguf::ModelFile file(synth::write_model(deep));
-  const Request drafted = sampled(kHot, 9, 50);
-  Request undrafted = sampled(kSeeded, 10, 50);
+  const Request drafted = sampled(kHot, 9, 80);
+  Request undrafted = sampled(kSeeded, 10, 70);
   undrafted.host_chain = kTypical;
   Engine plain(file, options_for(backend()));
   const Answer with_drafts = ask(plain, drafted);

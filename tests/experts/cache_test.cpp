@@ -159,8 +159,9 @@ TEST_P(ExpertCache, APromptLeavesTheSlotsThatItDoesNotBorrow) {
 
 TEST_P(ExpertCache, ChangesNoBitWhoeverHasTheSlotsThatOverlap) {
   constexpr int kLong = ops::kStreamedRows;
-  Rig rig(device(), {.formats = {q4_0, q5_0, q4_0, q8_0}, .draft_rows = 2}, kLong);
-  for (const int per_layer : {12, 24}) {  // a prompt's rooms end within the overlap
+  // First a prompt's room ends within the overlap, and then two pools borrow there.
+  for (const auto& [second, per_layer] : {std::pair{q4_0, 12}, {q5_0, 24}}) {
+    Rig rig(device(), {.formats = {q4_0, second, q4_0, q8_0}, .draft_rows = 2}, kLong);
     for (const auto& [pinned, share] : {std::pair{4, 0.0}, {4, 0.5}, {3, 0.5}, {0, 0.5}}) {
       SCOPED_TRACE(testing::Message() << per_layer << " a layer, " << pinned << " pinned, share " << share);
       const auto cache = rig.cache(per_layer, pinned, share);

@@ -64,6 +64,15 @@ TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
   EXPECT_EQ(Layout(layers, kExperts, {1, kTenExperts}).lent_bytes(), 0);
 }
 
+TEST(ExpertLayout, ASecondRoomNeverKeepsTheHeadsMemoryFromBeingLent) {
+  const std::vector layers = layers_in({q4_0, q4_0, q4_0, q4_0, q8_0});
+  for (int per_layer = kExperts / 4; per_layer < kExperts; ++per_layer) {
+    const Layout layout(layers, per_layer, {1, 1 << 20});
+    EXPECT_EQ(layout.lent_bytes(), 1 << 20) << per_layer;
+    EXPECT_EQ(layout.has_two_rooms(), per_layer >= kExperts / 2) << per_layer;
+  }
+}
+
 TEST(ExpertLayout, LayersThatShareAPoolMayHavePartOfAnExpert) {
   EXPECT_EQ(Layout(layers_in({q4_0, q4_0, q4_0, q4_0}), 100.8).pools().front().slots.slots, 403);
 }

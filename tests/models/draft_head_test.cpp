@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/copier.h"
 #include "engine/floor.h"
 #include "engine/plan.h"
 #include "engine/stepper.h"
@@ -145,7 +146,7 @@ TEST_P(DraftLogits, OfALargeVocabularyAreExactForTheLikelyTokens) {
   const gguf::ModelFile file(model.write());
   const engine::LoadedModel loaded(file, with_head({}, backend()));
   const DraftHead& head = *loaded.model().draft;
-  const auto& rescore = std::get<ops::Rescore>(head.layer.back());
+  const auto& rescore = std::get<ops::Rescore>(head.roomy.layer.back());
   support::Evaluator evaluator(loaded, engine::random_tokens(20, 1));
   for (int position = 0; position < 12; ++position) {
     evaluator.next(1, ops::Phase::decode);
@@ -191,42 +192,75 @@ engine::Options with_cache(engine::Options options) {
   return options;
 }
 
+std::vector<std::byte> bytes_at(const engine::LoadedModel& loaded, const std::byte* place, size_t count) {
+  std::vector<std::byte> bytes(count);
+  loaded.device().download(bytes, place);
+  return bytes;
+}
+
+std::vector<std::byte> sketch_of(const engine::LoadedModel& loaded) {
+  return bytes_at(loaded, loaded.model().draft.value().sketch.value().place, loaded.model().sketch_bytes());
+}
+
+std::vector<std::byte> last_array_of(const engine::LoadedModel& loaded) {
+  return bytes_at(loaded, loaded.model().paged.back().first, loaded.model().paged.back().page_bytes);
+}
+
+std::vector<std::byte> saved_page(const engine::LoadedModel& loaded, const support::Evaluator& evaluator) {
+  engine::Sequence sequence = evaluator.sequence();
+  const engine::Blob page = engine::Copier(loaded).save_pages(sequence).front();
+  return {page->bytes().begin(), page->bytes().end()};
+}
+
 TEST_P(DraftLogits, AreTheSameWhileExpertsHaveTheHeadsMemory) {
-  for (const std::string preset : {"tiny", "tiny-qwen35moe"}) {
+  for (const auto& [preset, format] :
+       {std::pair{"tiny", quant::Format::f16}, {"tiny-qwen35moe", quant::Format::q8_0}}) {
     SCOPED_TRACE(preset);
     DeepModelWithSketch model(preset);
     const gguf::ModelFile file(model.write());
-    const engine::LoadedModel resident(file, with_head({}, backend()));
-    const engine::LoadedModel cached(file, with_cache(with_head({}, backend())));
-    const std::vector<Token> text = engine::random_tokens(80, 1);
+    engine::Options options = with_head({}, backend());
+    options.cache_formats = {format, format};
+    const engine::LoadedModel resident(file, options);
+    const engine::LoadedModel cached(file, with_cache(options));
+    const std::vector<Token> text = engine::random_tokens(100, 1);
     std::array evaluators{support::Evaluator(resident, text), support::Evaluator(cached, text)};
     const auto next_drafts = [&](int rows, ops::Phase phase) {
       EXPECT_TRUE(evaluators[0].next(rows, phase) == evaluators[1].next(rows, phase));
       return std::pair(evaluators[0].draft(1), evaluators[1].draft(1));
-    };
-    const auto sketch_of = [](const engine::LoadedModel& loaded) {
-      std::vector<std::byte> bytes(loaded.model().sketch_bytes());
-      loaded.device().download(bytes, loaded.model().draft.value().sketch.value().place);
-      return bytes;
     };
     const auto [after_prompt, after_cached_prompt] = next_drafts(20, ops::Phase::prefill);
     EXPECT_TRUE(after_prompt == after_cached_prompt);
 
     EXPECT_TRUE(cached.expert_cache()->layout().lends_heads_pool());
     cached.expert_cache()->let_to(experts::Tenant::model);
-    for (int step = 0; step < 3; ++step) {
-      const auto [few, all] = next_drafts(ops::kMaxStepRows, ops::Phase::decode);
+    for (const ops::Phase phase : {ops::Phase::decode, ops::Phase::prefill, ops::Phase::decode, ops::Phase::decode}) {
+      const auto [few, all] = next_drafts(ops::kMaxStepRows, phase);
       const float best = std::ranges::max(few);
       for (Token token = 0; token < kVocabulary; ++token)
         ASSERT_TRUE(!std::isfinite(few[token]) || std::abs(few[token] - all[token]) < 0.01F * best) << token;
     }
     EXPECT_FALSE(sketch_of(cached) == sketch_of(resident)) << "experts have taken its place";
+    EXPECT_FALSE(last_array_of(cached) == last_array_of(resident)) << "and that of the head's cache";
+    EXPECT_TRUE(saved_page(cached, evaluators[1]) == saved_page(resident, evaluators[0]));
 
     cached.expert_cache()->let_to(experts::Tenant::head);
     const auto [expected, restored] = next_drafts(8, ops::Phase::decode);
     EXPECT_TRUE(expected == restored);
     EXPECT_TRUE(sketch_of(cached) == sketch_of(resident));
   }
+}
+
+TEST(DraftHead, ReadsABoundedPartOfACacheThatIsOnTheHost) {
+  DeepModelWithSketch model("tiny-qwen35moe");
+  const gguf::ModelFile file(model.write());
+  const engine::LoadedModel loaded(file, with_cache(with_head({})));
+  const auto window = [&](bool is_cramped) {
+    const std::vector<ops::Op>& layer = loaded.model().draft.value().stages(is_cramped).layer;
+    const auto attends = [](const ops::Op& op) { return std::holds_alternative<ops::Attention>(op); };
+    return std::get<ops::Attention>(*std::ranges::find_if(layer, attends)).window;
+  };
+  EXPECT_EQ(window(false), 0);
+  EXPECT_EQ(window(true), 4096);
 }
 
 TEST(DraftHead, MakesTheFewestDraftsWhileCrampedUnlessTheLengthIsFixed) {
@@ -255,7 +289,7 @@ TEST_P(DraftLogits, OfACrampedHeadNeedNoNewGraph) {
   options.drafting.adapts = false;
   engine::Engine engine(file, options);
   const engine::Request drafted{engine::random_tokens(9, 1), 60, {.temperature = 30, .seed = 1}, false};
-  engine::Request undrafted{engine::random_tokens(9, 2), 45, engine::kSeeded, false};
+  engine::Request undrafted{engine::random_tokens(9, 2), 65, engine::kSeeded, false};
   undrafted.host_chain = engine::kTypical;
 
   const engine::Answer first = engine::ask(engine, drafted);
@@ -266,7 +300,9 @@ TEST_P(DraftLogits, OfACrampedHeadNeedNoNewGraph) {
   EXPECT_EQ(engine::ask(engine, drafted).tokens, first.tokens);
   EXPECT_EQ(engine::ask(engine, drafted).outcome.accepted_tokens, first.outcome.accepted_tokens);
   EXPECT_GT(first.outcome.accepted_tokens, 0);
-  EXPECT_EQ(engine.activity().steps.graph_updates + engine.activity().steps.boundary_waits.failed_update, 0);
+  EXPECT_EQ(engine.activity().steps.boundary_waits.failed_update, 0);
+  EXPECT_GE(engine.activity().steps.graph_updates, 2) << "in each lane, a step without drafts fills the cache in RAM";
+  EXPECT_LE(engine.activity().steps.graph_updates, 4) << "once for each lane and change";
 }
 
 }  // namespace

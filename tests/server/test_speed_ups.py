@@ -49,7 +49,7 @@ def test_the_log_names_the_active_paths(model, flags, variables, expected):
 
 
 @pytest.mark.parametrize(
-    ("sequences", "drafts", "all_ready"), [(4, False, True), (5, False, False), (2, True, True), (3, True, False)]
+    ("sequences", "drafts", "all_ready"), [(4, False, True), (5, False, False), (1, True, True), (2, True, False)]
 )
 def test_the_log_says_whether_boundary_overlap_has_work(model, head, sequences, drafts, all_ready):
     with Server("run", model, "-np", str(sequences), *(["-md", head] if drafts else [])) as server:

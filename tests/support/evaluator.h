@@ -32,7 +32,10 @@ class Evaluator {
     }
     lane_.begin();
     lane_.add_part(sequence_, rows, phase);
-    const engine::Pass pass{model, lane_.slot(), {reinterpret_cast<ops::Step*>(step_.get()), rows, phase}};
+    const engine::Pass pass{.model = model,
+                            .slot = lane_.slot(),
+                            .batch = {reinterpret_cast<ops::Step*>(step_.get()), rows, phase},
+                            .is_cramped = loaded_.is_head_cramped()};
     ops::Program program = lane_.posts();
     pass.append_layers(program, 0, model.layers);
 
@@ -75,6 +78,8 @@ class Evaluator {
     }
     return logits;
   }
+
+  [[nodiscard]] const engine::Sequence& sequence() const { return sequence_; }
 
  private:
   const engine::LoadedModel& loaded_;

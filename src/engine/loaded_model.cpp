@@ -73,7 +73,7 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
   if (plan.expert_cache) {
     expert_cache_ = std::make_unique<experts::Cache>(*device_, *plan.expert_cache);
   } else if (sized.draft) {
-    draft_head_ = device_->allocate(sized.draft_head_bytes);
+    draft_head_ = device_->allocate(sized.draft_head_bytes());
   }
 
   weights_ = std::make_unique<models::Weights>(files, plan.survey.tensors, plan.placement);

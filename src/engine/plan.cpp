@@ -60,7 +60,7 @@ class Planner {
               .experts_exceed_ram = chosen.experts_exceed_ram};
     made.survey = models::survey(files_, made.limits);
     if (chosen.cached_per_layer)
-      made.expert_cache = layout(*chosen.cached_per_layer, made.survey.model.draft_head_bytes);
+      made.expert_cache = layout(*chosen.cached_per_layer, made.survey.model.draft_cache_bytes);
     list_items(made, static_cast<int>(chosen.cached_per_layer.value_or(0)));
     return made;
   }
@@ -75,9 +75,13 @@ class Planner {
     return models::Weights(files_, smallest_.tensors, placement).sizes();
   }
 
-  [[nodiscard]] experts::Layout layout(double per_layer, size_t head_bytes) const {
+  [[nodiscard]] experts::Layout layout(double per_layer, size_t draft_cache_bytes = 0) const {
     const int draft_rows = files_.head() ? std::min(options_.sequences, models::kMaxDraftRows) : 0;
-    return {layers_, per_layer, {draft_rows, head_bytes}};
+    return {layers_,
+            per_layer,
+            {.rows = draft_rows,
+             .bytes = draft_cache_bytes + smallest_.model.sketch_bytes(),
+             .cache_bytes = draft_cache_bytes}};
   }
 
   [[nodiscard]] size_t pass_bytes(const models::Model& model, int rows) const {
@@ -103,24 +107,23 @@ class Planner {
                 .model_bytes = [this](int context) {
                   const models::Limits limits = limits_for(options_, context);
                   const models::Model model = models::survey(files_, limits).model;
-                  return model.lasting_bytes + model.draft_cache_bytes() + pass_bytes(model, limits.rows);
+                  return model.lasting_bytes + model.draft_cache_bytes + pass_bytes(model, limits.rows);
                 }};
     if (options_.vram_limit && !machine_.on_host) made.free_bytes = std::min(made.free_bytes, *options_.vram_limit);
     if (layers_.empty() || (machine_.on_host && !options_.caches_experts_on_cpu)) return made;
-    made.cache = {
-        .experts = layers_.front().count,
-        .expert_bytes = all.experts,
-        .dense_bytes =
-            [this](bool exceed_ram) {
-              const models::WeightSizes weights = sizes(split(exceed_ram));
-              return weights.on_device + page_table_bytes(weights);
-            },
-        .can_map = options_.load_mode == models::LoadMode::mmap,
-        .pinned_limit = options_.pinned_expert_bytes,
-        .bytes = [this](double per_layer) { return layout(per_layer, smallest_.model.sketch_bytes()).bytes(); },
-        .slot_bytes = [this](int per_layer) { return layout(per_layer, 0).cached_bytes(); },
-        .wanted_per_layer = options_.expert_cache_per_layer,
-        .wanted_bytes = options_.expert_cache_bytes};
+    made.cache = {.experts = layers_.front().count,
+                  .expert_bytes = all.experts,
+                  .dense_bytes =
+                      [this](bool exceed_ram) {
+                        const models::WeightSizes weights = sizes(split(exceed_ram));
+                        return weights.on_device + page_table_bytes(weights);
+                      },
+                  .can_map = options_.load_mode == models::LoadMode::mmap,
+                  .pinned_limit = options_.pinned_expert_bytes,
+                  .bytes = [this](double per_layer) { return layout(per_layer).bytes(); },
+                  .slot_bytes = [this](int per_layer) { return layout(per_layer).cached_bytes(); },
+                  .wanted_per_layer = options_.expert_cache_per_layer,
+                  .wanted_bytes = options_.expert_cache_bytes};
     return made;
   }
 
@@ -134,12 +137,12 @@ class Planner {
     const models::Model& model = plan.survey.model;
     add(device, plan.expert_cache ? "weights other than experts" : "weights", weights.on_device);
     add(device, "2-bit copy of the output matrix, for drafts", model.sketch_bytes());
-    add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes + model.draft_cache_bytes());
+    add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes + model.draft_cache_bytes);
     add(device, fmt::format("working memory for {} tokens at once", plan.limits.rows),
         pass_bytes(model, plan.limits.rows));
     if (plan.expert_cache) {
       add(device, fmt::format("expert cache, {} of each layer's {}", cached_per_layer, layers_.front().count),
-          plan.expert_cache->bytes() - model.draft_head_bytes);
+          plan.expert_cache->bytes() - model.draft_head_bytes());
       const size_t loose =
           weights.experts - weights.pinned - std::min(weights.mapped, weights.experts - weights.pinned);
       add(ram, "experts, pinned", weights.pinned);

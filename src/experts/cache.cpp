@@ -147,7 +147,8 @@ std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op
 
 std::vector<ops::Op> Cache::bind_cramped(ops::Op op) const {
   if (auto* select = std::get_if<ops::SelectBlocks>(&op)) select->block_keys = while_cramped(select->block_keys);
-  if (auto* attend = std::get_if<ops::Attention>(&op); attend != nullptr && head_memory_on_host_) {
+  auto* attend = std::get_if<ops::Attention>(&op);
+  if (attend != nullptr && while_cramped(attend->key_cache.codes) != attend->key_cache.codes) {
     for (ops::Cache* cache : {&attend->key_cache, &attend->value_cache})
       *cache = {cache->format, while_cramped(cache->codes), while_cramped(cache->scales)};
     if (attend->blocks == nullptr) attend->window = kCrampedWindow;
@@ -196,7 +197,7 @@ void Cache::let_to(Tenant tenant) {
   if (!layout_.has_overlap() || tenant == tenant_) return;
   drain();  // a late fill would land in the new tenant's memory
   if (head_memory_on_host_) {
-    std::byte* from = head_memory();
+    std::byte* from = lent_memory();
     std::byte* to = head_memory_on_host_.get();
     if (tenant == Tenant::head) std::swap(from, to);
     device_.run({{{}, ops::Fetch{to, from, layout_.lent_bytes()}}});

@@ -59,7 +59,7 @@ class Cache {
   /// Where something of the device's lies while the model is the tenant.
   template <class T>
   [[nodiscard]] T* while_cramped(T* place) const {
-    const auto offset = reinterpret_cast<std::uintptr_t>(place) - reinterpret_cast<std::uintptr_t>(head_memory());
+    const auto offset = reinterpret_cast<std::uintptr_t>(place) - reinterpret_cast<std::uintptr_t>(lent_memory());
     return offset < layout_.lent_bytes() ? reinterpret_cast<T*>(head_memory_on_host_.get() + offset) : place;
   }
   /// With the device idle, forgets all that it holds, as it must after a poisoned step.
@@ -70,6 +70,7 @@ class Cache {
   [[nodiscard]] T* at(size_t offset) const {
     return reinterpret_cast<T*>(arena_.get() + offset);
   }
+  [[nodiscard]] std::byte* lent_memory() const { return at<std::byte>(layout_.offsets().lendable); }
   /// In memory that begins with `homes`: the arena's, or a copy.
   [[nodiscard]] ops::ExpertBooks books_at(std::byte* start) const;
   void book_overlap();

@@ -8,6 +8,10 @@
 namespace headway::experts {
 namespace {
 
+/// Writing to a cache on the host slows every step, so a head lends its own only if that adds this share to the model's
+/// slots.
+constexpr double kWorthLending = 0.02;
+
 std::int32_t places(size_t bytes) { return static_cast<std::int32_t>(ceil_div(bytes, ops::kPlaceBytes)); }
 
 std::int32_t slot_places(const ops::Experts& op) {
@@ -67,12 +71,14 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
   }
 
   for (Pool& pool : models_pools) pool.slots.first_place = places(take(pool_bytes(pool.slots)));
-  models_bytes_ = bytes_;
+  offsets_.lendable = models_bytes_ = bytes_;
   // A prompt's rooms begin where the first pool does, and must not reach the head's memory.
   const bool rooms_end_here = models_bytes_ >= room_bytes_;
   if (rooms_end_here) {
     offsets_.head_memory = take(head.bytes);
-    bytes_between_ = bytes_ - offsets_.head_memory;
+    if (static_cast<double>(head.cache_bytes) < kWorthLending * static_cast<double>(models_bytes_))
+      offsets_.lendable += head.cache_bytes;
+    bytes_between_ = bytes_ - offsets_.lendable;
   }
   if (head_is_apart) heads_pool->slots.first_place = places(take(pool_bytes(heads_pool->slots)));
   bytes_ = std::max(bytes_, room_bytes_);
@@ -96,13 +102,12 @@ void Layout::overlap_head(std::span<Pool> models, Pool* head, int count, int use
   int spare_places = between;
   if (head != nullptr)
     spare_places += (head_.is_staged ? head->slack - used : head->slots.slots) * head->slots.slot_places;
-  const int start = places(models_bytes_);
   share_out(models, spare_places, count);
   for (Pool& pool : models) {
-    pool.slots.first_borrowed_place = start + borrowed_places_;
+    pool.slots.first_borrowed_place = places(offsets_.lendable) + borrowed_places_;
     borrowed_places_ += pool.slots.borrowed_slots * pool.slots.slot_places;
   }
-  overlap_share_ = 1.0 * borrowed_places_ / start;
+  overlap_share_ = 1.0 * borrowed_places_ / places(models_bytes_);
   if (head == nullptr) return;
   heads_lent_slots_ = ceil_div(std::max(0, borrowed_places_ - between), head->slots.slot_places);
   lends_heads_pool_ = heads_lent_slots_ > head->slack - used;

@@ -20,6 +20,7 @@ struct HeadNeeds {
   int rows = 0;            // the most that it gets, never in prefill; 0 if there is no head
   size_t bytes = 0;        // of memory that can move to the host while nothing is drafted
   bool is_staged = false;  // the device cannot read its experts on the host, so it always needs slots for one pass
+  size_t cache_bytes = 0;  // the first of `bytes`, which every step writes to; whole places
 };
 
 /// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
@@ -38,6 +39,7 @@ class Layout {
   /// Offsets in bytes. All from `ledger` on is bookkeeping.
   struct Offsets {
     size_t head_memory = 0;
+    size_t lendable = 0;  // where the model's borrowed slots begin
     size_t ledger = 0;
     size_t homes = 0;
     size_t owners = 0;
@@ -52,7 +54,7 @@ class Layout {
   Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head = {});
   /// For the same layers, in no more memory.
   [[nodiscard]] Layout with_staged_head(std::span<const ops::Experts> layers) const {
-    return {layers, per_layer_, {head_.rows, head_.bytes, true}};
+    return {layers, per_layer_, {head_.rows, head_.bytes, true, head_.cache_bytes}};
   }
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
@@ -62,7 +64,7 @@ class Layout {
   [[nodiscard]] std::vector<int> overlap(Tenant tenant) const;
   /// What the model's slots grow by while it is the tenant, as a share of their bytes.
   [[nodiscard]] double overlap_share() const { return overlap_share_; }
-  /// Of the head's memory, if the model's slots overlap it, and otherwise 0.
+  /// Of the head's memory from `offsets().lendable` on, if the model's slots overlap it, and otherwise 0.
   [[nodiscard]] size_t lent_bytes() const { return has_overlap() ? bytes_between_ : 0; }
   /// Whether the overlap leaves the head's pool too few slots for a pass.
   [[nodiscard]] bool lends_heads_pool() const { return lends_heads_pool_; }
@@ -95,7 +97,7 @@ class Layout {
   size_t room_bytes_ = 0;
   size_t cached_bytes_ = 0;
   size_t models_bytes_ = 0;   // of those, in pools that the model uses
-  size_t bytes_between_ = 0;  // the head's memory, if it follows the model's pools
+  size_t bytes_between_ = 0;  // what the head can lend before its pool
   size_t bytes_ = 0;
 };
 

@@ -244,7 +244,7 @@ void Builder::end_draft_head(const ops::Input& input) {
   add(ops::Project{input, {{output_, head.logits}}});
   std::optional<ops::Matrix> rough = sketch_for(output_);
   if (!rough) return;
-  head.sketch = {output_name_, take_for_draft_head(rough->bytes()), rough->bytes()};
+  head.sketch = {output_name_, bases_.draft_head + model_.draft_cache_bytes, rough->bytes()};
   rough->data = head.sketch->place;
   head.roomy.layer.back() = ops::Project{input, {{*rough, head.logits}}};
   head.roomy.layer.emplace_back(ops::Rescore{input, output_, head.logits});
@@ -273,15 +273,16 @@ std::byte* Builder::take_lasting(size_t bytes) {
   return place;
 }
 
-std::byte* Builder::take_for_draft_head(size_t bytes) {
-  std::byte* place = bases_.draft_head + model_.draft_head_bytes;
-  model_.draft_head_bytes += round_up(bytes, kAlignment);
+std::byte* Builder::take_draft_cache(size_t bytes) {
+  static_assert(kAlignment % ops::kPlaceBytes == 0);
+  std::byte* place = bases_.draft_head + model_.draft_cache_bytes;
+  model_.draft_cache_bytes += round_up(bytes, kAlignment);
   return place;
 }
 
 std::byte* Builder::take_paged(const ops::Pages& pages, int heads, size_t page_bytes) {
   const size_t bytes = page_bytes * pages.count * heads;
-  std::byte* place = model_.draft ? take_for_draft_head(bytes) : take_lasting(bytes);
+  std::byte* place = model_.draft ? take_draft_cache(bytes) : take_lasting(bytes);
   for (int head = 0; head < heads; ++head) {
     std::byte* first = place + page_bytes * pages.count * head;
     if (pages.count == model_.pages.count) {

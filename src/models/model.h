@@ -113,12 +113,13 @@ struct Model {
   int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position kept
 
   [[nodiscard]] size_t sketch_bytes() const { return draft && draft->sketch ? draft->sketch->bytes : 0; }
-  [[nodiscard]] size_t draft_cache_bytes() const { return draft_head_bytes - sketch_bytes(); }
+  /// The head's cache, and then its sketch.
+  [[nodiscard]] size_t draft_head_bytes() const { return draft_cache_bytes + sketch_bytes(); }
 
-  size_t lasting_bytes = 0;     // caches and state
-  size_t draft_head_bytes = 0;  // besides that, its cache and its sketch
-  size_t carried_bytes = 0;     // the residual, and whatever else goes from layer to layer
-  size_t temporary_bytes = 0;   // activations, which every block uses anew
+  size_t lasting_bytes = 0;      // caches and state
+  size_t draft_cache_bytes = 0;  // besides those
+  size_t carried_bytes = 0;      // the residual, and whatever else goes from layer to layer
+  size_t temporary_bytes = 0;    // activations, which every block uses anew
 };
 
 }  // namespace headway::models

@@ -64,6 +64,17 @@ TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
   EXPECT_EQ(Layout(layers, kExperts, {1, kTenExperts}).lent_bytes(), 0);
 }
 
+TEST(ExpertLayout, TheHeadsCacheIsLentOnlyIfThatIsWorthWritingToTheHost) {
+  constexpr size_t kExpert = 3 * 256 * 256 * 18 / 32;
+  const auto lent_slots = [](size_t cache) {
+    const Layout layout(layers_in({q4_0, q4_0, q4_0, q4_0}), 250, {1, (cache + 5) * kExpert, false, cache * kExpert});
+    EXPECT_EQ(layout.lent_bytes(), layout.overlap(Tenant::model).size() * kExpert);
+    return overlapping_slots(layout).first;
+  };
+  EXPECT_EQ(lent_slots(19), 5);
+  EXPECT_EQ(lent_slots(21), 26);
+}
+
 TEST(ExpertLayout, ASecondRoomNeverKeepsTheHeadsMemoryFromBeingLent) {
   const std::vector layers = layers_in({q4_0, q4_0, q4_0, q4_0, q8_0});
   for (int per_layer = kExperts / 4; per_layer < kExperts; ++per_layer) {
@@ -87,7 +98,8 @@ TEST(ExpertLayout, NothingOverlapsWithoutAGain) {
 
 void expect_sound(const Layout& layout, Tenant absent, const HeadNeeds& head) {
   const size_t head_start = layout.offsets().head_memory;
-  const size_t head_end = head_start + (absent == Tenant::model || layout.lent_bytes() == 0 ? head.bytes : 0);
+  const size_t head_end =
+      absent == Tenant::model || layout.lent_bytes() == 0 ? head_start + head.bytes : layout.offsets().lendable;
   const std::vector<int> closed = layout.overlap(absent);
   const int room_places = layout.spare(1, /*streams=*/true).first_place;  // 0 with one room
   int slot = 0;
@@ -130,7 +142,9 @@ TEST(ExpertLayout, OpenSlotsLieApartHoldAStepAndAreLentIfAPromptCoversThem) {
     std::vector<quant::Format> formats(1 + random() % 8);
     for (quant::Format& format : formats) format = std::array{q4_0, q4_0, q5_0, q6_k}[random() % 4];
     formats.push_back(random() % 4 == 0 ? q2_k : q8_0);
-    const HeadNeeds head{static_cast<int>(1 + random() % 8), random() % 3 * 1'000'003, random() % 2 == 0};
+    const size_t cache_bytes = random() % 4 << 20;
+    const HeadNeeds head{static_cast<int>(1 + random() % 8), cache_bytes + random() % 3 * 1'000'003, random() % 2 == 0,
+                         cache_bytes};
     const double per_layer = 1 + static_cast<double>(random() % (4 * kExperts)) / 4;
     const Layout layout(layers_in(formats), per_layer, head);
     EXPECT_LE(layout.bytes(), Layout(layers_in(formats), per_layer + 0.25, head).bytes());

@@ -213,9 +213,10 @@ std::vector<std::byte> saved_page(const engine::LoadedModel& loaded, const suppo
 }
 
 TEST_P(DraftLogits, AreTheSameWhileExpertsHaveTheHeadsMemory) {
-  for (const auto& [preset, format] :
-       {std::pair{"tiny", quant::Format::f16}, {"tiny-qwen35moe", quant::Format::q8_0}}) {
-    SCOPED_TRACE(preset);
+  using enum quant::Format;
+  for (const auto& [preset, format, lends_cache] :
+       {std::tuple{"tiny", f16, true}, {"tiny-qwen35moe", q8_0, true}, {"tiny-qwen35moe", q4_0, false}}) {
+    SCOPED_TRACE(testing::Message() << preset << ", lends its cache: " << lends_cache);
     DeepModelWithSketch model(preset);
     const gguf::ModelFile file(model.write());
     engine::Options options = with_head({}, backend());
@@ -240,7 +241,7 @@ TEST_P(DraftLogits, AreTheSameWhileExpertsHaveTheHeadsMemory) {
         ASSERT_TRUE(!std::isfinite(few[token]) || std::abs(few[token] - all[token]) < 0.01F * best) << token;
     }
     EXPECT_FALSE(sketch_of(cached) == sketch_of(resident)) << "experts have taken its place";
-    EXPECT_FALSE(last_array_of(cached) == last_array_of(resident)) << "and that of the head's cache";
+    EXPECT_EQ(last_array_of(cached) != last_array_of(resident), lends_cache);
     EXPECT_TRUE(saved_page(cached, evaluators[1]) == saved_page(resident, evaluators[0]));
 
     cached.expert_cache()->let_to(experts::Tenant::head);

@@ -82,7 +82,8 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
         std::make_unique<models::PleTable>(*file.find(sized.ple->table.name), options.load_mode, options.lazy_mode);
   }
   models::LoadMeter meter(weights_->sizes().in_file + (ple_table_ ? ple_table_->file_bytes() : 0), progress);
-  weights_->load(*device_, thread_count(options), meter);
+  std::byte* const lendable = expert_cache_ ? expert_cache_->head_memory() + sized.draft_head_bytes() : nullptr;
+  weights_->load(*device_, lendable, thread_count(options), meter);
   if (ple_table_) ple_table_->load(options.ple_prefetch, thread_count(options), meter);
   guard_ = std::make_unique<os::MappingGuard>(mapped_ranges(files, plan, *weights_, ple_table_.get()));
 

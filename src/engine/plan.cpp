@@ -47,7 +47,8 @@ class Planner {
         options_(options),
         machine_(machine),
         smallest_(models::survey(files, {1, ops::kMaxStepRows})),
-        layers_(routed_layers(smallest_.model)) {
+        layers_(routed_layers(smallest_.model)),
+        lendable_bytes_(smallest_.model.sketch_bytes() + sizes(split(/*exceed_ram=*/false)).lendable) {
     if (const auto& ple = smallest_.model.ple)
       table_.emplace(*files.find(ple->table.name), options.load_mode, options.lazy_mode);
   }
@@ -79,9 +80,7 @@ class Planner {
     const int draft_rows = files_.head() ? std::min(options_.sequences, models::kMaxDraftRows) : 0;
     return {layers_,
             per_layer,
-            {.rows = draft_rows,
-             .bytes = draft_cache_bytes + smallest_.model.sketch_bytes(),
-             .cache_bytes = draft_cache_bytes}};
+            {.rows = draft_rows, .bytes = draft_cache_bytes + lendable_bytes_, .cache_bytes = draft_cache_bytes}};
   }
 
   [[nodiscard]] size_t pass_bytes(const models::Model& model, int rows) const {
@@ -135,14 +134,14 @@ class Planner {
     const Plan::Memory mapped = options_.load_mode == models::LoadMode::mlock ? ram : file;
     const models::WeightSizes weights = sizes(plan.placement);
     const models::Model& model = plan.survey.model;
-    add(device, plan.expert_cache ? "weights other than experts" : "weights", weights.on_device);
+    add(device, plan.expert_cache ? "weights other than experts" : "weights", weights.on_device + weights.lendable);
     add(device, "2-bit copy of the output matrix, for drafts", model.sketch_bytes());
     add(device, "caches and state for " + describe(plan.limits), model.lasting_bytes + model.draft_cache_bytes);
     add(device, fmt::format("working memory for {} tokens at once", plan.limits.rows),
         pass_bytes(model, plan.limits.rows));
     if (plan.expert_cache) {
       add(device, fmt::format("expert cache, {} of each layer's {}", cached_per_layer, layers_.front().count),
-          plan.expert_cache->bytes() - model.draft_head_bytes());
+          plan.expert_cache->bytes() - model.draft_head_bytes() - weights.lendable);
       const size_t loose =
           weights.experts - weights.pinned - std::min(weights.mapped, weights.experts - weights.pinned);
       add(ram, "experts, pinned", weights.pinned);
@@ -162,6 +161,7 @@ class Planner {
   const Machine& machine_;
   models::Survey smallest_;
   std::vector<ops::Experts> layers_;
+  size_t lendable_bytes_;  // of a draft head, besides its cache
   std::optional<models::PleTable> table_;
 };
 

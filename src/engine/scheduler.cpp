@@ -227,10 +227,10 @@ void Scheduler::note_usage(const Flight& flight) {
                        mailbox.usage.expert_misses};
   for (int part = 0; part < std::ssize(flight.riders); ++part)
     cost.rejected += flight.drafts - Run(mailbox, part, flight.drafts).verified.accepted;
+  if (flight.drafts > 0)
+    cost.passes = std::chrono::nanoseconds(flight.lane.slot().drafts[flight.drafts - 1].ended - mailbox.usage.began);
   if (const experts::Cache* cache = loaded_.expert_cache()) {
     cost.is_cramped = loaded_.is_head_cramped();
-    if (cost.is_cramped)
-      cost.read_in_place = static_cast<double>(cost.parts) * cost.drafts * cache->experts_read_in_place();
     cost.lendable = cache->layout().overlap_share();
   }
   draft_length_.note_cost(cost);

@@ -35,7 +35,11 @@ double StepCosts::Influence::change_at(double own_share) const {
 void StepCosts::note(const Step& step, std::uint64_t now) {
   Measure& measure = measures_[step.parts - 1][step.drafts];
   double seconds = step.time.count();
-  seconds -= std::min(step.read_in_place * seconds_for_a_miss(measure), seconds / 2);
+  if (step.drafts > 0) {
+    const Time pass = step.passes / step.drafts;
+    if (!step.is_cramped) fastest_pass_ = std::min(pass, fastest_pass_.value_or(pass));
+    if (step.is_cramped) seconds -= step.drafts * std::max(Time{}, pass - fastest_pass_.value_or(Time{})).count();
+  }
   const double more_misses = step.misses - measure.misses.value;
   // Nothing makes a step twice as fast, so those before it were held up.
   if (2 * seconds < measure.seconds.value + more_misses * seconds_for_a_miss(measure)) measure = {};
@@ -43,9 +47,6 @@ void StepCosts::note(const Step& step, std::uint64_t now) {
     // A step that was held up, as by a page fault, says little about the next.
     seconds = std::min(seconds, 2 * measure.seconds.value + std::max(0.0, more_misses) * seconds_for_a_miss(measure));
     seconds_over_misses_.add(more_misses, seconds - measure.seconds.value, now);
-    // If these made drafts look dearer, the head might never get its slots back.
-    if (step.is_cramped && step.drafts > 0)
-      seconds = std::min(seconds, measure.seconds.value + more_misses * seconds_for_a_miss(measure));
   }
   measure.seconds.add(seconds, now);
   measure.misses.add(step.misses, now);

@@ -24,10 +24,10 @@ class StepCosts {
     int drafts = 0;
     Time time{};
     unsigned misses = 0;
-    int rejected = 0;          // drafts
-    bool is_cramped = false;   // the head lacked slots that it would have if drafts were chosen
-    double read_in_place = 0;  // what it read from the host for that, in misses
-    double lendable = 0;       // what the model's part of the cache grows by while the head is cramped, as a share
+    int rejected = 0;         // drafts
+    bool is_cramped = false;  // the head lacked slots that it would have if drafts were chosen
+    Time passes{};            // of `time`, what the draft passes took
+    double lendable = 0;      // what the model's part of the cache grows by while the head is cramped, as a share
   };
 
   void note(const Step& step, std::uint64_t now);
@@ -72,7 +72,8 @@ class StepCosts {
   Influence rejected_;
   Influence replacing_;
   int rejected_before_ = 0;
-  double plain_miss_factor_ = 1;  // for the change of the head's memory that such steps would lead to
+  std::optional<Time> fastest_pass_;  // of a head that was not cramped
+  double plain_miss_factor_ = 1;      // for the change of the head's memory that such steps would lead to
   double drafted_miss_factor_ = 1;
 };
 

@@ -32,6 +32,18 @@ bool is_staged(const ops::Experts& op, const Reach& reach) {
                              [&](const ops::ExpertMatrices& each) { return reach(each.first.data) == nullptr; });
 }
 
+/// Those besides routed experts, for the kinds of op that a cramped head has.
+std::vector<ops::Matrix*> matrices_of(ops::Op& op) {
+  if (auto* mix = std::get_if<ops::Mix>(&op)) return {&mix->down, &mix->up, &mix->inject};
+  if (auto* add = std::get_if<ops::ProjectAdd>(&op)) return {&add->weights};
+  if (auto* routed = std::get_if<ops::Experts>(&op)) return {&routed->shared_down};
+  std::vector<ops::Matrix*> matrices;
+  if (auto* project = std::get_if<ops::Project>(&op)) {
+    for (ops::Projection& each : project->projections) matrices.push_back(&each.weights);
+  }
+  return matrices;
+}
+
 }  // namespace
 
 Cache::Cache(ops::Device& device, Layout layout)
@@ -146,6 +158,7 @@ std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op
 }
 
 std::vector<ops::Op> Cache::bind_cramped(ops::Op op) const {
+  for (ops::Matrix* matrix : matrices_of(op)) matrix->data = while_cramped(matrix->data);
   if (auto* select = std::get_if<ops::SelectBlocks>(&op)) select->block_keys = while_cramped(select->block_keys);
   auto* attend = std::get_if<ops::Attention>(&op);
   if (attend != nullptr && while_cramped(attend->key_cache.codes) != attend->key_cache.codes) {
@@ -162,14 +175,6 @@ std::vector<ops::Op> Cache::bind_cramped(ops::Op op) const {
   const auto& [gate, up, down] = loads_.back().sources;
   std::tie(routed->gate, routed->up, routed->down) = std::tie(gate, up, down);
   return {op};
-}
-
-double Cache::experts_read_in_place() const {
-  if (!layout_.lends_heads_pool()) return 0;
-  const std::span models = std::span(loads_).first(loads_.size() - 1);
-  double mean_places = 0;
-  for (const ops::LoadExperts& load : models) mean_places += load.pool.slot_places / static_cast<double>(models.size());
-  return loads_.back().used * loads_.back().pool.slot_places / mean_places;
 }
 
 int Cache::staged_layers() const {

@@ -33,11 +33,9 @@ class Cache {
 
   /// The two ops that do what `op` would, which is layer number `layer` of those, in any memory of its own.
   [[nodiscard]] std::pair<ops::LoadExperts, ops::Experts> bind(int layer, ops::Experts op) const;
-  /// What does the work of one of the head's ops while the model is the tenant. Without slots the head reads its
-  /// experts where they lie.
+  /// What does the work of one of the head's ops while the model is the tenant. It reads on the host what has moved
+  /// there and, without slots, its experts too.
   [[nodiscard]] std::vector<ops::Op> bind_cramped(ops::Op op) const;
-  /// What it reads of them for each row, as a number of the model's experts.
-  [[nodiscard]] double experts_read_in_place() const;
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] int staged_layers() const;

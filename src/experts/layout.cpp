@@ -103,11 +103,14 @@ void Layout::overlap_head(std::span<Pool> models, Pool* head, int count, int use
   if (head != nullptr)
     spare_places += (head_.is_staged ? head->slack - used : head->slots.slots) * head->slots.slot_places;
   share_out(models, spare_places, count);
+  int layers = 0;
   for (Pool& pool : models) {
     pool.slots.first_borrowed_place = places(offsets_.lendable) + borrowed_places_;
     borrowed_places_ += pool.slots.borrowed_slots * pool.slots.slot_places;
+    overlap_share_ += 1.0 * pool.layers * pool.slots.borrowed_slots / (pool.slots.slots - pool.slots.borrowed_slots);
+    layers += pool.layers;
   }
-  overlap_share_ = 1.0 * borrowed_places_ / places(models_bytes_);
+  overlap_share_ /= layers;
   if (head == nullptr) return;
   heads_lent_slots_ = ceil_div(std::max(0, borrowed_places_ - between), head->slots.slot_places);
   lends_heads_pool_ = heads_lent_slots_ > head->slack - used;

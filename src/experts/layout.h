@@ -62,7 +62,7 @@ class Layout {
   [[nodiscard]] bool has_overlap() const { return borrowed_places_ > 0; }
   /// The slots that are open only while the shared memory is this tenant's.
   [[nodiscard]] std::vector<int> overlap(Tenant tenant) const;
-  /// What the model's slots grow by while it is the tenant, as a share of their bytes.
+  /// The share by which a layer's slots grow while the model is the tenant, on average.
   [[nodiscard]] double overlap_share() const { return overlap_share_; }
   /// Of the head's memory from `offsets().lendable` on, if the model's slots overlap it, and otherwise 0.
   [[nodiscard]] size_t lent_bytes() const { return has_overlap() ? bytes_between_ : 0; }

@@ -73,15 +73,15 @@ Ends pre_norm(Builder& builder, std::string_view norm_name, const ops::Residual&
   return {{residual.values, builder.width, builder.norm(norm_name, builder.width, builder.width)}, residual};
 }
 
-float* Projections::operator()(std::string_view name, int rows) { return into(builder_.temporary(rows), name, rows); }
-
-float* Projections::queries(std::string_view name, int rows) {
-  return into(builder_.temporary_for_queries(rows), name, rows);
+float* Projections::operator()(std::string_view name, int rows) {
+  op_.projections.push_back({builder_.matrix(name, op_.input.width, rows), builder_.temporary(rows)});
+  return op_.projections.back().out;
 }
 
-float* Projections::into(float* out, std::string_view name, int rows) {
-  op_.projections.push_back({builder_.matrix(name, op_.input.width, rows), out});
-  return out;
+float* Projections::queries(std::string_view name, int rows) {
+  op_.projections.push_back(
+      {builder_.matrix_for_queries(name, op_.input.width, rows), builder_.temporary_for_queries(rows)});
+  return op_.projections.back().out;
 }
 
 int head_size(const Builder& builder, const std::string& suffix) {

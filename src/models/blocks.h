@@ -27,8 +27,6 @@ class Projections {
   void add() { builder_.add(std::move(op_)); }
 
  private:
-  float* into(float* out, std::string_view name, int rows);
-
   Builder& builder_;
   ops::Project op_;
 };

@@ -72,6 +72,7 @@ void Builder::begin_head() {
 void Builder::add(ops::Op op) {
   const experts::Cache* cache = bases_.expert_cache;
   if (model_.draft) {
+    is_past_fill_ = is_past_fill_ || std::holds_alternative<ops::Attention>(op);
     std::ranges::copy(cache != nullptr ? cache->bind_cramped(op) : std::vector{op},
                       std::back_inserter(model_.draft->cramped.layer));
   }
@@ -85,15 +86,8 @@ void Builder::add(ops::Op op) {
 
 bool Builder::has(std::string_view name, bool usual) const { return source_.has(weight_name(name), usual); }
 
-ops::Matrix Builder::matrix(std::string_view name, int cols, int rows) {
-  std::vector<std::int64_t> shape{cols, rows};
-  if (rows == 1) shape.pop_back();
-  const auto stored = get(weight_name(name), std::move(shape), TensorUse::matrix);
-  return {stored.data, stored.format, cols, rows};
-}
-
 ops::ExpertMatrices Builder::experts(std::string_view name, int cols, int rows, int count) {
-  const auto stored = get(weight_name(name), {cols, rows, count}, TensorUse::experts);
+  const auto stored = get({weight_name(name), {cols, rows, count}, TensorUse::experts});
   const ops::Matrix first{stored.data, stored.format, cols, rows};
   return {first, first.row_bytes() * rows};
 }
@@ -103,7 +97,7 @@ const float* Builder::floats(std::string_view name, std::vector<std::int64_t> sh
 }
 
 const float* Builder::bare_floats(std::string_view name, std::vector<std::int64_t> shape) {
-  return reinterpret_cast<const float*>(get(prefix_ + std::string(name), std::move(shape), TensorUse::floats).data);
+  return reinterpret_cast<const float*>(get({prefix_ + std::string(name), std::move(shape), TensorUse::floats}).data);
 }
 
 std::vector<float> Builder::host_floats(std::string_view name, int count) {
@@ -180,7 +174,7 @@ const float* Builder::embed_ple(tables::NgramHasher hasher, int cols) {
   const auto per_token = static_cast<int>(hasher.rows_per_token());
   TensorSpec table{
       "per_layer_token_embd.weight", {cols, static_cast<std::int64_t>(hasher.rows_needed())}, TensorUse::table};
-  const quant::Format format = get(table.name, table.shape, table.use).format;
+  const quant::Format format = get(table).format;
   const size_t token_bytes = quant::bytes_for(format, cols) * per_token;
   std::byte* rows = take_temporary(token_bytes * rows_);
   float* out = temporary(cols * per_token);
@@ -250,12 +244,20 @@ void Builder::end_draft_head(const ops::Input& input) {
   head.roomy.layer.emplace_back(ops::Rescore{input, output_, head.logits});
 }
 
-TensorSource::Stored Builder::get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use) {
-  if (use != TensorUse::floats && (shape.front() % quant::kGroup != 0 || shape.front() > Keys::kMaxWidth)) {
-    fail("Headway cannot run this model: {} has rows of {} values, but needs a multiple of {} up to {}", name,
-         shape.front(), quant::kGroup, Keys::kMaxWidth);
+TensorSource::Stored Builder::get(const TensorSpec& spec) {
+  const std::int64_t cols = spec.shape.front();
+  if (spec.use != TensorUse::floats && (cols % quant::kGroup != 0 || cols > Keys::kMaxWidth)) {
+    fail("Headway cannot run this model: {} has rows of {} values, but needs a multiple of {} up to {}", spec.name,
+         cols, quant::kGroup, Keys::kMaxWidth);
   }
-  return source_.get({name, std::move(shape), use});
+  return source_.get(spec);
+}
+
+ops::Matrix Builder::get_matrix(std::string_view name, int cols, int rows, bool only_drafts) {
+  std::vector<std::int64_t> shape{cols, rows};
+  if (rows == 1) shape.pop_back();
+  const auto stored = get({weight_name(name), std::move(shape), TensorUse::matrix, only_drafts});
+  return {stored.data, stored.format, cols, rows};
 }
 
 std::string Builder::weight_name(std::string_view name) const { return fmt::format("{}{}.weight", prefix_, name); }

@@ -68,7 +68,11 @@ class Builder {
   [[nodiscard]] bool has(std::string_view name, bool usual) const;
   /// Accepts a file with or without a tensor that has no effect.
   void ignore(std::string_view name) { source_.ignore(weight_name(name)); }
-  ops::Matrix matrix(std::string_view name, int cols, int rows);
+  ops::Matrix matrix(std::string_view name, int cols, int rows) { return get_matrix(name, cols, rows, is_past_fill_); }
+  /// One that makes attention's queries, which a draft head's fill does without.
+  ops::Matrix matrix_for_queries(std::string_view name, int cols, int rows) {
+    return get_matrix(name, cols, rows, model_.draft.has_value());
+  }
   ops::ExpertMatrices experts(std::string_view name, int cols, int rows, int count);
   const float* floats(std::string_view name, std::vector<std::int64_t> shape);
   const float* bare_floats(std::string_view name, std::vector<std::int64_t> shape);
@@ -124,7 +128,8 @@ class Builder {
   Model finish() { return std::move(model_); }
 
  private:
-  TensorSource::Stored get(const std::string& name, std::vector<std::int64_t> shape, TensorUse use);
+  TensorSource::Stored get(const TensorSpec& spec);
+  ops::Matrix get_matrix(std::string_view name, int cols, int rows, bool only_drafts);
   [[nodiscard]] std::string weight_name(std::string_view name) const;
   /// `count` values for each sequence.
   template <class T>
@@ -148,6 +153,7 @@ class Builder {
   ops::Norm output_norm_;
   std::string prefix_;
   std::vector<ops::Op>* stages_ = &model_.body;  // that ops are added to
+  bool is_past_fill_ = false;                    // of a draft head
   int cached_layers_ = 0;
   int window_ = 0;  // of the pages that were asked for last
   size_t temporary_used_ = 0;

@@ -21,6 +21,7 @@ struct TensorSpec {
   std::string name;
   std::vector<std::int64_t> shape;  // fastest dimension first
   TensorUse use = TensorUse::matrix;
+  bool only_drafts = false;  // a matrix of a draft head that its fill does without
 };
 
 /// The tensors of a model with this metadata, in the form that is usual for its architecture, with nothing fused.

@@ -35,6 +35,8 @@ Weights::Weights(Files files, const std::vector<TensorSpec>& specs, Placement pl
     const size_t bytes = place.decoded ? tensor.values() * sizeof(float) : tensor.bytes;
     if (place.home == Home::device) {
       place.offset = std::exchange(sizes_.on_device, sizes_.on_device + round_up(bytes, kAlignment));
+    } else if (place.home == Home::lendable) {
+      place.offset = std::exchange(sizes_.lendable, sizes_.lendable + round_up(bytes, kAlignment));
     } else if (place.home == Home::file) {
       sizes_.mapped += bytes;
     } else {
@@ -59,13 +61,14 @@ Weights::Home Weights::home_for(const TensorSpec& spec, const gguf::TensorInfo& 
     if (sizes_.experts + tensor.bytes <= *pinnable) return Home::pinned;
     return can_map ? Home::file : Home::ram;
   }
+  if (pinnable && spec.only_drafts) return Home::lendable;
   // A step reads one row of it, so its room is worth more to the cache.
   const bool is_only_looked_up = spec.name == "token_embd.weight" && files_.find("output.weight") != nullptr;
   if (pinnable == SIZE_MAX && is_only_looked_up) return Home::shared;
   return placement_.on_host && can_map ? Home::file : Home::device;
 }
 
-void Weights::load(ops::Device& device, int threads, LoadMeter& meter) {
+void Weights::load(ops::Device& device, std::byte* lendable, int threads, LoadMeter& meter) {
   struct Part {
     const Place* place;
     size_t first;
@@ -80,7 +83,7 @@ void Weights::load(ops::Device& device, int threads, LoadMeter& meter) {
   // With room for a second copy, the file's cache makes the next start quick.
   const bool is_ram_short = sizes_.in_file + sizes_.in_ram + (placement_.on_host ? sizes_.on_device : 0) > free_ram;
   for (auto& [name, place] : places_) {
-    make_room(device, place);
+    make_room(device, lendable, place);
     const size_t bytes = place.tensor->bytes;
     const size_t step = place.decoded ? bytes : kLoadPartBytes;
     for (size_t first = 0; first < bytes; first += step)
@@ -104,7 +107,7 @@ void Weights::load(ops::Device& device, int threads, LoadMeter& meter) {
   pin(device);  // pages that are already there are pinned many times faster
 }
 
-void Weights::make_room(ops::Device& device, Place& place) {
+void Weights::make_room(ops::Device& device, std::byte* lendable, Place& place) {
   const gguf::TensorInfo& tensor = *place.tensor;
   if (place.home == Home::file) {
     const os::Mapping& mapping = mappings_.emplace_back(*tensor.file, tensor.offset, tensor.bytes);
@@ -113,9 +116,10 @@ void Weights::make_room(ops::Device& device, Place& place) {
     return;
   }
   if (place.home == Home::shared) shared_ = device.allocate_shared(tensor.bytes);
-  std::byte* const base = place.home == Home::device   ? on_device_.get()
-                          : place.home == Home::shared ? shared_.get()
-                                                       : in_ram_->bytes().data();
+  std::byte* const base = place.home == Home::device     ? on_device_.get()
+                          : place.home == Home::lendable ? lendable
+                          : place.home == Home::shared   ? shared_.get()
+                                                         : in_ram_->bytes().data();
   place.data = place.copy = base + place.offset;
 }
 

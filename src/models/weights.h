@@ -24,8 +24,9 @@ struct Placement {
 /// Where the weights go, in bytes.
 struct WeightSizes {
   size_t on_device = 0;
-  size_t in_ram = 0;  // besides that
-  size_t pinned = 0;  // of `in_ram`
+  size_t lendable = 0;  // on the device too, in an expert cache's memory: those that only drafts read
+  size_t in_ram = 0;    // besides those
+  size_t pinned = 0;    // of `in_ram`
   size_t mapped = 0;
   size_t experts = 0;  // wherever they lie
   size_t in_file = 0;  // all of them
@@ -39,8 +40,9 @@ class Weights final : public TensorSource {
 
   [[nodiscard]] const WeightSizes& sizes() const { return sizes_; }
 
-  /// What cannot be pinned stays in ordinary RAM, with a warning. The device must outlive the weights.
-  void load(ops::Device& device, int threads, LoadMeter& meter);
+  /// What cannot be pinned stays in ordinary RAM, with a warning. The device must outlive the weights, as must the
+  /// room for those that are `lendable`.
+  void load(ops::Device& device, std::byte* lendable, int threads, LoadMeter& meter);
 
   /// The device's address for one in an expert tensor that stays on the host, or null if that is not pinned.
   [[nodiscard]] const std::byte* reach(const std::byte* address) const;
@@ -50,13 +52,13 @@ class Weights final : public TensorSource {
   std::vector<float> read(const TensorSpec& spec) override;
 
  private:
-  enum class Home : std::uint8_t { device, shared, pinned, ram, file };
+  enum class Home : std::uint8_t { device, lendable, shared, pinned, ram, file };
 
   struct Place {
     const gguf::TensorInfo* tensor;
     bool decoded;  // to F32
     Home home;
-    size_t offset = 0;  // in `on_device_` or `in_ram_`
+    size_t offset = 0;  // in its home
     std::byte* copy = nullptr;
     const std::byte* data = nullptr;
   };
@@ -67,8 +69,10 @@ class Weights final : public TensorSource {
   };
 
   [[nodiscard]] Home home_for(const TensorSpec& spec, const gguf::TensorInfo& tensor) const;
-  [[nodiscard]] bool is_in_ram(const Place& place) const { return placement_.on_host || place.home != Home::device; }
-  void make_room(ops::Device& device, Place& place);
+  [[nodiscard]] bool is_in_ram(const Place& place) const {
+    return placement_.on_host || (place.home != Home::device && place.home != Home::lendable);
+  }
+  void make_room(ops::Device& device, std::byte* lendable, Place& place);
   void copy(ops::Device& device, const Place& place, size_t first, size_t bytes) const;
   void pin(ops::Device& device);
 

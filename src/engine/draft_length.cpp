@@ -30,9 +30,22 @@ constexpr double kLikenessWeight = 6;
 /// Acceptance is noisier than a step's time, so it is remembered for longer.
 constexpr std::uint64_t kSlower = 2;
 
-/// The head loses its slots after this many steps without drafts. A step with drafts makes up for several of those.
-constexpr int kMostDisuse = 60;
-constexpr int kDraftingWeight = 3;
+/// The head loses its memory when disuse has risen this far, and has it back at 0. A step without drafts adds at
+/// least 1.
+constexpr double kMostDisuse = 60;
+constexpr double kLeastStepDisuse = -3;
+constexpr double kMostStepDisuse = 6;
+
+/// The time that the head's memory may waste until then, in steps.
+constexpr double kMostWaste = 0.8;
+
+/// What misses would grow by is a guess, so drafts must gain this share of it on top to get the memory back.
+constexpr double kWakingMargin = 0.5;
+
+/// For a step that is faster by the share `gain` than one without drafts would be, with the head's memory lent.
+double disuse_for(int drafts, double gain) {
+  return std::clamp(-gain * kMostDisuse / kMostWaste, drafts > 0 ? kLeastStepDisuse : 1, kMostStepDisuse);
+}
 
 double expected_tokens(const Acceptance& acceptance, int drafts, std::uint64_t now) {
   double tokens = 1;
@@ -76,10 +89,10 @@ Acceptance DraftLength::prior() const {
   return made;
 }
 
-DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> requests, int room) const {
+DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> requests, int room, bool is_cramped) const {
   const int most = std::min(most_, room);
   if (most < least_) return {};
-  if (!adapts_) return {most};
+  if (!adapts_) return {.drafts = most, .disuse = kLeastStepDisuse};
 
   const auto measured_at = [&](int drafts) { return costs_.measured_at(requests.size(), drafts); };
   const auto tokens = [&](int drafts) {
@@ -87,15 +100,23 @@ DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> reque
     for (const Acceptance* request : requests) sum += expected_tokens(*request, drafts, steps_);
     return sum;
   };
-  const auto cost = [&](int drafts) { return costs_.expected(requests.size(), drafts, tokens(drafts)); };
-  const auto speed = [&](int drafts) { return tokens(drafts) / cost(drafts).count(); };
+  const auto cost = [&](int drafts, bool if_cramped) {
+    return costs_.expected(requests.size(), drafts, tokens(drafts), if_cramped);
+  };
+  const auto speed = [&](int drafts, bool if_cramped = false) {
+    return tokens(drafts) / cost(drafts, if_cramped).count();
+  };
   if (!measured_at(0)) return {};
 
   int best = 0;
   for (int drafts = least_; drafts <= most; ++drafts) {
     if (speed(drafts) > speed(best)) best = drafts;
   }
-  if (steps_ < last_probe_ + kLeastProbeGap) return {best};
+  const double gain = speed(best) / speed(0, /*if_cramped=*/true) - 1;
+  if (is_cramped && gain > kWakingMargin * costs_.lendable()) return {.drafts = least_, .disuse = kLeastStepDisuse};
+  if (is_cramped) best = 0;
+  const Choice usual{.drafts = best, .disuse = is_cramped ? 1 : disuse_for(best, gain)};
+  if (steps_ < last_probe_ + kLeastProbeGap) return usual;
 
   // A probe goes to a neighbour or to none at all, whichever has gone unmeasured longest.
   std::vector<int> others;
@@ -103,20 +124,19 @@ DraftLength::Choice DraftLength::choose(std::span<const Acceptance* const> reque
   if (best > least_) others.push_back(best - 1);
   if (best < most) others.push_back(std::max(best + 1, least_));
   const int probe = std::ranges::min(others, {}, measured_at);
-  if (debt_ > 0 && (measured_at(probe) || best == 0)) return {best};
-  // A probe's own cost may be from a step that was held up, and no row costs more than a whole step.
-  const double steps = std::min(cost(probe) / cost(best), 1.0 + std::max(probe - best, 0));
-  return {probe, true, steps - tokens(probe) / tokens(best)};
+  if (debt_ > 0 && (measured_at(probe) || best == 0)) return usual;
+  // A probe's own cost may be from a step that was held up, so a further row is charged a step at most.
+  const double steps = cost(probe, is_cramped) / cost(best, is_cramped);
+  const double yield = tokens(probe) / tokens(best);
+  const double loss = std::min<double>(steps - yield, probe > best ? probe - best : 1 - yield);
+  return {.drafts = probe, .is_probe = true, .loss = loss, .disuse = 0};
 }
 
 void DraftLength::commit(const Choice& choice) {
   ++steps_;
   debt_ += choice.loss;
-  if (choice.is_probe) {
-    last_probe_ = steps_;
-    return;
-  }
-  disuse_ = std::clamp(disuse_ + (choice.drafts > 0 ? -kDraftingWeight : 1), 0, kMostDisuse);
+  if (choice.is_probe) last_probe_ = steps_;
+  disuse_ = std::clamp(disuse_ + choice.disuse, 0.0, kMostDisuse);
   wants_slots_ = wants_slots_ ? disuse_ < kMostDisuse : disuse_ == 0;
 }
 

@@ -22,7 +22,8 @@ class DraftLength {
   struct Choice {
     int drafts = 0;
     bool is_probe = false;
-    double loss = 0;  // that a probe is charged with, in steps
+    double loss = 0;    // that a probe is charged with, in steps
+    double disuse = 1;  // how far it speaks for lending the head's memory, or against that if negative
   };
 
   explicit DraftLength(const Drafting& drafting);
@@ -30,12 +31,13 @@ class DraftLength {
   /// What a new request starts with, after the earlier ones.
   [[nodiscard]] Acceptance prior() const;
 
-  /// For a step with these requests, which has room for `room` drafts.
-  [[nodiscard]] Choice choose(std::span<const Acceptance* const> requests, int room) const;
+  /// For a step with these requests, which has room for `room` drafts. A cramped head makes the fewest, unless the
+  /// length is fixed.
+  [[nodiscard]] Choice choose(std::span<const Acceptance* const> requests, int room, bool is_cramped = false) const;
   /// A step has been queued as chosen.
   void commit(const Choice& choice);
 
-  /// Whether drafts are chosen often enough for the head to have all its slots of an expert cache.
+  /// Whether drafts gain more than the memory would that the head shares with an expert cache.
   [[nodiscard]] bool wants_slots() const { return wants_slots_; }
 
   // A step has ended.
@@ -53,7 +55,7 @@ class DraftLength {
   std::uint64_t last_probe_ = 0;
   // What probes have lost beyond their share. It is counted in steps, so that slow ones leave no more than fast ones.
   double debt_ = 0;
-  int disuse_ = 0;  // rises with each step that does without drafts, and falls with each that has some
+  double disuse_ = 0;  // the sum of the choices', within bounds
   bool wants_slots_ = true;
 };
 

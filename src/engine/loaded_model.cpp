@@ -82,7 +82,8 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
         std::make_unique<models::PleTable>(*file.find(sized.ple->table.name), options.load_mode, options.lazy_mode);
   }
   models::LoadMeter meter(weights_->sizes().in_file + (ple_table_ ? ple_table_->file_bytes() : 0), progress);
-  std::byte* const lendable = expert_cache_ ? expert_cache_->head_memory() + sized.draft_head_bytes() : nullptr;
+  std::byte* const draft_cache = expert_cache_ ? expert_cache_->head_memory() : draft_head_.get();
+  std::byte* const lendable = draft_cache + sized.draft_cache_bytes;
   weights_->load(*device_, lendable, thread_count(options), meter);
   if (ple_table_) ple_table_->load(options.ple_prefetch, thread_count(options), meter);
   guard_ = std::make_unique<os::MappingGuard>(mapped_ranges(files, plan, *weights_, ple_table_.get()));
@@ -92,7 +93,8 @@ LoadedModel::LoadedModel(const gguf::ModelFile& file, const Options& options, co
                               .temporary = temporary_.get(),
                               .carried = carried_.get() + carried_offset,
                               .rows = rows,
-                              .draft_head = expert_cache_ ? expert_cache_->head_memory() : draft_head_.get(),
+                              .draft_cache = draft_cache,
+                              .sketch = lendable + weights_->sizes().lendable,
                               .expert_cache = cache};
     return models::build_model(keys, *weights_, limits_, bases, files.head());
   };

@@ -48,7 +48,7 @@ class Planner {
         machine_(machine),
         smallest_(models::survey(files, {1, ops::kMaxStepRows})),
         layers_(routed_layers(smallest_.model)),
-        lendable_bytes_(smallest_.model.sketch_bytes() + sizes(split(/*exceed_ram=*/false)).lendable) {
+        draft_weight_bytes_(sizes(split(/*exceed_ram=*/false)).lendable) {
     if (const auto& ple = smallest_.model.ple)
       table_.emplace(*files.find(ple->table.name), options.load_mode, options.lazy_mode);
   }
@@ -80,7 +80,10 @@ class Planner {
     const int draft_rows = files_.head() ? std::min(options_.sequences, models::kMaxDraftRows) : 0;
     return {layers_,
             per_layer,
-            {.rows = draft_rows, .bytes = draft_cache_bytes + lendable_bytes_, .cache_bytes = draft_cache_bytes}};
+            {.rows = draft_rows,
+             .bytes = draft_cache_bytes + draft_weight_bytes_ + smallest_.model.sketch_bytes(),
+             .cache_bytes = draft_cache_bytes,
+             .weight_bytes = draft_weight_bytes_}};
   }
 
   [[nodiscard]] size_t pass_bytes(const models::Model& model, int rows) const {
@@ -161,7 +164,7 @@ class Planner {
   const Machine& machine_;
   models::Survey smallest_;
   std::vector<ops::Experts> layers_;
-  size_t lendable_bytes_;  // of a draft head, besides its cache
+  size_t draft_weight_bytes_;  // that only drafts read
   std::optional<models::PleTable> table_;
 };
 

@@ -145,7 +145,7 @@ DraftLength::Choice Scheduler::choose_drafts(const Streams& riders) {
     room = std::min(room, stream->draft_room());
     acceptances.push_back(&stream->acceptance);
   }
-  const DraftLength::Choice choice = draft_length_.choose(acceptances, room);
+  const DraftLength::Choice choice = draft_length_.choose(acceptances, room, loaded_.is_head_cramped());
   const auto has_pages = [&](const auto& stream) { return pool_.extend(stream->sequence(), 1 + choice.drafts); };
   return std::ranges::all_of(riders, has_pages) ? choice : DraftLength::Choice{};
 }
@@ -225,8 +225,11 @@ void Scheduler::note_usage(const Flight& flight) {
   const std::uint64_t time = mailbox.ended - mailbox.usage.began + (flight.follows_step ? gap : 0);
   StepCosts::Step cost{flight.riders.size(), flight.drafts, std::chrono::nanoseconds(time),
                        mailbox.usage.expert_misses};
-  for (int part = 0; part < std::ssize(flight.riders); ++part)
-    cost.rejected += flight.drafts - Run(mailbox, part, flight.drafts).verified.accepted;
+  for (int part = 0; part < std::ssize(flight.riders); ++part) {
+    const ops::Verified verified = Run(mailbox, part, flight.drafts).verified;
+    cost.rejected += flight.drafts - verified.accepted;
+    cost.dropped += flight.drafts - verified.drafted;
+  }
   if (flight.drafts > 0)
     cost.passes = std::chrono::nanoseconds(flight.lane.slot().drafts[flight.drafts - 1].ended - mailbox.usage.began);
   if (const experts::Cache* cache = loaded_.expert_cache()) {

@@ -13,8 +13,10 @@ namespace headway::engine {
 /// What steps take, by their number of parts and drafts.
 ///
 /// Misses of the expert cache come and go with the text. So the time that they took is set aside, and a step is charged
-/// for as many as rows have had of late. That is corrected for rejected drafts, which may miss more than other rows,
-/// and for the rows that take their place, which may find their experts loaded.
+/// for as many as rows have had of late. A dropped draft has none. The other rejected ones may miss more than most
+/// rows, and the rows that take their place may find their experts loaded.
+///
+/// While the head is cramped, its passes are slower and the model misses less. Both are taken out of what is kept.
 class StepCosts {
  public:
   using Time = std::chrono::duration<double>;
@@ -25,16 +27,18 @@ class StepCosts {
     Time time{};
     unsigned misses = 0;
     int rejected = 0;         // drafts
-    bool is_cramped = false;  // the head lacked slots that it would have if drafts were chosen
-    Time passes{};            // of `time`, what the draft passes took
-    double lendable = 0;      // what the model's part of the cache grows by while the head is cramped, as a share
+    int dropped = 0;          // of those
+    bool is_cramped = false;  // the head, whose memory the model's experts had
+    Time passes{};            // the head's part of `time`
+    double lendable = 0;      // the share by which the model's slots grow while the head is cramped
   };
 
   void note(const Step& step, std::uint64_t now);
 
   /// For one of many steps that each give `tokens`: as measured, or as the nearest length that has been suggests. Until
   /// one has, only the ratios mean anything.
-  [[nodiscard]] Time expected(size_t parts, int drafts, double tokens) const;
+  [[nodiscard]] Time expected(size_t parts, int drafts, double tokens, bool is_cramped = false) const;
+  [[nodiscard]] double lendable() const { return lendable_; }
   /// The step at which such a one was last measured, if it was.
   [[nodiscard]] std::optional<std::uint64_t> measured_at(size_t parts, int drafts) const;
 
@@ -64,17 +68,21 @@ class StepCosts {
     [[nodiscard]] double change_at(double own_share) const;
   };
 
+  /// Returns what the step's passes took longer for the head's being cramped.
+  double note_passes(const Step& step, std::uint64_t now);
+  void note_misses(const Step& step, std::uint64_t now);
   [[nodiscard]] double seconds_for_a_miss(const Measure& measure) const;
 
   std::array<std::array<Measure, kMaxDrafts + 1>, ops::kMaxStepRows> measures_;
   FadingMean row_misses_;
   Slope seconds_over_misses_;
+  FadingMean dropped_;  // the share of rejected drafts
   Influence rejected_;
   Influence replacing_;
   int rejected_before_ = 0;
   std::optional<Time> fastest_pass_;  // of a head that was not cramped
-  double plain_miss_factor_ = 1;      // for the change of the head's memory that such steps would lead to
-  double drafted_miss_factor_ = 1;
+  FadingMean cramped_delay_;          // of a pass, in seconds
+  double lendable_ = 0;
 };
 
 }  // namespace headway::engine

@@ -42,11 +42,6 @@ Stepper::Stepper(const LoadedModel& loaded, const Options& options, Tally& tally
   }
 }
 
-int Stepper::draft_room(size_t sequences) const {
-  const int room = rows_ / static_cast<int>(sequences) - 1;
-  return loaded_.is_head_cramped() ? std::min(room, drafting_.most_when_cramped()) : room;
-}
-
 bool Stepper::graphs_change() const {
   const auto changes = [](const auto& entry) { return entry.first.is_cramped || !entry.second.holds_all(); };
   return std::ranges::any_of(graphs_.front(), changes);

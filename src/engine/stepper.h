@@ -27,7 +27,7 @@ class Stepper {
   [[nodiscard]] bool stages_inputs() const { return ple_ && uses_worker(); }
   [[nodiscard]] const Drafting& drafting() const { return drafting_; }
   /// The most drafts that a step may have for each of so many sequences.
-  [[nodiscard]] int draft_room(size_t sequences) const;
+  [[nodiscard]] int draft_room(size_t sequences) const { return rows_ / static_cast<int>(sequences) - 1; }
   /// Whether a step may find that its graph must be updated.
   [[nodiscard]] bool graphs_change() const;
   /// Whether the next step would find its graph ready.

@@ -8,9 +8,15 @@
 namespace headway::experts {
 namespace {
 
-/// Writing to a cache on the host slows every step, so a head lends its own only if that adds this share to the model's
-/// slots.
-constexpr double kWorthLending = 0.02;
+/// What a head keeps of the start of its memory. On the host its cache slows every step, and its weights every probe,
+/// so each goes only if it adds enough to the model's slots.
+size_t kept_bytes(const HeadNeeds& head, size_t models_bytes) {
+  constexpr double kWorthCache = 0.02;
+  constexpr double kWorthWeights = 0.01;
+  const auto share = [&](size_t bytes) { return static_cast<double>(bytes) / static_cast<double>(models_bytes); };
+  if (share(head.cache_bytes) >= kWorthCache) return 0;
+  return head.cache_bytes + (share(head.weight_bytes) >= kWorthWeights ? 0 : head.weight_bytes);
+}
 
 std::int32_t places(size_t bytes) { return static_cast<std::int32_t>(ceil_div(bytes, ops::kPlaceBytes)); }
 
@@ -76,8 +82,7 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
   const bool rooms_end_here = models_bytes_ >= room_bytes_;
   if (rooms_end_here) {
     offsets_.head_memory = take(head.bytes);
-    if (static_cast<double>(head.cache_bytes) < kWorthLending * static_cast<double>(models_bytes_))
-      offsets_.lendable += head.cache_bytes;
+    offsets_.lendable += kept_bytes(head, models_bytes_);
     bytes_between_ = bytes_ - offsets_.lendable;
   }
   if (head_is_apart) heads_pool->slots.first_place = places(take(pool_bytes(heads_pool->slots)));

@@ -17,10 +17,11 @@ enum class Tenant : std::uint8_t { head, model };
 
 /// What the last layer needs if it is a draft head's.
 struct HeadNeeds {
-  int rows = 0;            // the most that it gets, never in prefill; 0 if there is no head
-  size_t bytes = 0;        // of memory that can move to the host while nothing is drafted
-  bool is_staged = false;  // the device cannot read its experts on the host, so it always needs slots for one pass
-  size_t cache_bytes = 0;  // the first of `bytes`, which every step writes to; whole places
+  int rows = 0;             // the most that it gets, never in prefill; 0 if there is no head
+  size_t bytes = 0;         // of memory that can move to the host while nothing is drafted
+  bool is_staged = false;   // the device cannot read its experts on the host, so it always needs slots for one pass
+  size_t cache_bytes = 0;   // the first of `bytes`, which every step writes to; whole places
+  size_t weight_bytes = 0;  // the next, which only drafts read; whole places
 };
 
 /// How a cache divides its memory on the device. Layers whose experts are of one size share a pool, so that no slot is
@@ -54,7 +55,7 @@ class Layout {
   Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head = {});
   /// For the same layers, in no more memory.
   [[nodiscard]] Layout with_staged_head(std::span<const ops::Experts> layers) const {
-    return {layers, per_layer_, {head_.rows, head_.bytes, true, head_.cache_bytes}};
+    return {layers, per_layer_, {head_.rows, head_.bytes, true, head_.cache_bytes, head_.weight_bytes}};
   }
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }

@@ -238,7 +238,7 @@ void Builder::end_draft_head(const ops::Input& input) {
   add(ops::Project{input, {{output_, head.logits}}});
   std::optional<ops::Matrix> rough = sketch_for(output_);
   if (!rough) return;
-  head.sketch = {output_name_, bases_.draft_head + model_.draft_cache_bytes, rough->bytes()};
+  head.sketch = {output_name_, bases_.sketch, rough->bytes()};
   rough->data = head.sketch->place;
   head.roomy.layer.back() = ops::Project{input, {{*rough, head.logits}}};
   head.roomy.layer.emplace_back(ops::Rescore{input, output_, head.logits});
@@ -277,7 +277,7 @@ std::byte* Builder::take_lasting(size_t bytes) {
 
 std::byte* Builder::take_draft_cache(size_t bytes) {
   static_assert(kAlignment % ops::kPlaceBytes == 0);
-  std::byte* place = bases_.draft_head + model_.draft_cache_bytes;
+  std::byte* place = bases_.draft_cache + model_.draft_cache_bytes;
   model_.draft_cache_bytes += round_up(bytes, kAlignment);
   return place;
 }

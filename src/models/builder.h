@@ -37,8 +37,9 @@ struct Bases {
   std::byte* lasting = nullptr;
   std::byte* temporary = nullptr;
   std::byte* carried = nullptr;
-  int rows = 0;                     // that the temporary and the carried memory are for
-  std::byte* draft_head = nullptr;  // for its cache and its sketch
+  int rows = 0;  // that the temporary and the carried memory are for
+  std::byte* draft_cache = nullptr;
+  std::byte* sketch = nullptr;
   const experts::Cache* expert_cache = nullptr;
 };
 

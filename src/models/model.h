@@ -112,10 +112,7 @@ struct Model {
   bool recurrent = false;                        // whether it has state that cannot be cut back to an earlier position
   int rewind = std::numeric_limits<int>::max();  // how far its caches can be, from the furthest position kept
 
-  [[nodiscard]] size_t sketch_bytes() const {
-    return draft && draft->sketch ? round_up(draft->sketch->bytes, ops::kPlaceBytes) : 0;
-  }
-  /// The head's cache, and then its sketch. In an expert cache, the weights that only drafts read come next.
+  [[nodiscard]] size_t sketch_bytes() const { return draft && draft->sketch ? draft->sketch->bytes : 0; }
   [[nodiscard]] size_t draft_head_bytes() const { return draft_cache_bytes + sketch_bytes(); }
 
   size_t lasting_bytes = 0;      // caches and state

@@ -70,8 +70,8 @@ class Surveyor final : public TensorSource {
   [[nodiscard]] bool knows(const std::string& name) const { return known_.contains(name); }
 
   Survey run(const gguf::Metadata& metadata, Limits limits, const std::optional<HeadChoice>& head) {
-    Model model =
-        build_model(Keys(metadata), *this, limits, {&nowhere, &nowhere, &nowhere, limits.rows, &nowhere}, head);
+    Model model = build_model(Keys(metadata), *this, limits,
+                              {&nowhere, &nowhere, &nowhere, limits.rows, &nowhere, &nowhere}, head);
     return {std::move(tensors_), std::move(model)};
   }
 

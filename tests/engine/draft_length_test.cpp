@@ -162,12 +162,20 @@ TEST(DraftLength, IsNotMisledByTheMissesOfAnExpertCache) {
   }
 }
 
-/// Such a server, whose head has larger experts in a pool of its own. Without that it reads them over the bus, and
-/// makes one draft at most. It misses most of them until the pool has filled again. The model misses 6% more while the
-/// head has it.
+/// What a head takes from an expert cache.
+struct Sharing {
+  double borrowed = 0.06;      // what the model's misses grow by while the head has its memory
+  double cramped_pass = 0.73;  // in plain steps without misses
+  double row_misses = 75;
+  bool drops = true;  // whether wrong drafts are unsure ones, which have few misses
+};
+
+/// Such a server, whose head has larger experts in a pool of its own. Without that it reads them
+/// over the bus, and makes one draft at most. It misses most of them until the pool has filled again.
 class SharingServer {
  public:
-  SharingServer(const Drafting& drafting, unsigned seed) : length_(drafting), random_(seed) {}
+  SharingServer(const Drafting& drafting, unsigned seed, Sharing sharing = {})
+      : sharing_(sharing), length_(drafting), random_(seed) {}
 
   /// Seconds for a token.
   double reply(double acceptance, int tokens = 512) {
@@ -182,8 +190,7 @@ class SharingServer {
         ++switches;
         time += kSwitch;
       }
-      const DraftLength::Choice choice =
-          length_.choose(std::array{&std::as_const(own)}, head_has_slots_ ? kMaxDrafts : 1);
+      const DraftLength::Choice choice = length_.choose(std::array{&std::as_const(own)}, kMaxDrafts, !head_has_slots_);
       length_.commit(choice);
       int accepted = 0;
       while (accepted < choice.drafts && uniform() < acceptance) ++accepted;
@@ -205,28 +212,30 @@ class SharingServer {
   StepCosts::Step take_step(int drafts, int accepted, int position) {
     constexpr double kMiss = 0.015;     // in plain steps without any
     constexpr double kHeadsMiss = 2.7;  // in the model's
-    constexpr double kWithoutCrew = 1.6;
-    constexpr double kBorrowed = 0.06;
+    constexpr double kPass = 0.08;
     const double drift = 1 + 0.25 * std::sin(position / 30.0) + 4 * std::exp(-position / 8.0);
-    double misses = 10.0 * (drafts - accepted);
-    for (int row = 0; row <= accepted; ++row)
-      misses += 75 * (head_has_slots_ ? 1 + kBorrowed : 1) * drift * (0.5 + uniform());
+    const int dropped = sharing_.drops ? drafts - accepted : 0;
+    double misses = 10.0 * dropped;
+    for (int row = 0; row <= drafts - dropped; ++row)
+      misses += sharing_.row_misses * (head_has_slots_ ? 1 + sharing_.borrowed : 1) * drift * (0.5 + uniform());
     double heads_misses = 0;
     for (int draft = 0; draft < drafts && head_has_slots_; ++draft)
       heads_misses += 2 + 8 * std::exp(-++warm_passes_ / 10.0);
-    const double in_place = head_has_slots_ ? 0 : 10 * kHeadsMiss * drafts;
-    const double all_misses = misses + kHeadsMiss * heads_misses + kWithoutCrew * in_place;
-    const double cost = (1 + 0.3 * drafts + kMiss * all_misses) * (0.97 + 0.06 * uniform());
-    return {1,
-            drafts,
-            StepCosts::Time(cost + (stall > 0 && uniform() < 1.0 / 3 ? stall : 0)),
-            static_cast<unsigned>(misses + heads_misses),
-            drafts - accepted,
-            !head_has_slots_,
-            in_place,
-            kBorrowed};
+    const double passes =
+        drafts * (head_has_slots_ ? kPass : sharing_.cramped_pass) + kMiss * kHeadsMiss * heads_misses;
+    const double noise = 0.97 + 0.06 * uniform();
+    const double cost = (1 + (0.3 - kPass) * drafts + kMiss * misses + passes) * noise;
+    return {.drafts = drafts,
+            .time = StepCosts::Time(cost + (stall > 0 && uniform() < 1.0 / 3 ? stall : 0)),
+            .misses = static_cast<unsigned>(misses + heads_misses),
+            .rejected = drafts - accepted,
+            .dropped = dropped,
+            .is_cramped = !head_has_slots_,
+            .passes = StepCosts::Time(passes * noise),
+            .lendable = sharing_.borrowed};
   }
 
+  Sharing sharing_;
   DraftLength length_;
   std::mt19937 random_;
   bool head_has_slots_ = true;
@@ -239,11 +248,11 @@ struct LastReply {
 };
 
 /// The mean over many servers, each of which gives replies with these acceptances.
-LastReply last_reply(const Drafting& drafting, const std::vector<double>& acceptances) {
+LastReply last_reply(const Drafting& drafting, const std::vector<double>& acceptances, Sharing sharing = {}) {
   constexpr int kServers = 100;
   LastReply sum;
   for (unsigned seed = 0; seed < kServers; ++seed) {
-    SharingServer server(drafting, seed);
+    SharingServer server(drafting, seed, sharing);
     double time = 0;
     for (const double acceptance : acceptances) {
       server.switches = 0;
@@ -268,6 +277,19 @@ TEST(DraftLength, TheHeadsSlotsSeldomChangeHandsAndComeBackWhenDraftsPay) {
     }
   }
   EXPECT_EQ(last_reply({.most = 3}, {0}).switches, 1);
+}
+
+TEST(DraftLength, LosesLittleWhereTheHeadHasMuchOfASmallCache) {
+  for (const bool drops : {false, true}) {
+    const Sharing sharing{.borrowed = 0.2, .cramped_pass = 1.6, .row_misses = 170, .drops = drops};
+    for (const int replies : {1, 3}) {
+      const double plain = last_reply({.most = 0, .adapts = false}, std::vector(replies, 0.0), sharing).time;
+      for (const double acceptance : {0.0, 0.45, 0.7, 0.9}) {
+        const double adapted = last_reply({.most = 3}, std::vector(replies, acceptance), sharing).time;
+        EXPECT_LT(adapted, 1.015 * plain) << drops << ", reply " << replies << ", " << acceptance;
+      }
+    }
+  }
 }
 
 TEST(DraftLength, DraftsAgainSoonAfterStepsWereHeldUp) {
@@ -301,7 +323,7 @@ int longest_pause(unsigned seed, bool is_cramped) {
   int longest = 0;
   int pause = 0;
   for (unsigned step = 0; step < 3000; ++step) {
-    const DraftLength::Choice choice = length.choose(std::array{&std::as_const(own)}, kMaxDrafts);
+    const DraftLength::Choice choice = length.choose(std::array{&std::as_const(own)}, kMaxDrafts, is_cramped);
     length.commit(choice);
     const double seconds = 1 + 0.6 * choice.drafts + (step - first_stalled < stalled ? stall : 0);
     length.note_cost({.drafts = choice.drafts, .time = StepCosts::Time(seconds), .is_cramped = is_cramped});
@@ -319,14 +341,13 @@ TEST(DraftLength, GoesOnProbingHoweverLongStepsWereHeldUp) {
   }
 }
 
-TEST(DraftLength, WantsTheHeadsSlotsByWhatItChoosesAndNotByProbes) {
-  DraftLength length({.most = 3});
-  const auto steps_until_change = [&](int drafts) {
+TEST(DraftLength, WantsTheHeadsSlotsWhileStepsHaveDraftsOfAFixedLength) {
+  DraftLength length({.most = 3, .adapts = false});
+  const Acceptance own = length.prior();
+  const auto steps_until_change = [&](int room) {
     int steps = 0;
-    for (const bool before = length.wants_slots(); length.wants_slots() == before && steps < 100; ++steps) {
-      length.commit({1 - drafts, /*is_probe=*/true});
-      length.commit({drafts});
-    }
+    for (const bool before = length.wants_slots(); length.wants_slots() == before && steps < 100; ++steps)
+      length.commit(length.choose(std::array{&own}, room));
     return steps;
   };
   EXPECT_TRUE(length.wants_slots());
@@ -337,42 +358,26 @@ TEST(DraftLength, WantsTheHeadsSlotsByWhatItChoosesAndNotByProbes) {
   EXPECT_EQ(steps_until_change(0), 60);
 }
 
-TEST(StepCosts, TheHeadsMemoryCountsAgainstDraftsWhoeverHasIt) {
-  const auto expected = [](bool is_cramped, int drafts, double lendable) {
-    StepCosts costs;
-    for (const unsigned misses : {0, 100, 0, 100})
-      costs.note({1, 0, StepCosts::Time(1 + 0.01 * misses), misses, 0, is_cramped, 0, lendable}, 0);
-    return costs.expected(1, drafts, 1 + drafts).count();
+TEST(DraftLength, LendsTheHeadsMemorySoonerTheMoreItIsWorth) {
+  const auto steps_until_lent = [](double lendable) {
+    DraftLength length({.most = 3});
+    const Acceptance never{{{0, 100}}};
+    int steps = 0;
+    for (int step = 0; length.wants_slots(); ++step) {
+      const DraftLength::Choice choice = length.choose(std::array{&never}, kMaxDrafts);
+      length.commit(choice);
+      const unsigned misses = (step % 2 == 0 ? 90 : 110) * (1 + choice.drafts);
+      length.note_cost({.drafts = choice.drafts,
+                        .time = StepCosts::Time(1 + choice.drafts + 0.01 * misses),
+                        .misses = misses,
+                        .lendable = lendable});
+      steps += choice.is_probe ? 0 : 1;
+    }
+    return steps;
   };
-  EXPECT_DOUBLE_EQ(expected(true, 0, 0.1), expected(true, 0, 0));
-  EXPECT_NEAR(expected(true, 1, 0.1) - expected(true, 1, 0), 2 * 0.5 * 0.1, 1e-9);
-  EXPECT_NEAR(expected(false, 0, 0.1), 1 + 0.5 / 1.05, 1e-9);
-  EXPECT_DOUBLE_EQ(expected(false, 1, 0.1), expected(false, 1, 0));
-}
-
-TEST(StepCosts, AHeadWithoutItsSlotsMakesDraftsLookCheaperButNeverDearer) {
-  StepCosts costs;
-  const auto after = [&](double seconds, bool is_cramped) {
-    costs.note({.drafts = 1, .time = StepCosts::Time(seconds), .is_cramped = is_cramped}, 0);
-    return costs.expected(1, 1, 2).count();
-  };
-  EXPECT_DOUBLE_EQ(after(2, false), 2);
-  EXPECT_DOUBLE_EQ(after(3, true), 2);
-  EXPECT_LT(after(1, true), 1.9);
-  EXPECT_GT(after(3.3, false), 2);
-}
-
-TEST(StepCosts, WhatACrampedHeadReadsInPlaceIsNoPartOfADraftsCost) {
-  StepCosts costs;
-  for (const unsigned misses : {0, 10, 0, 10}) costs.note({1, 0, StepCosts::Time(1 + 0.01 * misses), misses}, 0);
-  costs.note({.drafts = 1, .time = StepCosts::Time(1.5), .is_cramped = true, .read_in_place = 30}, 0);
-  EXPECT_NEAR(costs.expected(1, 1, 2).count(), 1.2 + 2 * 0.04, 0.01);
-}
-
-TEST(StepCosts, AStepThatWasHeldUpIsForgottenAtTheNext) {
-  StepCosts costs;
-  for (const double seconds : {300.0, 2.0}) costs.note({.drafts = 1, .time = StepCosts::Time(seconds)}, 0);
-  EXPECT_DOUBLE_EQ(costs.expected(1, 1, 2).count(), 2);
+  EXPECT_EQ(steps_until_lent(0.01), 60);
+  EXPECT_NEAR(steps_until_lent(0.06), 28, 2);  // a step wastes 2.8% of its time
+  EXPECT_EQ(steps_until_lent(0.5), 11);
 }
 
 TEST(DraftLength, FindsOutWhenDraftsPayAgain) {

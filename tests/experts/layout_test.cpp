@@ -64,15 +64,25 @@ TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
   EXPECT_EQ(Layout(layers, kExperts, {1, kTenExperts}).lent_bytes(), 0);
 }
 
-TEST(ExpertLayout, TheHeadsCacheIsLentOnlyIfThatIsWorthWritingToTheHost) {
+TEST(ExpertLayout, TheHeadsCacheAndWeightsAreLentOnlyIfThatIsWorthHavingThemOnTheHost) {
   constexpr size_t kExpert = 3 * 256 * 256 * 18 / 32;
-  const auto lent_slots = [](size_t cache) {
-    const Layout layout(layers_in({q4_0, q4_0, q4_0, q4_0}), 250, {1, (cache + 5) * kExpert, false, cache * kExpert});
+  const auto lent_slots = [](size_t cache, size_t weights) {
+    const HeadNeeds head{1, (cache + weights + 5) * kExpert, false, cache * kExpert, weights * kExpert};
+    const Layout layout(layers_in({q4_0, q4_0, q4_0, q4_0}), 250, head);
     EXPECT_EQ(layout.lent_bytes(), layout.overlap(Tenant::model).size() * kExpert);
     return overlapping_slots(layout).first;
   };
-  EXPECT_EQ(lent_slots(19), 5);
-  EXPECT_EQ(lent_slots(21), 26);
+  EXPECT_EQ(lent_slots(19, 9), 5);
+  EXPECT_EQ(lent_slots(19, 11), 16);
+  EXPECT_EQ(lent_slots(21, 9), 35);
+}
+
+TEST(ExpertLayout, WhatIsLentCountsByEachLayersSlots) {
+  constexpr size_t kExpert = 3 * 256 * 256 * 18 / 32;
+  // The layer with a pool to itself has far more than its share, and gets nothing.
+  const Layout layout(layers_in({q4_0, q4_0, q4_0, q4_0, q4_0, q4_0, q4_0, q8_0, q4_0}), 120, {0, 24 * kExpert});
+  EXPECT_EQ(overlapping_slots(layout).first, 24);
+  EXPECT_DOUBLE_EQ(layout.overlap_share(), 8.0 * 24 / 960 / 9);
 }
 
 TEST(ExpertLayout, ASecondRoomNeverKeepsTheHeadsMemoryFromBeingLent) {
@@ -143,8 +153,9 @@ TEST(ExpertLayout, OpenSlotsLieApartHoldAStepAndAreLentIfAPromptCoversThem) {
     for (quant::Format& format : formats) format = std::array{q4_0, q4_0, q5_0, q6_k}[random() % 4];
     formats.push_back(random() % 4 == 0 ? q2_k : q8_0);
     const size_t cache_bytes = random() % 4 << 20;
-    const HeadNeeds head{static_cast<int>(1 + random() % 8), cache_bytes + random() % 3 * 1'000'003, random() % 2 == 0,
-                         cache_bytes};
+    const size_t weight_bytes = random() % 4 << 19;
+    const HeadNeeds head{static_cast<int>(1 + random() % 8), cache_bytes + weight_bytes + random() % 3 * 1'000'003,
+                         random() % 2 == 0, cache_bytes, weight_bytes};
     const double per_layer = 1 + static_cast<double>(random() % (4 * kExperts)) / 4;
     const Layout layout(layers_in(formats), per_layer, head);
     EXPECT_LE(layout.bytes(), Layout(layers_in(formats), per_layer + 0.25, head).bytes());

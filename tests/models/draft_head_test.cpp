@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/copier.h"
+#include "engine/draft_length.h"
 #include "engine/floor.h"
 #include "engine/plan.h"
 #include "engine/stepper.h"
@@ -276,7 +277,16 @@ TEST(DraftHead, MakesTheFewestDraftsWhileCrampedUnlessTheLengthIsFixed) {
     options.drafting.adapts = adapts;
     engine::Tally tally;
     const engine::Stepper stepper(loaded, options, tally);
-    EXPECT_EQ(stepper.draft_room(1), room);
+    engine::DraftLength length(stepper.drafting());
+    int most = 0;
+    for (int step = 0; step < 50; ++step) {
+      const engine::Acceptance always{{{1, 100}}};
+      const auto choice = length.choose(std::array{&always}, stepper.draft_room(1), /*is_cramped=*/true);
+      length.commit(choice);
+      length.note_cost({.drafts = choice.drafts, .time = engine::StepCosts::Time(1), .is_cramped = true});
+      most = std::max(most, choice.drafts);
+    }
+    EXPECT_EQ(most, room);
     for (int drafts = 2; drafts <= room; ++drafts) EXPECT_TRUE(stepper.has_graph(1, drafts));
   }
 }

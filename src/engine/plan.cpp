@@ -150,7 +150,9 @@ class Planner {
       add(ram, "experts, pinned", weights.pinned);
       add(ram, "experts, not pinned", loose);
       add(ram, "token embeddings, pinned", weights.in_ram - weights.pinned - loose);
-      add(ram, "room for a resting draft head, pinned", plan.expert_cache->lent_bytes());
+      const size_t refuge =
+          weights.pinned < weights.experts ? experts::pool_bytes(plan.expert_cache->heads_refuge()) : 0;
+      add(ram, "room for a resting draft head, pinned", plan.expert_cache->lent_bytes() + refuge);
     }
     if (!machine_.on_host)
       add(vram, "CUDA context and graphs", machine_.overhead_bytes + kHeadroomBytes + page_table_bytes(weights));

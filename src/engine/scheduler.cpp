@@ -230,11 +230,13 @@ void Scheduler::note_usage(const Flight& flight) {
     cost.rejected += flight.drafts - verified.accepted;
     cost.dropped += flight.drafts - verified.drafted;
   }
-  if (flight.drafts > 0)
-    cost.passes = std::chrono::nanoseconds(flight.lane.slot().drafts[flight.drafts - 1].ended - mailbox.usage.began);
   if (const experts::Cache* cache = loaded_.expert_cache()) {
     cost.is_cramped = loaded_.is_head_cramped();
     cost.lendable = cache->layout().overlap_share();
+  }
+  for (const ops::Mailbox& pass : std::span(flight.lane.slot().drafts, flight.drafts)) {
+    cost.passes = std::chrono::nanoseconds(pass.ended - mailbox.usage.began);
+    if (cost.is_cramped) cost.misses -= pass.usage.expert_misses;  // their time is taken out with the pass's
   }
   draft_length_.note_cost(cost);
   tally_.update([&](StepCounts& counts) {

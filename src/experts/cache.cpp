@@ -32,6 +32,21 @@ bool is_staged(const ops::Experts& op, const Reach& reach) {
                              [&](const ops::ExpertMatrices& each) { return reach(each.first.data) == nullptr; });
 }
 
+std::pair<ops::LoadExperts, ops::Experts> bind_to(ops::LoadExperts load, ops::Experts op) {
+  load.logits = op.logits;
+  load.share.input = op.input;
+  int matrix = 0;
+  for (ops::ExpertMatrices* matrices : {&op.gate, &op.up, &op.down}) {
+    matrices->first.data = load.arena + load.extent(matrix++, 0).start;
+    matrices->stride = ops::kPlaceBytes;
+  }
+  op.places = load.ledger->places;
+  op.host_rows = load.ledger->host_rows;
+  if (load.share.most_rows > 0) op.host_sums = load.share.sums;
+  op.arrival = &load.ledger->arrival;
+  return {load, op};
+}
+
 /// Those besides routed experts, for the kinds of op that a cramped head has.
 std::vector<ops::Matrix*> matrices_of(ops::Op& op) {
   if (auto* mix = std::get_if<ops::Mix>(&op)) return {&mix->down, &mix->up, &mix->inject};
@@ -51,7 +66,8 @@ Cache::Cache(ops::Device& device, Layout layout)
 
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
-  if (is_staged(layers.back(), reach)) layout_ = layout_.with_staged_head(layers);
+  if (layout_.lends_heads_pool() && is_staged(layers.back(), reach))
+    heads_refuge_ = device_.allocate_shared(pool_bytes(layout_.heads_refuge()));
   if (layout_.lent_bytes() > 0) head_memory_on_host_ = device_.allocate_shared(layout_.lent_bytes());
   book_overlap();
   for (const ops::Experts& op : layers) {
@@ -79,7 +95,7 @@ ops::ExpertBooks Cache::books_at(std::byte* start) const {
           reinterpret_cast<std::uint64_t*>(part(offsets.tickets))};
 }
 
-/// Empties the slots that overlap, and leaves only the tenant's open.
+/// Empties the slots that overlap, and leaves only the tenant's open, and those of a head that has a refuge.
 void Cache::book_overlap() {
   if (!layout_.has_overlap()) return;
   const Layout::Offsets& offsets = layout_.offsets();
@@ -89,7 +105,7 @@ void Cache::book_overlap() {
   for (const Tenant side : {Tenant::head, Tenant::model}) {
     for (const int slot : layout_.overlap(side)) {
       books.release(slot);
-      books.tickets[slot] = side == tenant_ ? 0 : kClosed;
+      books.tickets[slot] = side == tenant_ || (side == Tenant::head && heads_refuge_) ? 0 : kClosed;
     }
   }
   device_.upload(at<std::byte>(offsets.homes), copy);
@@ -141,20 +157,8 @@ void Cache::hire_crew() {
   crew_ = std::make_unique<Crew>(device_, host_loads_, options_.threads, options_.may_be_on_disk);
 }
 
-std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, ops::Experts op) const {
-  ops::LoadExperts load = loads_.at(layer);
-  load.logits = op.logits;
-  load.share.input = op.input;
-  int matrix = 0;
-  for (ops::ExpertMatrices* matrices : {&op.gate, &op.up, &op.down}) {
-    matrices->first.data = load.arena + load.extent(matrix++, 0).start;
-    matrices->stride = ops::kPlaceBytes;
-  }
-  op.places = load.ledger->places;
-  op.host_rows = load.ledger->host_rows;
-  if (load.share.most_rows > 0) op.host_sums = load.share.sums;
-  op.arrival = &load.ledger->arrival;
-  return {load, op};
+std::pair<ops::LoadExperts, ops::Experts> Cache::bind(int layer, const ops::Experts& op) const {
+  return bind_to(loads_.at(layer), op);
 }
 
 std::vector<ops::Op> Cache::bind_cramped(ops::Op op) const {
@@ -168,13 +172,18 @@ std::vector<ops::Op> Cache::bind_cramped(ops::Op op) const {
   }
   auto* routed = std::get_if<ops::Experts>(&op);
   if (routed == nullptr) return {op};
-  if (!layout_.lends_heads_pool()) {
-    const auto [load, cached] = bind(static_cast<int>(loads_.size()) - 1, *routed);
-    return {load, cached};
+  ops::LoadExperts load = loads_.back();
+  if (heads_refuge_) {
+    load.arena = heads_refuge_.get();
+    load.pool = layout_.heads_refuge();
+    load.share = {};  // the crew would fill slots on the device
+  } else if (layout_.lends_heads_pool()) {
+    const auto& [gate, up, down] = load.sources;
+    std::tie(routed->gate, routed->up, routed->down) = std::tie(gate, up, down);
+    return {op};
   }
-  const auto& [gate, up, down] = loads_.back().sources;
-  std::tie(routed->gate, routed->up, routed->down) = std::tie(gate, up, down);
-  return {op};
+  const auto [bound_load, cached] = bind_to(load, *routed);
+  return {bound_load, cached};
 }
 
 int Cache::staged_layers() const {

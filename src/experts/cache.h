@@ -32,9 +32,9 @@ class Cache {
   void open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options);
 
   /// The two ops that do what `op` would, which is layer number `layer` of those, in any memory of its own.
-  [[nodiscard]] std::pair<ops::LoadExperts, ops::Experts> bind(int layer, ops::Experts op) const;
+  [[nodiscard]] std::pair<ops::LoadExperts, ops::Experts> bind(int layer, const ops::Experts& op) const;
   /// What does the work of one of the head's ops while the model is the tenant. It reads on the host what has moved
-  /// there and, without slots, its experts too.
+  /// there and, without slots, its experts too: where they lie, or in its refuge if they are not pinned.
   [[nodiscard]] std::vector<ops::Op> bind_cramped(ops::Op op) const;
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
@@ -81,6 +81,7 @@ class Cache {
   Layout layout_;
   ops::Buffer arena_;
   ops::Buffer head_memory_on_host_;  // pinned; null if that is never lent
+  ops::Buffer heads_refuge_;         // pinned slots for a cramped head whose experts are not; otherwise null
   Tenant tenant_ = Tenant::head;
   HostOptions options_;
   std::vector<ops::Buffer> desk_memory_;

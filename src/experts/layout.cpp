@@ -24,8 +24,6 @@ std::int32_t slot_places(const ops::Experts& op) {
   return places(op.gate.first.bytes() + op.up.first.bytes() + op.down.first.bytes());
 }
 
-size_t pool_bytes(const ops::ExpertPool& pool) { return ops::kPlaceBytes * pool.slot_places * pool.slots; }
-
 /// Each further slot goes to the pool with the fewest for a layer, where it saves the most misses.
 void share_out(std::span<Layout::Pool> pools, int spare_places, int count) {
   const auto per_layer = [&](const Layout::Pool& pool) -> double {
@@ -42,6 +40,8 @@ void share_out(std::span<Layout::Pool> pools, int spare_places, int count) {
 
 }  // namespace
 
+size_t pool_bytes(const ops::ExpertPool& pool) { return ops::kPlaceBytes * pool.slot_places * pool.slots; }
+
 std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body) {
   std::vector<ops::Experts> layers;
   for (const ops::Op& op : body) {
@@ -50,8 +50,7 @@ std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body) {
   return layers;
 }
 
-Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head)
-    : per_layer_(per_layer), head_(head) {
+Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head) {
   for (const ops::Experts& layer : layers) {
     if (pool_of(layer) == pools_.size()) pools_.push_back({{.slot_places = slot_places(layer)}});
     ++pools_[pool_of(layer)].layers;
@@ -92,6 +91,7 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
 
   int slots = 0;
   for (Pool& pool : pools_) pool.slots.first_slot = std::exchange(slots, slots + pool.slots.slots);
+  heads_refuge_.first_slot = pools_.back().slots.first_slot;
   offsets_.ledger = take(sizeof(ops::ExpertLedger));
   offsets_.homes = take(sizeof(std::int32_t) * layers.size() * count);
   offsets_.owners = take(sizeof(std::int32_t) * slots);
@@ -105,8 +105,7 @@ Layout::Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds
 void Layout::overlap_head(std::span<Pool> models, Pool* head, int count, int used) {
   const int between = places(bytes_between_);
   int spare_places = between;
-  if (head != nullptr)
-    spare_places += (head_.is_staged ? head->slack - used : head->slots.slots) * head->slots.slot_places;
+  if (head != nullptr) spare_places += head->slots.slots * head->slots.slot_places;
   share_out(models, spare_places, count);
   int layers = 0;
   for (Pool& pool : models) {
@@ -118,8 +117,12 @@ void Layout::overlap_head(std::span<Pool> models, Pool* head, int count, int use
   overlap_share_ /= layers;
   if (head == nullptr) return;
   heads_lent_slots_ = ceil_div(std::max(0, borrowed_places_ - between), head->slots.slot_places);
-  lends_heads_pool_ = heads_lent_slots_ > head->slack - used;
-  if (!lends_heads_pool_) head->slack -= heads_lent_slots_;
+  if (heads_lent_slots_ <= head->slack - used) {
+    head->slack -= heads_lent_slots_;
+    return;
+  }
+  heads_lent_slots_ = head->slots.slots;
+  heads_refuge_ = {.slots = head->slots.slots - head->slack, .slot_places = head->slots.slot_places};
 }
 
 std::vector<int> Layout::overlap(Tenant tenant) const {

@@ -9,6 +9,8 @@
 
 namespace headway::experts {
 
+size_t pool_bytes(const ops::ExpertPool& pool);
+
 /// The Experts ops of a model's body, in order.
 std::vector<ops::Experts> routed_layers(std::span<const ops::Op> body);
 
@@ -19,7 +21,6 @@ enum class Tenant : std::uint8_t { head, model };
 struct HeadNeeds {
   int rows = 0;             // the most that it gets, never in prefill; 0 if there is no head
   size_t bytes = 0;         // of memory that can move to the host while nothing is drafted
-  bool is_staged = false;   // the device cannot read its experts on the host, so it always needs slots for one pass
   size_t cache_bytes = 0;   // the first of `bytes`, which every step writes to; whole places
   size_t weight_bytes = 0;  // the next, which only drafts read; whole places
 };
@@ -53,10 +54,6 @@ class Layout {
   /// A pool gets more than `per_layer` experts for each of its layers if one step, and a row of unfilled slots, may
   /// need more.
   Layout(std::span<const ops::Experts> layers, double per_layer, HeadNeeds head = {});
-  /// For the same layers, in no more memory.
-  [[nodiscard]] Layout with_staged_head(std::span<const ops::Experts> layers) const {
-    return {layers, per_layer_, {head_.rows, head_.bytes, true, head_.cache_bytes, head_.weight_bytes}};
-  }
 
   [[nodiscard]] std::span<const Pool> pools() const { return pools_; }
   [[nodiscard]] size_t pool_of(const ops::Experts& layer) const;
@@ -68,7 +65,9 @@ class Layout {
   /// Of the head's memory from `offsets().lendable` on, if the model's slots overlap it, and otherwise 0.
   [[nodiscard]] size_t lent_bytes() const { return has_overlap() ? bytes_between_ : 0; }
   /// Whether the overlap leaves the head's pool too few slots for a pass.
-  [[nodiscard]] bool lends_heads_pool() const { return lends_heads_pool_; }
+  [[nodiscard]] bool lends_heads_pool() const { return heads_refuge_.slots > 0; }
+  /// If so, the first slots of that pool that a pass needs, for memory of their own.
+  [[nodiscard]] const ops::ExpertPool& heads_refuge() const { return heads_refuge_; }
   /// Where layer number `layer` puts the experts that the pools lack, in a prefill pass.
   [[nodiscard]] ops::SpareRoom spare(int layer, bool streams) const;
   /// Whether one layer's experts can be streamed while another's are in use.
@@ -85,13 +84,11 @@ class Layout {
   size_t take(size_t bytes);
   void overlap_head(std::span<Pool> models, Pool* head, int count, int used);
 
-  double per_layer_;
-  HeadNeeds head_;
   std::vector<Pool> pools_;
   int borrowed_places_ = 0;
   int heads_lent_slots_ = 0;  // the first of its pool
   double overlap_share_ = 0;
-  bool lends_heads_pool_ = false;
+  ops::ExpertPool heads_refuge_;
   Offsets offsets_;
   size_t largest_slot_bytes_ = 0;
   size_t host_sum_bytes_ = 0;

@@ -166,7 +166,7 @@ TEST_P(ExpertCache, ChangesNoBitWhoeverHasTheSlotsThatOverlap) {
       SCOPED_TRACE(testing::Message() << per_layer << " a layer, " << pinned << " pinned, share " << share);
       const auto cache = rig.cache(per_layer, pinned, share);
       ASSERT_TRUE(cache->layout().has_overlap());
-      EXPECT_EQ(cache->layout().lends_heads_pool(), pinned == 4);
+      EXPECT_TRUE(cache->layout().lends_heads_pool());
       const auto run_passes = [&](int prompt) {
         for (const int rows : {16, 2, 16, 2, 16, 2, 2, prompt, 2, 16, 2, 2}) expect_same_bits(rig, *cache, rows, 40);
       };

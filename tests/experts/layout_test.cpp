@@ -44,14 +44,15 @@ TEST(ExpertLayout, APoolThatHasMoreThanItsShareBorrowsNothing) {
   EXPECT_EQ(layout.pools()[1].slots.slots, (ops::kMaxStepRows + 1) * kUsed);
 }
 
-TEST(ExpertLayout, AStagedHeadKeepsItsLeast) {
-  const std::vector layers = layers_in({q4_0, q4_0, q4_0, q5_0, q8_0});
-  const Layout layout = Layout(layers, 210, {.rows = 1}).with_staged_head(layers);
-  EXPECT_FALSE(layout.lends_heads_pool());
-  EXPECT_EQ(overlapping_slots(layout), std::pair(4 * 85, 190));
-  EXPECT_EQ(layout.pools()[layout.pool_of(layers.front())].slots.slots, 3 * (210 + 85));
-  EXPECT_EQ(layout.pools().back().slack, kUsed);
-  EXPECT_EQ(layout.cached_bytes(), Layout(layers, 210).cached_bytes());
+TEST(ExpertLayout, AHeadKeepsWhatTheModelHasNoUseForOrElseHasARefuge) {
+  const std::vector layers = layers_in({q4_0, q4_0, q8_0});
+  const Layout ample(layers, kExperts - 17, {.rows = 3});
+  EXPECT_EQ(overlapping_slots(ample), std::pair(2 * 17, 18));
+  EXPECT_FALSE(ample.lends_heads_pool());
+  const Layout small(layers, 100, {.rows = 3});
+  EXPECT_TRUE(small.lends_heads_pool());
+  EXPECT_EQ(small.heads_refuge().slots, 3 * kUsed);
+  EXPECT_EQ(small.heads_refuge().first_slot, small.pools().back().slots.first_slot);
 }
 
 TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
@@ -67,7 +68,7 @@ TEST(ExpertLayout, TheHeadsMemoryIsLentUnlessAPromptsRoomsWouldReachIt) {
 TEST(ExpertLayout, TheHeadsCacheAndWeightsAreLentOnlyIfThatIsWorthHavingThemOnTheHost) {
   constexpr size_t kExpert = 3 * 256 * 256 * 18 / 32;
   const auto lent_slots = [](size_t cache, size_t weights) {
-    const HeadNeeds head{1, (cache + weights + 5) * kExpert, false, cache * kExpert, weights * kExpert};
+    const HeadNeeds head{1, (cache + weights + 5) * kExpert, cache * kExpert, weights * kExpert};
     const Layout layout(layers_in({q4_0, q4_0, q4_0, q4_0}), 250, head);
     EXPECT_EQ(layout.lent_bytes(), layout.overlap(Tenant::model).size() * kExpert);
     return overlapping_slots(layout).first;
@@ -101,7 +102,6 @@ TEST(ExpertLayout, LayersThatShareAPoolMayHavePartOfAnExpert) {
 TEST(ExpertLayout, NothingOverlapsWithoutAGain) {
   const std::vector layers = layers_in({q4_0, q4_0, q8_0});
   EXPECT_FALSE(Layout(layers, 200).has_overlap()) << "there is no head";
-  EXPECT_FALSE(Layout(layers, 2 * kUsed, {1, 0, true}).has_overlap()) << "the head has its least";
   EXPECT_FALSE(Layout(layers, kExperts, {1}).has_overlap()) << "every expert has a slot";
   EXPECT_FALSE(Layout(layers_in({q4_0, q8_0, q8_0}), 200, {1}).has_overlap()) << "the head is in a pool of the model's";
 }
@@ -155,12 +155,10 @@ TEST(ExpertLayout, OpenSlotsLieApartHoldAStepAndAreLentIfAPromptCoversThem) {
     const size_t cache_bytes = random() % 4 << 20;
     const size_t weight_bytes = random() % 4 << 19;
     const HeadNeeds head{static_cast<int>(1 + random() % 8), cache_bytes + weight_bytes + random() % 3 * 1'000'003,
-                         random() % 2 == 0, cache_bytes, weight_bytes};
+                         cache_bytes, weight_bytes};
     const double per_layer = 1 + static_cast<double>(random() % (4 * kExperts)) / 4;
     const Layout layout(layers_in(formats), per_layer, head);
     EXPECT_LE(layout.bytes(), Layout(layers_in(formats), per_layer + 0.25, head).bytes());
-    EXPECT_LE(layout.with_staged_head(layers_in(formats)).bytes(), layout.bytes());
-    EXPECT_FALSE(head.is_staged && layout.lends_heads_pool());
     overlaps += layout.has_overlap() ? 1 : 0;
     for (const Tenant absent : {Tenant::head, Tenant::model}) expect_sound(layout, absent, head);
   }

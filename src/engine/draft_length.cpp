@@ -30,8 +30,7 @@ constexpr double kLikenessWeight = 6;
 /// Acceptance is noisier than a step's time, so it is remembered for longer.
 constexpr std::uint64_t kSlower = 2;
 
-/// The head loses its memory when disuse has risen this far, and has it back at 0. A step without drafts adds at
-/// least 1.
+/// The head loses its memory at this disuse, and has it back at 0. A step without drafts adds at least 1.
 constexpr double kMostDisuse = 60;
 constexpr double kLeastStepDisuse = -3;
 constexpr double kMostStepDisuse = 6;

@@ -62,13 +62,15 @@ std::vector<ops::Matrix*> matrices_of(ops::Op& op) {
 }  // namespace
 
 Cache::Cache(ops::Device& device, Layout layout)
-    : device_(device), layout_(std::move(layout)), arena_(device.allocate(layout_.bytes())) {}
+    : device_(device), layout_(std::move(layout)), arena_(device.allocate(layout_.bytes())) {
+  // Before the experts are pinned, which may leave little that can be.
+  if (layout_.lent_bytes() > 0) head_memory_on_host_ = device_.allocate_shared(layout_.lent_bytes());
+}
 
 void Cache::open(std::span<const ops::Experts> layers, const Reach& reach, const HostOptions& options) {
   options_ = options;
   if (layout_.lends_heads_pool() && is_staged(layers.back(), reach))
     heads_refuge_ = device_.allocate_shared(pool_bytes(layout_.heads_refuge()));
-  if (layout_.lent_bytes() > 0) head_memory_on_host_ = device_.allocate_shared(layout_.lent_bytes());
   book_overlap();
   for (const ops::Experts& op : layers) {
     ops::LoadExperts& load = loads_.emplace_back(load_for(static_cast<int>(loads_.size()), op));

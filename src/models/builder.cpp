@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/error.h"
 #include "experts/cache.h"
@@ -12,6 +13,11 @@ namespace headway::models {
 namespace {
 
 constexpr size_t kAlignment = 256;
+static_assert(kAlignment % ops::kPlaceBytes == 0, "an expert cache may hold a draft head's memory");
+
+std::byte* take(std::byte* base, size_t& used, size_t bytes) {
+  return base + std::exchange(used, used + round_up(bytes, kAlignment));
+}
 
 /// The ops of a layer up to its attention, without all that only the queries need.
 std::vector<ops::Op> only_state(std::span<const ops::Op> layer) {
@@ -152,9 +158,8 @@ ops::Cache Builder::cache(const ops::Pages& pages, int heads, int head_size, qua
 }
 
 float* Builder::carried(int values) {
-  std::byte* place = bases_.carried + model_.carried_bytes;
-  model_.carried_bytes += round_up(static_cast<size_t>(values) * rows_ * sizeof(float), kAlignment);
-  return reinterpret_cast<float*>(place);
+  const size_t bytes = static_cast<size_t>(values) * rows_ * sizeof(float);
+  return reinterpret_cast<float*>(take(bases_.carried, model_.carried_bytes, bytes));
 }
 
 const float* Builder::constant(std::vector<float> values) {
@@ -263,28 +268,16 @@ ops::Matrix Builder::get_matrix(std::string_view name, int cols, int rows, bool 
 std::string Builder::weight_name(std::string_view name) const { return fmt::format("{}{}.weight", prefix_, name); }
 
 std::byte* Builder::take_temporary(size_t bytes) {
-  std::byte* place = bases_.temporary + temporary_used_;
-  temporary_used_ += round_up(bytes, kAlignment);
+  std::byte* place = take(bases_.temporary, temporary_used_, bytes);
   model_.temporary_bytes = std::max(model_.temporary_bytes, temporary_used_);
   return place;
 }
 
-std::byte* Builder::take_lasting(size_t bytes) {
-  std::byte* place = bases_.lasting + model_.lasting_bytes;
-  model_.lasting_bytes += round_up(bytes, kAlignment);
-  return place;
-}
-
-std::byte* Builder::take_draft_cache(size_t bytes) {
-  static_assert(kAlignment % ops::kPlaceBytes == 0);
-  std::byte* place = bases_.draft_cache + model_.draft_cache_bytes;
-  model_.draft_cache_bytes += round_up(bytes, kAlignment);
-  return place;
-}
+std::byte* Builder::take_lasting(size_t bytes) { return take(bases_.lasting, model_.lasting_bytes, bytes); }
 
 std::byte* Builder::take_paged(const ops::Pages& pages, int heads, size_t page_bytes) {
   const size_t bytes = page_bytes * pages.count * heads;
-  std::byte* place = model_.draft ? take_draft_cache(bytes) : take_lasting(bytes);
+  std::byte* place = model_.draft ? take(bases_.draft_cache, model_.draft_cache_bytes, bytes) : take_lasting(bytes);
   for (int head = 0; head < heads; ++head) {
     std::byte* first = place + page_bytes * pages.count * head;
     if (pages.count == model_.pages.count) {

@@ -140,7 +140,6 @@ class Builder {
   float* ring(int values, int slots, std::optional<int> reach);
   std::byte* take_temporary(size_t bytes);
   std::byte* take_lasting(size_t bytes);
-  std::byte* take_draft_cache(size_t bytes);
   std::byte* take_paged(const ops::Pages& pages, int heads, size_t page_bytes);
 
   TensorSource& source_;
